@@ -45,7 +45,7 @@ template <typename T, int N>
 __global__ __launch_bounds__(THREADS) void depthwise_kernel(
     const __grid_constant__ depthwise_job job) {
   unsigned pixel = blockIdx.x * THREADS + threadIdx.x;
-  int channel = job.vectors.take(pixel) * N;
+  int channel = op_divisor_take(&job.vectors, &pixel) * N;
   conv_place<2> corner = job.geometry.corner(pixel, job.pixels);
   const T *x = static_cast<const T *>(job.x) + channel,
           *w = static_cast<const T *>(job.w) + channel;
@@ -91,8 +91,9 @@ __global__ __launch_bounds__(THREADS,
   constexpr int N = STRIP_CHANNELS, ROWS = strip_rows(Stride), SPAN = (ROWS - 1) * Stride + Size;
   const conv_geometry<2> &geometry = job.geometry;
   unsigned image = blockIdx.x * THREADS + threadIdx.x;
-  int channel = job.vectors.take(image) * N;
-  int column = geometry.output[1].take(image), row = strips.take(image) * ROWS;
+  int channel = op_divisor_take(&job.vectors, &image) * N;
+  int column = op_divisor_take(&geometry.output[1], &image),
+      row = op_divisor_take(&strips, &image) * ROWS;
   int top = row * Stride - geometry.pad[0], left = column * Stride - geometry.pad[1];
   unsigned corner = image * geometry.image_stride + top * geometry.input_stride[0] +
                     left * geometry.input_stride[1] + channel;
@@ -152,7 +153,7 @@ pipit_status launch_depthwise(const op_call *call, const op_context *context) {
                  reinterpret_cast<uintptr_t>(conv.w.data) % PRODUCT_CHUNK == 0;
   int64_t in_pixel = problem.n / (vectors ? wide : 1);
   depthwise_job job = {conv_geometry<2>(conv),
-                       in_pixel,
+                       op_divisor_make(in_pixel),
                        static_cast<unsigned>(problem.m),
                        static_cast<int>(problem.n),
                        static_cast<int>(problem.k),
@@ -160,14 +161,15 @@ pipit_status launch_depthwise(const op_call *call, const op_context *context) {
                        conv.w.data,
                        problem.result};
   int size = conv.window.kernel[2], stride = conv.window.stride[2];
-  op_divisor down = OP_CEIL_DIV(conv.window.output[1], strip_rows(OP_MIN(stride, 2)));
+  op_divisor down =
+      op_divisor_make(OP_CEIL_DIV(conv.window.output[1], strip_rows(OP_MIN(stride, 2))));
   int64_t strips = problem.m / conv.window.output[1] * down.value * (problem.n / STRIP_CHANNELS);
   if (vectors && conv_is_common_window(&conv.window) && !op_present(&conv.residual) &&
       strips >= MIN_STRIPS * context->target.multiprocessors) {
     auto kernel = size == 3     ? stride == 1 ? strips_kernel<T, 3, 1> : strips_kernel<T, 3, 2>
                       : stride == 1 ? strips_kernel<T, 5, 1>
                                 : strips_kernel<T, 5, 2>;
-    job.vectors = problem.n / STRIP_CHANNELS;
+    job.vectors = op_divisor_make(problem.n / STRIP_CHANNELS);
     return op_launch(context, kernel,
                      {static_cast<unsigned>(OP_CEIL_DIV(strips, THREADS)), THREADS}, job, down,
                      static_cast<unsigned>(conv.y.shape[0]));

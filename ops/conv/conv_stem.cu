@@ -66,7 +66,7 @@ __device__ void load_patch(const stem_job &job, const conv_place<2> &corner, __h
 #pragma unroll
     for (int i = 0; i < PIXELS_AT_ONCE; i++) {
       unsigned y = first + i * THREADS;
-      int x = job.patch_width.take(y);
+      int x = op_divisor_take(&job.patch_width, &y);
       bool exists =
           (first + i * THREADS < job.patch_pixels) & geometry.inside(corner, {{int(y), x}});
       unsigned offset = corner.offset + y * geometry.input_stride[0] + x * geometry.input_stride[1];
@@ -159,7 +159,8 @@ __global__ __launch_bounds__(THREADS,
   for (int tile = blockIdx.x; tile < job.tiles; tile += gridDim.x) {
     const conv_geometry<2> &geometry = job.geometry;
     unsigned image = tile;
-    int left = job.across.take(image) * COLUMNS, top = job.down.take(image) * ROWS;
+    int left = op_divisor_take(&job.across, &image) * COLUMNS,
+        top = op_divisor_take(&job.down, &image) * ROWS;
     unsigned pixel = (image * geometry.output[0].value + top) * geometry.output[1].value + left;
     load_patch<Stored>(job, geometry.corner(pixel, ~0u), patch);
     op_copy_wait<0>();
@@ -194,8 +195,9 @@ pipit_status run(const op_call *call, const op_context *context) {
   conv_job conv = conv_job_make(call);
   gemm_problem problem = conv_problem(call);
   stem_layout layout(conv.window);
-  stem_job job = {conv_geometry<2>(conv), OP_CEIL_DIV(conv.window.output[2], COLUMNS),
-                  OP_CEIL_DIV(conv.window.output[1], ROWS), layout.width};
+  stem_job job = {
+      conv_geometry<2>(conv), op_divisor_make(OP_CEIL_DIV(conv.window.output[2], COLUMNS)),
+      op_divisor_make(OP_CEIL_DIV(conv.window.output[1], ROWS)), op_divisor_make(layout.width)};
   job.pixel = layout.pixel;
   job.run = layout.run;
   job.filter = layout.filter;

@@ -23,7 +23,7 @@ static void arrange_wmma(op_call *call, const op_target *target) {
 
 static pipit_status run_wmma(const op_call *call, const op_context *context) {
   conv_job job = conv_job_make(call);
-  conv_chunks source = {conv_geometry<2>(job), job.group_inputs};
+  conv_chunks source = {conv_geometry<2>(job), op_divisor_make(job.group_inputs)};
   return gemm_launch(context, conv_problem(call), source, product_math(call));
 }
 

@@ -5,6 +5,7 @@
 #include "ops/conv/expanding.h"
 #include "ops/conv/geometry.cuh"
 #include "ops/cuda/epilogue.cuh"
+#include "ops/cuda/halves.cuh"
 #include "ops/cuda/launch.cuh"
 #include "ops/cuda/mma.cuh"
 
@@ -58,16 +59,12 @@ struct small_divisor {
 
 struct activation {
   op_epilogue epilogue;
-  __half2_raw low, high;  // a clip, or else the range of fp16
+  op_pair_bounds bounds = {-OP_HALF_MAX, OP_HALF_MAX};
 
   explicit activation(op_epilogue given) : epilogue(given) {
-    bool clips = given.activation == OP_ACTIVATION_CLIP;
-    auto bound = [](float x) {
-      return __float2half2_rn(fminf(fmaxf(x, -OP_HALF_MAX), OP_HALF_MAX));
-    };
-    low = bound(clips ? given.alpha : -INFINITY);
-    high = bound(clips ? given.beta : INFINITY);
-    if (clips) epilogue.activation = OP_ACTIVATION_NONE;
+    if (given.activation != OP_ACTIVATION_CLIP) return;
+    bounds = {fmaxf(given.alpha, -OP_HALF_MAX), fminf(given.beta, OP_HALF_MAX)};
+    epilogue.activation = OP_ACTIVATION_NONE;
   }
 
   // From the sums of both chunks to pairs[the upper or lower row][chunk].
@@ -81,9 +78,8 @@ struct activation {
       lanes = op_activate_lanes(epilogue, lanes);
     }
     for (int i = 0; i < 4; i++) {
-      __half2 pair = __floats2half2_rn(lanes.at[2 * i], lanes.at[2 * i + 1]);
-      pair = __hmin2_nan(__hmax2_nan(pair, low), high);
-      pairs[i % 2][i / 2] = reinterpret_cast<uint32_t &>(pair);
+      pairs[i % 2][i / 2] = op_pack_halves(lanes.at[2 * i], lanes.at[2 * i + 1]);
+      bounds.clip(pairs[i % 2][i / 2]);
     }
   }
 };
@@ -183,8 +179,9 @@ __global__ __launch_bounds__(32 * MAX_WARPS, Size == 3 && OnlyClips ? 3 : 2) voi
   const tiling &tile = job.tile;
   unsigned lane = threadIdx.x, group = threadIdx.z, threads = 32 * tile.parts * tile.groups;
   unsigned thread = (group * tile.parts + threadIdx.y) * 32 + lane, image = blockIdx.x;
-  int first_channel = job.slices.take(image) * tile.groups * GROUP;
-  int column = job.across.take(image) * tile.columns, row = job.down.take(image) * tile.rows;
+  int first_channel = op_divisor_take(&job.slices, &image) * tile.groups * GROUP;
+  int column = op_divisor_take(&job.across, &image) * tile.columns,
+      row = op_divisor_take(&job.down, &image) * tile.rows;
   int rows = min(tile.rows, job.output_height - row);
   int columns = min(tile.columns, job.output_width - column);
   // The patch, and then the part of it that lies inside the image.
@@ -203,7 +200,7 @@ __global__ __launch_bounds__(32 * MAX_WARPS, Size == 3 && OnlyClips ? 3 : 2) voi
   if (!job.constant_weights) op_await_inputs();
   for (unsigned i = thread; i < tile.groups * GROUP * job.chunks.value; i += threads) {
     unsigned place = i;
-    int k = job.chunks.take(place) * 8;
+    int k = op_divisor_take(&job.chunks, &place) * 8;
     int channel = first_channel + (place & ~14) + (place & 6) * 2 + (place & 8) / 4;
     bool exists = channel < job.channels && k < job.inputs;
     op_copy_async<true>(weights + place * pitch + k * 2,
@@ -234,7 +231,8 @@ __global__ __launch_bounds__(32 * MAX_WARPS, Size == 3 && OnlyClips ? 3 : 2) voi
       image * job.image_stride + max(top, 0) * job.row_stride + max(left, 0) * job.pixel_stride;
   for (unsigned i = thread; i < pixels * job.chunks.value; i += threads) {
     unsigned pixel = i;
-    int k = job.chunks.take(pixel) * 8, across = pixel, down = inner_width.split(across);
+    int k = op_divisor_take(&job.chunks, &pixel) * 8, across = pixel,
+        down = inner_width.split(across);
     int offset =
         corner + down * job.row_stride + across * job.pixel_stride + min(k, job.inputs - 8);
     op_copy_async<true>(x + pixel * pitch + k * 2, job.x + offset, true, k >= job.inputs);
@@ -324,10 +322,10 @@ pipit_status launch(const op_call *call, const op_context *context, const tiling
   const pipit_tensor *in = call->inputs, &x = in[EXPANDING_X], &y = call->outputs[0];
   expanding_job job = {tile, patch_layout(window, tile), activation(params->expansion),
                        activation(params->depthwise.epilogue)};
-  job.slices = OP_CEIL_DIV(y.shape[1], tile.groups * GROUP);
-  job.across = OP_CEIL_DIV(y.shape[3], tile.columns);
-  job.down = OP_CEIL_DIV(y.shape[2], tile.rows);
-  job.chunks = OP_ROUND_UP(x.shape[1], 16) / 8;
+  job.slices = op_divisor_make(OP_CEIL_DIV(y.shape[1], tile.groups * GROUP));
+  job.across = op_divisor_make(OP_CEIL_DIV(y.shape[3], tile.columns));
+  job.down = op_divisor_make(OP_CEIL_DIV(y.shape[2], tile.rows));
+  job.chunks = op_divisor_make(OP_ROUND_UP(x.shape[1], 16) / 8);
   job.inputs = x.shape[1], job.height = x.shape[2], job.width = x.shape[3];
   job.channels = y.shape[1], job.output_height = y.shape[2], job.output_width = y.shape[3];
   job.top = window.pad_begin[1], job.left = window.pad_begin[2];

@@ -3,7 +3,7 @@
 #define OPS_CONV_GEOMETRY_CUH
 
 #include "ops/conv/conv.h"
-#include "ops/cuda/divisor.cuh"
+#include "ops/core/divisor.h"
 
 inline bool conv_within_reach(const pipit_tensor *x) {
   return op_tensor_bytes(x) / pipit_type_size(x->type) <= INT32_MAX;
@@ -27,8 +27,8 @@ struct conv_geometry {
   explicit conv_geometry(const conv_job &job)
       : image_stride(job.x.strides[0]), channel_stride(job.x.strides[1]) {
     for (int i = 0, axis = OP_WINDOW_AXES - Axes; i < Axes; i++, axis++) {
-      output[i] = job.window.output[axis];
-      kernel[i] = job.window.kernel[axis];
+      output[i] = op_divisor_make(job.window.output[axis]);
+      kernel[i] = op_divisor_make(job.window.kernel[axis]);
       input[i] = job.window.input[axis];
       stride[i] = job.window.stride[axis];
       dilation[i] = job.window.dilation[axis];
@@ -42,7 +42,7 @@ struct conv_geometry {
     conv_place<Axes> place = {};
     bool exists = pixel < pixels;
     for (int i = Axes - 1; i >= 0; i--) {
-      place.at[i] = output[i].take(pixel) * stride[i] - pad[i];
+      place.at[i] = op_divisor_take(&output[i], &pixel) * stride[i] - pad[i];
       place.offset += place.at[i] * input_stride[i];
     }
     place.offset += pixel * image_stride;
@@ -54,7 +54,7 @@ struct conv_geometry {
   __device__ conv_place<Axes> take_tap(unsigned &index) const {
     conv_place<Axes> move = {};
     for (int i = Axes - 1; i >= 0; i--) {
-      move.at[i] = kernel[i].take(index) * dilation[i];
+      move.at[i] = op_divisor_take(&kernel[i], &index) * dilation[i];
       move.offset += move.at[i] * input_stride[i];
     }
     return move;

@@ -33,7 +33,7 @@ struct conv_chunks {
     template <bool Ragged>
     __device__ op_lanes<int, count> locate(int k) const {
       k += gemm_own_depth<Tile, T>();
-      unsigned index = k, channel = source.channels.take(index);
+      unsigned index = k, channel = op_divisor_take(&source.channels, &index);
       conv_place<2> tap = source.geometry.take_tap(index);
       op_lanes<int, count> offsets;
 #pragma unroll

@@ -15,10 +15,18 @@ static inline op_divisor op_divisor_make(int64_t value) {
   return divisor;
 }
 
+OP_INLINE uint32_t op_divisor_quotient(const op_divisor *divisor, uint32_t number) {
+#ifdef __CUDA_ARCH__
+  return (__umulhi(number, divisor->factor) + number) >> divisor->shift;
+#else
+  return ((uint32_t)((uint64_t)number * divisor->factor >> 32) + number) >> divisor->shift;
+#endif
+}
+
 // Returns the remainder, and leaves the quotient in `number`.
 OP_INLINE int op_divisor_take(const op_divisor *divisor, uint32_t *number) {
   uint32_t whole = *number;
-  *number = ((uint32_t)((uint64_t)whole * divisor->factor >> 32) + whole) >> divisor->shift;
+  *number = op_divisor_quotient(divisor, whole);
   return (int)(whole - *number * divisor->value);
 }
 

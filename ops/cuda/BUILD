@@ -14,7 +14,7 @@ pipit_library(
     cuda_hdrs = [
         "cublas.h",
         "cudnn.h",
-        "divisor.cuh",
+        "halves.cuh",
         "epilogue.cuh",
         "error.h",
         "float_pack.cuh",

@@ -45,15 +45,8 @@ __device__ __forceinline__ void op_pack_store(op_elements to, int64_t offset, co
   if constexpr (WIDTH == 1) {
     op_store_float(to.data, to.type, offset, values[0]);
   } else if (to.type == PIPIT_FLOAT16) {
-    alignas(16) __half2 pairs[WIDTH / 2];
-    float largest = 0;
-    for (int i = 0; i < WIDTH; i++) largest = fmaxf(largest, fabsf(values[i]));
-    for (int i = 0; i < WIDTH / 2; i++)
-      pairs[i] = __floats2half2_rn(values[2 * i], values[2 * i + 1]);
-    for (int i = 0; i < WIDTH / 2 && largest > OP_HALF_MAX; i++) {
-      pairs[i] =
-          __floats2half2_rn(op_saturate_half(values[2 * i]), op_saturate_half(values[2 * i + 1]));
-    }
+    alignas(16) uint32_t pairs[WIDTH / 2];
+    op_round_pairs(values, pairs);
     // As an assignment, the compiler would split it in four.
     __stwb(reinterpret_cast<uint4 *>(static_cast<__half *>(to.data) + offset),
            *reinterpret_cast<uint4 *>(pairs));

@@ -55,9 +55,4 @@ __device__ __forceinline__ uint32_t op_pack_halves(float low, float high) {
   return packed;
 }
 
-__device__ __forceinline__ float op_fast_exp2(float x) {
-  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
-  return x;
-}
-
 #endif  // OPS_CUDA_MMA_CUH

@@ -2,7 +2,9 @@
 #ifndef OPS_CUDA_PACKS_CUH
 #define OPS_CUDA_PACKS_CUH
 
+#include "ops/core/divisor.h"
 #include "ops/core/walk.h"
+#include "ops/cuda/halves.cuh"
 #include "ops/cuda/launch.cuh"
 
 // Each thread moves this many elements, in packs that lie a block apart.
@@ -14,7 +16,7 @@ struct op_short_walk {
   int rank;
   unsigned count;
   struct {
-    unsigned size, magic, shift;
+    op_divisor size;
     int strides[operands];
   } axes[PIPIT_MAX_RANK];
 
@@ -24,11 +26,7 @@ struct op_short_walk {
       : rank(walk.rank), count(static_cast<unsigned>(walk.count / width)), axes{} {
     for (int i = 0; i < rank; i++) {
       int axis = rank - 1 - i, step = i == 0 ? width : 1;
-      uint64_t size = walk.shape[axis] / step;
-      axes[i].size = static_cast<unsigned>(size);
-      while (uint64_t{1} << axes[i].shift < size) axes[i].shift++;
-      axes[i].magic =
-          static_cast<unsigned>((((uint64_t{1} << axes[i].shift) - size) << 32) / size + 1);
+      axes[i].size = op_divisor_make(walk.shape[axis] / step);
       for (int k = 0; k < operands; k++)
         axes[i].strides[k] = static_cast<int>(walk.strides[k][axis] * step);
     }
@@ -36,10 +34,7 @@ struct op_short_walk {
 
   // Returns the position along axes[i], and leaves in `index` the number among the outer axes.
   __device__ __forceinline__ int take(int i, unsigned &index) const {
-    unsigned outer = (__umulhi(index, axes[i].magic) + index) >> axes[i].shift;
-    int position = static_cast<int>(index - outer * axes[i].size);
-    index = outer;
-    return position;
+    return op_divisor_take(&axes[i].size, &index);
   }
 
   // The offsets at `steps` steps, `spacing` apart. Steps past the end repeat the last one.
@@ -77,9 +72,9 @@ inline bool op_walk_is_short(const op_walk &walk) {
 // A float32, float16 or bool operand of a walk.
 struct op_packed {
   void *data;
-  int size;                   // of an element, which tells the three types apart
-  float limit = OP_HALF_MAX;  // at which finite float16 results saturate
-  bool repeats;               // the innermost stride is 0, so a pack is one element many times
+  int size;               // of an element, which tells the three types apart
+  bool saturates = true;  // finite float16 results stay finite
+  bool repeats;           // the innermost stride is 0, so a pack is one element many times
 
   op_packed() = default;
   op_packed(const void *start, pipit_type type, const op_walk &walk, int operand)
@@ -178,15 +173,17 @@ struct op_packs {
     widen<width>(from.size, values);
   }
 
-  template <typename T, typename Convert>
+  // item(i) is the thread's `i`th Item, which may hold several elements.
+  template <typename T, typename Item = T, typename Items>
   static __device__ __forceinline__ void write(void *data, const int (&at)[count], int wanted,
-                                               int spacing, const float *values, Convert convert) {
+                                               int spacing, Items item) {
+    constexpr int length = width * sizeof(T) / sizeof(Item);
 #pragma unroll
     for (int p = 0; p < count; p++) {
-      run<T, width> pack;
-      for (int i = 0; i < width; i++) pack.items[i] = convert(values[p * width + i]);
+      run<Item, length> pack;
+      for (int i = 0; i < length; i++) pack.items[i] = item(p * length + i);
       if (p * spacing < wanted)
-        *reinterpret_cast<run<T, width> *>(static_cast<T *>(data) + at[p]) = pack;
+        *reinterpret_cast<run<Item, length> *>(static_cast<T *>(data) + at[p]) = pack;
     }
   }
 
@@ -194,13 +191,18 @@ struct op_packs {
   static __device__ __forceinline__ void store(const op_packed &to, const int (&at)[count],
                                                int wanted, int spacing, const float *values) {
     if (to.size == 2) {
-      write<uint16_t>(to.data, at, wanted, spacing, values, [limit = to.limit](float x) {
-        return op_float_to_half(fabsf(x) < INFINITY ? fmaxf(fminf(x, limit), -limit) : x);
-      });
+      uint32_t pairs[OP_PACK_THREAD_ELEMENTS / 2];
+      op_round_pairs(values, pairs, to.saturates);
+      if constexpr (width == 1) {
+        write<uint16_t>(to.data, at, wanted, spacing,
+                        [&](int i) { return pairs[i / 2] >> i % 2 * 16; });
+      } else {
+        write<uint16_t, uint32_t>(to.data, at, wanted, spacing, [&](int i) { return pairs[i]; });
+      }
     } else if (to.size == 4) {
-      write<float>(to.data, at, wanted, spacing, values, [](float x) { return x; });
+      write<float>(to.data, at, wanted, spacing, [&](int i) { return values[i]; });
     } else {
-      write<uint8_t>(to.data, at, wanted, spacing, values, [](float x) { return x != 0; });
+      write<uint8_t>(to.data, at, wanted, spacing, [&](int i) { return values[i] != 0; });
     }
   }
 };

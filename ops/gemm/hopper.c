@@ -175,10 +175,9 @@ static hopper_job describe(const gemm_problem *problem, const hopper_image *imag
       .storable = vectors && is_storable(problem, &result->output, GEMM_OUTPUT) &&
                   (!residual || is_storable(problem, &result->residual, GEMM_RESIDUAL)),
       .residual = residual,
+      .activates = result->epilogue.activation > OP_ACTIVATION_CLIP,
   };
   hopper_tiling tiling = hopper_tiling_choose(&work, target);
-  int strip_width = MAX_STRIP_WIDTH;
-  while (tiling.across % strip_width != 0) strip_width--;
   return (hopper_job){
       .work = work,
       .tiling = tiling,
@@ -189,9 +188,7 @@ static hopper_job describe(const gemm_problem *problem, const hopper_image *imag
       .batched_a = batch->strides[GEMM_A][0] != 0,
       .batched_b = batch->strides[GEMM_B][0] != 0,
       .vectors = vectors,
-      .strip_width = op_divisor_make(strip_width),
-      .down = op_divisor_make(tiling.down),
-      .strips = op_divisor_make(tiling.across / strip_width),
+      .strips = gemm_strips_make(tiling.down, tiling.across, MAX_STRIP_WIDTH),
       .splits = op_divisor_make(tiling.splits),
       .split_rows = op_divisor_make(tiling.split_rows),
       .tap_steps = op_divisor_make(tap_steps),

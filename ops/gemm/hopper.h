@@ -7,6 +7,7 @@
 #include "ops/core/divisor.h"
 #include "ops/core/window.h"
 #include "ops/gemm/hopper_tiling.h"
+#include "ops/gemm/strips.h"
 
 OP_BEGIN_C
 
@@ -24,9 +25,8 @@ typedef struct hopper_job {
   int64_t output_batch_stride, residual_batch_stride;
   bool constant_b, batched_a, batched_b;
   bool vectors;  // results can be finished 8 at a time
-  // Tiles are numbered across a strip, down it, strip after strip, and batch after batch, so that
-  // those in progress together need few rows of `a` and `b`.
-  op_divisor strip_width, down, strips, splits, split_rows;
+  gemm_strips strips;
+  op_divisor splits, split_rows;
   op_divisor tap_steps;  // a step takes some channels of one tap
   hopper_windows windows;
   CUtensorMap a, b, output, residual;

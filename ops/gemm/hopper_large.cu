@@ -11,22 +11,27 @@ namespace {
 template <int Bands, int Columns>
 struct finisher {
   static constexpr int across = Columns / 64, pieces = Bands * across;
+  static constexpr int slot_count = HOPPER_SLOTS(Bands, Columns);
 
   const hopper_job &job;
   uint32_t slots, arrived;
-  uint32_t tiles_done = 0;
+  uint32_t fetches = 0;
   bool biased;
   int3 corner;
   float2 biases[across];  // lane i has columns 2i and 2i + 1 of each piece
 
   __device__ finisher(const hopper_job &job, const hopper_ring &ring, int warp)
       : job(job),
-        slots(ring.shared + job.tiling.epilogue_offset + warp * pieces * HOPPER_SLOT_BYTES),
+        slots(ring.shared + job.tiling.epilogue_offset + warp * slot_count * HOPPER_SLOT_BYTES),
         arrived(ring.spare(warp)),
         biased(job.result.bias.type != PIPIT_NO_TYPE) {}
 
   __device__ int3 place(int piece) const {
     return {corner.x + piece % across * 64, corner.y + piece / across * 64, corner.z};
+  }
+
+  __device__ uint32_t slot(int piece) const {
+    return slots + piece % slot_count * HOPPER_SLOT_BYTES;
   }
 
   // The main loop hides these loads.
@@ -41,15 +46,24 @@ struct finisher {
   }
 
   // Not too early, since the last tile's pieces have to leave first.
-  __device__ __forceinline__ void fetch_residual() const {
+  __device__ __forceinline__ void fetch_residual(int first) const {
     if (op_elect()) {
       op_tma_store_wait();
-      op_barrier_expect(arrived, pieces * HOPPER_SLOT_BYTES);
+      op_barrier_expect(arrived, slot_count * HOPPER_SLOT_BYTES);
 #pragma unroll
-      for (int piece = 0; piece < pieces; piece++) {
-        op_tma_load(slots + piece * HOPPER_SLOT_BYTES, job.residual, place(piece), arrived);
+      for (int i = 0; i < slot_count; i++) {
+        op_tma_load(slot(i), job.residual, place(first + i), arrived);
       }
     }
+    __syncwarp();
+  }
+
+  // Waits until the slots are free, or hold the residual, if `piece` is the first to need them.
+  __device__ __forceinline__ void claim_slots(int piece) {
+    if (piece % slot_count != 0) return;
+    if (job.work.residual && piece > 0) fetch_residual(piece);
+    if (job.work.residual) op_barrier_wait(arrived, fetches++ % 2);
+    if (op_elect()) op_tma_store_wait();
     __syncwarp();
   }
 
@@ -78,7 +92,7 @@ struct finisher {
   // This lane's address for the `i`th 16 x 16 square of a piece.
   __device__ uint32_t square(int piece, int i) const {
     int lane = threadIdx.x % 32;
-    return op_swizzled(slots + piece * HOPPER_SLOT_BYTES, lane % 16, 2 * i + lane / 16);
+    return op_swizzled(slot(piece), lane % 16, 2 * i + lane / 16);
   }
 
   // TMA drops what lies outside the output.
@@ -86,12 +100,12 @@ struct finisher {
     for (int i = 0; i < 4; i++) op_fragments_store(square(piece, i), &pairs[4 * i]);
     op_fence_async();
     __syncwarp();
-    if (op_elect()) op_tma_store(job.output, place(piece), slots + piece * HOPPER_SLOT_BYTES);
+    if (op_elect()) op_tma_store(job.output, place(piece), slot(piece));
   }
 
   template <bool OnlyClips>
-  __device__ __forceinline__ void store_piece(const float (&sums)[Bands][Columns / 2],
-                                              int piece) const {
+  __device__ __forceinline__ void store_piece(const float (&sums)[Bands][Columns / 2], int piece) {
+    if (slot_count < pieces && piece > 0) claim_slots(piece);
     int3 at = place(piece);
     if (at.x >= job.work.n || at.y >= job.work.m) return;
     float values[32];
@@ -103,26 +117,26 @@ struct finisher {
     }
     const op_epilogue &epilogue = job.result.epilogue;
     if (!OnlyClips) hopper_activate(epilogue, values);
-    hopper_round(values, pairs);
-    if (OnlyClips && epilogue.activation) hopper_bounds(epilogue).clip(pairs);
+    op_round_pairs(values, pairs);
+    if (OnlyClips && epilogue.activation) {
+      op_pair_bounds bounds(epilogue.alpha, epilogue.beta);
+      for (uint32_t &pair : pairs) bounds.clip(pair);
+    }
     send(piece, pairs);
   }
 
   __device__ __forceinline__ void store(const float (&sums)[Bands][Columns / 2]) {
-    if (job.work.residual) op_barrier_wait(arrived, tiles_done++ % 2);
-    if (op_elect()) op_tma_store_wait();
-    __syncwarp();
+    claim_slots(0);
     if (!biased && !job.work.residual && !job.result.epilogue.activation) {
       // With no branches between them, the pieces overlap.
 #pragma unroll
       for (int piece = 0; piece < pieces; piece++) {
-        float values[32];
         uint32_t pairs[16];
-        for (int i = 0; i < 32; i++) values[i] = sums[piece / across][piece % across * 32 + i];
-        hopper_round(values, pairs);
+        op_round_pairs(sums[piece / across] + piece % across * 32, pairs);
+        if (piece > 0) claim_slots(piece);
         send(piece, pairs);
       }
-    } else if (job.result.epilogue.activation <= OP_ACTIVATION_CLIP) {
+    } else if (HOPPER_CROWDED(Bands, Columns) || !job.work.activates) {
 #pragma unroll
       for (int piece = 0; piece < pieces; piece++) store_piece<true>(sums, piece);
     } else {
@@ -184,22 +198,28 @@ __global__ __launch_bounds__(128 * (Teams * Groups + 1),
     op_await_inputs();
   } else {
     asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(Teams * Groups == 2 ? 232 : 160));
-    int team = warp / 4 / Groups, first_row = warp / 4 % Groups * Bands * 64;
+    int team = warp / 4 / Groups, group = warp / 4 % Groups, first_row = group * Bands * 64;
     hopper_multiplier<__half, Bands, Columns> product;
     uint32_t to_partner =
         op_uniform(pair_size > 1 ? op_cluster_address(ring.shared, rank ^ 1) - ring.shared : 0);
     int residual_step = job.work.residual ? steps / 3 : -1;
+    int yield_step = job.tiling.staggered && group > 0 ? steps - 1 - HOPPER_STAGGER_STEPS : -1;
+    int hand_over_step = job.tiling.staggered && group < Groups - 1 ? steps - 1 : -1;
     finisher<Bands, Columns> finish(job, ring, warp);
     op_await_inputs();
     for (uint32_t index = blockIdx.x + team * gridDim.x; index < tiles;
          index += Teams * gridDim.x) {
       finish.fetch({job, Columns, index, rank}, first_row + warp % 4 * 16);
+      // Or the last tile's sums would keep their registers all the while that they are stored.
+      if (HOPPER_CROWDED(Bands, Columns)) product = {};
       if (Teams > 1 && index != blockIdx.x) {
         ring.skip(steps);
         op_named_wait(1 + team, 256 * Groups);
       }
       product.multiply(ring, steps, first_row, Groups * Bands * 64, to_partner, [&](int step) {
-        if (step == residual_step) finish.fetch_residual();
+        if (step == residual_step) finish.fetch_residual(0);
+        if (Groups > 1 && step == yield_step) op_named_wait(group, 256);
+        if (Groups > 1 && step == hand_over_step) op_named_arrive(group + 1, 256);
         if (Teams > 1 && step == steps - 1 && index + gridDim.x < tiles)
           op_named_arrive(2 - team, 256 * Groups);
       });

@@ -55,13 +55,11 @@ struct hopper_tile {
 
   // `rank` is the block's place in its pair.
   __device__ hopper_tile(const hopper_job &job, int columns, uint32_t index, int rank) {
-    column = op_divisor_take(&job.strip_width, &index);
-    row = above = op_divisor_take(&job.down, &index);
-    column += op_divisor_take(&job.strips, &index) * job.strip_width.value;
-    batch = index;
-    if (job.tiling.paired) row = 2 * row + rank;
-    row *= job.tiling.rows;
-    column *= columns;
+    gemm_place place = gemm_strips_place(&job.strips, index);
+    above = place.row;
+    row = (job.tiling.paired ? 2 * above + rank : above) * job.tiling.rows;
+    column = place.column * columns;
+    batch = place.batch;
   }
 };
 

@@ -77,15 +77,15 @@ struct finisher {
   // `Known` is the activation, or OP_ACTIVATION_COUNT if that is left to run time.
   template <op_activation Known, int Count>
   __device__ __forceinline__ void put(float (&values)[8 * Count], const op_epilogue &epilogue,
-                                      hopper_bounds bounds, packet<T> *to, int64_t to_step,
+                                      op_pair_bounds bounds, packet<T> *to, int64_t to_step,
                                       int left) const {
     constexpr int chunks = sizeof(packet<T>) / sizeof(uint4);
     uint4 packets[Count][chunks];
     if (Known != OP_ACTIVATION_CLIP || sizeof(T) == 4) hopper_activate(epilogue, values);
     if constexpr (sizeof(T) == 2) {
       uint32_t pairs[4 * Count];
-      hopper_round(values, pairs);
-      if (Known == OP_ACTIVATION_CLIP) bounds.clip(pairs);
+      op_round_pairs(values, pairs);
+      for (int i = 0; Known == OP_ACTIVATION_CLIP && i < 4 * Count; i++) bounds.clip(pairs[i]);
       memcpy(packets, pairs, sizeof packets);
     } else {
       memcpy(packets, values, sizeof packets);
@@ -106,7 +106,7 @@ struct finisher {
     if (epilogue.activation == OP_ACTIVATION_NONE)
       epilogue = {OP_ACTIVATION_CLIP, -INFINITY, INFINITY};
     if (Known != OP_ACTIVATION_COUNT) epilogue.activation = Known;
-    hopper_bounds bounds(epilogue);
+    op_pair_bounds bounds(epilogue.alpha, epilogue.beta);
     packet<T> *to = at<T>(output, own_row);
     int64_t to_step = output.row_stride / 8 * row_step;
     int from = own_row * stride + own_column, left = rows - own_row;

@@ -17,6 +17,7 @@ bool hopper_tiling_complete(hopper_tiling *tiling, const hopper_work *work, cons
   if (shape->large ? !work->storable : OP_MAX(tiling->splits, shape->teams) > work->steps)
     return false;
   if (tiling->splits > 1 && shape->teams > 1) return false;
+  if (work->activates && HOPPER_CROWDED(shape->bands, shape->columns)) return false;
   tiling->down = OP_CEIL_DIV(work->m, tiling->rows << tiling->paired);
   tiling->across = OP_CEIL_DIV(work->n, shape->columns);
   tiling->stage_bytes = (tiling->rows + shape->columns) * HOPPER_ROW_BYTES;
@@ -32,7 +33,8 @@ bool hopper_tiling_complete(hopper_tiling *tiling, const hopper_work *work, cons
     // loads.
     int turns = OP_CEIL_DIV(tiles, target->multiprocessors / cluster);
     tiling->blocks = OP_CEIL_DIV(tiles, turns) * cluster;
-    epilogue_bytes = shape->teams * tiling->rows * shape->columns * 2;
+    epilogue_bytes = 4 * shape->teams * shape->groups * HOPPER_SLOTS(shape->bands, shape->columns) *
+                     HOPPER_SLOT_BYTES;
   } else {
     // Unsplit sums take the stages' place. Split ones may arrive while those are still in use.
     int row_bytes = (shape->columns + HOPPER_SUM_PADDING) * (int)sizeof(float);
@@ -57,6 +59,9 @@ bool hopper_tiling_complete(hopper_tiling *tiling, const hopper_work *work, cons
   // Large tiles that fill the card cannot start until the kernel before them ends.
   bool late = shape->large && 2 * tiling->blocks > target->multiprocessors;
   tiling->early_steps = late ? 1 : tiling->stages;
+  // The ring must let a group get that far ahead, but not so far that it hands over twice.
+  tiling->staggered = shape->large && OP_MIN(tiling->stages, work->steps) > HOPPER_STAGGER_STEPS &&
+                      tiling->stages <= work->steps + HOPPER_STAGGER_STEPS;
   tiling->shared_bytes = tiling->epilogue_offset + epilogue_bytes;
   return tiling->stages >= OP_MIN(most_stages, 2) && tiling->shared_bytes <= shared_limit;
 }

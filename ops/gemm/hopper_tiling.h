@@ -22,12 +22,19 @@ OP_BEGIN_C
 #define HOPPER_LARGE_SHAPES(X)                                        \
   X(FP16, 1, 2, 1, 64) X(FP16, 1, 2, 1, 128) X(FP16, 1, 2, 1, 192)    \
   X(FP16, 1, 2, 1, 256) X(FP16, 1, 3, 1, 128) X(FP16, 1, 3, 1, 192)   \
-  X(FP16, 2, 1, 1, 128) X(FP16, 2, 1, 2, 128) X(FP16, 2, 1, 3, 64)
+  X(FP16, 2, 1, 1, 128) X(FP16, 2, 1, 2, 128) X(FP16, 2, 1, 3, 64)    \
+  X(FP16, 2, 1, 2, 192)
 // clang-format on
 
 // Whether a multiprocessor has the registers for two blocks with a small tile.
 #define HOPPER_TWO_FIT(math, groups, columns) \
   ((groups) == 1 && ((math) != OP_MATH_FULL || (columns) <= 32))
+
+// Whether a warp's sums crowd out the rest. Its bands then take turns with its slots in shared
+// memory, and it has no registers for an activation other than Clip.
+#define HOPPER_CROWDED(bands, columns) ((bands) * (columns) > 256)
+#define HOPPER_SLOTS(bands, columns) \
+  ((columns) / 64 * (HOPPER_CROWDED(bands, columns) ? 1 : (bands)))
 
 typedef struct hopper_shape {
   bool large;
@@ -42,6 +49,7 @@ enum {
   HOPPER_ROW_BYTES = 128,  // of each row of `a` and `b`, in one step of the main loop
   HOPPER_MAX_STAGES = 32,
   HOPPER_MAX_SPLITS = 8,
+  HOPPER_STAGGER_STEPS = 2,
   HOPPER_BARRIER_BYTES = 1024,
   HOPPER_SLOT_BYTES = 16 * HOPPER_ROW_BYTES,  // 16 x 64 results on a warp's way to TMA
   HOPPER_SUM_PADDING = 8,                     // floats after each row of a small tile's sums
@@ -53,6 +61,7 @@ typedef struct hopper_work {
   bool windows;   // `a` is a convolution's input
   bool storable;  // TMA can move the output and the residual, as large tiles need
   bool residual;
+  bool activates;  // by more than a Clip
 } hopper_work;
 
 typedef struct hopper_tiling {
@@ -67,6 +76,9 @@ typedef struct hopper_tiling {
   int stages, stage_bytes, epilogue_offset, shared_bytes;
   int early_steps;  // whose weights are requested before any of `a`
   int split_rows;   // that each block of a cluster adds up and stores
+  // A large tile's groups take their last steps one after another, so that one stores while the
+  // next multiplies.
+  bool staggered;
 } hopper_tiling;
 
 // Fills in what follows from the choices. False if they do not suit the work or `shared_limit`.

@@ -6,9 +6,10 @@ static bool supports_wmma(const op_call *call, const op_target *target) {
   return product_is_fast(call);
 }
 
+// Consumer cards have no room for a third stage.
 static pipit_status run_wmma(const op_call *call, const op_context *context) {
-  return gemm_launch<gemm_huge_tile>(context, matmul_problem(call), gemm_rows{},
-                                     product_math(call));
+  return gemm_launch<gemm_huge_tile<3>, gemm_huge_tile<2>>(context, matmul_problem(call),
+                                                           gemm_rows{}, product_math(call));
 }
 
 const op_kernel matmul_wmma = {"matmul_wmma", OP_CUDA, supports_wmma, matmul_arrange_chunks,

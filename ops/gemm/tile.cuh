@@ -70,7 +70,8 @@ struct gemm_tile {
 // Blocks in a portable cluster.
 constexpr int GEMM_MAX_SPLITS = 8;
 
-using gemm_huge_tile = gemm_tile<128, 256, 128, 2, 2, 4, 1>;
+template <int Stages>
+using gemm_huge_tile = gemm_tile<128, 256, 128, Stages, 2, 4, 1>;
 using gemm_large_tile = gemm_tile<128, 128, 128, 3, 2, 2, 1>;
 using gemm_medium_tile = gemm_tile<128, 64, 128, 4, 4, 2, 1>;
 using gemm_small_tile = gemm_tile<64, 32, 128, 8, 2, 1, 2>;
@@ -98,6 +99,7 @@ gemm_estimate gemm_estimate_for(const gemm_problem &problem, const op_target &ta
     most = OP_MIN(OP_MIN(GEMM_MAX_SPLITS, steps), OP_MAX(2 * target.multiprocessors / tiles, 1));
   }
   gemm_estimate best = {1, INT64_MAX};
+  if (Tile::shared_bytes(steps) > target.shared_memory) return best;
   for (int splits = 1; splits <= most; splits++) {
     int64_t block = int64_t{OP_CEIL_DIV(steps, splits)} * step_cycles + block_cycles +
                     (splits > 1 ? cluster_cycles : 0);

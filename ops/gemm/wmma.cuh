@@ -9,8 +9,8 @@
 
 #include <mma.h>
 
-#include "ops/cuda/divisor.cuh"
 #include "ops/cuda/launch.cuh"
+#include "ops/gemm/strips.h"
 #include "ops/gemm/tile_sums.cuh"
 
 namespace wmma = nvcuda::wmma;
@@ -184,9 +184,9 @@ struct gemm_warp {
 };
 
 // blockIdx.x counts tiles, and blockIdx.y the blocks of a cluster that share one tile's depth.
-// Tiles go down one strip of columns after another, so that those running together share operands.
 struct gemm_grid {
-  op_divisor strip_width, down, strips, splits;
+  gemm_strips strips;
+  op_divisor splits;
   int steps;
   bool vectors;
 };
@@ -201,16 +201,16 @@ __global__ __launch_bounds__(Tile::threads, Tile::resident(Math)) void gemm_kern
   extern __shared__ __align__(128) char shared[];
 
   int m = problem.m, n = problem.n;
-  unsigned batch = blockIdx.x;
-  int first_column = grid.strip_width.take(batch) * Tile::columns;
-  int first_row = grid.down.take(batch) * Tile::rows;
-  first_column += grid.strips.take(batch) * grid.strip_width.value * Tile::columns;
+  gemm_place place = gemm_strips_place(&grid.strips, blockIdx.x);
+  int first_row = place.row * Tile::rows, first_column = place.column * Tile::columns;
+  unsigned batch = place.batch;
   int64_t offsets[OP_WALK_OPERANDS] = {};
   if (batch > 0) op_walk_offsets(&problem.batch, batch, offsets);
 
   // Where this block's share of `count` things begins, or with `next` the following block's.
   auto share = [&](int count, int next) -> int {
-    return Tile::can_split ? grid.splits.quotient(count * (blockIdx.y + next)) : count * next;
+    return Tile::can_split ? op_divisor_quotient(&grid.splits, count * (blockIdx.y + next))
+                           : count * next;
   };
   int end_step = share(grid.steps, 1), steps = end_step - share(grid.steps, 0);
   // Steps go backwards, so that the ragged one is loaded before the main loop.
@@ -302,16 +302,11 @@ __global__ __launch_bounds__(Tile::threads, Tile::resident(Math)) void gemm_kern
 template <typename Tile, op_math Math, typename Source>
 pipit_status gemm_launch_tile(const op_context *context, const gemm_problem &problem,
                               const Source &source, int splits) {
-  static_assert(Tile::shared_bytes(Tile::stages) <= 99 * 1024, "the limit of consumer cards");
-  int across = OP_CEIL_DIV(problem.n, Tile::columns), strip_width = 8;
-  while (across % strip_width != 0) strip_width--;
-  gemm_grid grid = {strip_width,
-                    OP_CEIL_DIV(problem.m, Tile::rows),
-                    across / strip_width,
-                    splits,
+  int down = OP_CEIL_DIV(problem.m, Tile::rows), across = OP_CEIL_DIV(problem.n, Tile::columns);
+  gemm_grid grid = {gemm_strips_make(down, across, 8), op_divisor_make(splits),
                     Tile::steps(problem.k, Math),
                     gemm_has_vectors(&problem, gemm_finisher<Tile>::width)};
-  dim3 blocks(across * grid.down.value * problem.batch.count, splits);
+  dim3 blocks(across * down * problem.batch.count, splits);
   size_t shared_bytes = Tile::shared_bytes(OP_CEIL_DIV(grid.steps, splits));
   return op_launch(context, gemm_kernel<Tile, Math, Source>,
                    {blocks, Tile::threads, shared_bytes, dim3(1, splits)}, grid, source, problem);
@@ -324,6 +319,8 @@ pipit_status gemm_launch_best(const op_context *context, const gemm_problem &pro
   const gemm_estimate estimates[] = {gemm_estimate_for<Tiles, Math>(problem, context->target)...};
   constexpr decltype(&gemm_launch_tile<gemm_small_tile, Math, Source>) launchers[] = {
       gemm_launch_tile<Tiles, Math, Source>...};
+  static_assert(((Tiles::shared_bytes(Tiles::stages) <= 99 * 1024) || ...),
+                "consumer cards' limit");
   int best = 0;
   for (int i = 1; i < OP_COUNT(estimates); i++) {
     if (estimates[i].cycles < estimates[best].cycles) best = i;

@@ -45,7 +45,7 @@ __global__ void move_packs(const __grid_constant__ packed_job<gathers> job) {
 
 op_packed destination(const movement_transfer &t, const op_walk &walk) {
   op_packed to = {t.to, t.to_type, walk, 0};
-  if (t.overflows) to.limit = INFINITY;
+  to.saturates = !t.overflows;
   return to;
 }
 
@@ -112,6 +112,41 @@ __global__ void move_tiles(const __grid_constant__ tiled_job job) {
   }
 }
 
+// A thread turns 8x8 halves in its registers, with a sixteenth of the memory instructions.
+__global__ void move_half_tiles(const __grid_constant__ tiled_job job) {
+  int corner[4][1], row = threadIdx.x * 8, column = threadIdx.y * 8;
+  job.tiles.offsets(blockIdx.x, 0, corner);
+  op_await_inputs();
+  if (corner[2][0] + row >= job.rows || corner[3][0] + column >= job.columns) return;
+  auto *from = static_cast<const uint16_t *>(job.from.data) + corner[1][0] + row;
+  auto *to = static_cast<uint16_t *>(job.to.data) + corner[0][0] + column;
+  using line = op_packs<8>::run<uint32_t, 4>;
+  line loaded[8], turned;
+#pragma unroll
+  for (int i = 0; i < 8; i++)
+    loaded[i] = *reinterpret_cast<const line *>(from + (column + i) * job.column_stride);
+#pragma unroll
+  for (int i = 0; i < 8; i++) {
+    for (int j = 0; j < 4; j++) {
+      turned.items[j] = __byte_perm(loaded[2 * j].items[i / 2], loaded[2 * j + 1].items[i / 2],
+                                    i % 2 ? 0x7632 : 0x5410);
+    }
+    *reinterpret_cast<line *>(to + (row + i) * job.row_stride) = turned;
+  }
+}
+
+// Whether both sides are made of aligned squares of 8x8 halves.
+bool has_half_squares(const movement_copy_job &copy, int axis) {
+  const movement_transfer &t = copy.transfer;
+  const op_walk &walk = copy.walk;
+  int last = walk.rank - 1;
+  int64_t multiples = walk.shape[axis] | walk.shape[last];
+  for (int i = 0; i <= last; i++)
+    multiples |= (i == last ? 0 : walk.strides[0][i]) | (i == axis ? 0 : walk.strides[1][i]);
+  return t.to_type == PIPIT_FLOAT16 && t.from_type == PIPIT_FLOAT16 && multiples % 8 == 0 &&
+         (reinterpret_cast<uintptr_t>(t.to) | reinterpret_cast<uintptr_t>(t.from)) % 16 == 0;
+}
+
 // The source's innermost axis, if it is not the destination's and both are long enough to tile.
 int transposed_axis(const movement_copy_job &job) {
   const op_walk &walk = job.walk;
@@ -129,7 +164,8 @@ pipit_status launch_tiles(const movement_copy_job &copy, int axis, const op_cont
   const op_walk &walk = copy.walk;
   int last = walk.rank - 1, rows = static_cast<int>(walk.shape[axis]),
       columns = static_cast<int>(walk.shape[last]);
-  unsigned side = OP_MIN(rows, columns) > 32 && walk.count >= (1 << 20) ? 64 : 32;
+  bool wide = OP_MIN(rows, columns) > 32, squares = wide && has_half_squares(copy, axis);
+  unsigned side = squares || (wide && walk.count >= (1 << 20)) ? 64 : 32;
   op_walk tiles = walk;
   tiles.strides[2][axis] = tiles.strides[3][last] = 1;
   for (int tiled : {axis, last}) {
@@ -139,12 +175,12 @@ pipit_status launch_tiles(const movement_copy_job &copy, int axis, const op_cont
   }
   tiled_job job = {destination(t, walk),
                    {t.from, t.from_type, walk, 1},
-
                    rows,
                    columns,
                    static_cast<int>(walk.strides[0][axis]),
                    static_cast<int>(walk.strides[1][last]),
                    {tiles, 1}};
+  if (squares) return op_launch(context, move_half_tiles, {job.tiles.count, {8, 8}}, job);
   return op_launch(context, side == 64 ? move_tiles<64> : move_tiles<32>,
                    {job.tiles.count, {side, LINES}}, job);
 }

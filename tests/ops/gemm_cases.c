@@ -18,6 +18,8 @@ static const kernel_case cases[] = {
     {"MatMul", {F32(243, 131), F32(131, 237), F32(237)}},
     {"MatMul", {F32(245, 331), F32(331, 60), F32(60), F32(245, 60)}},
     {"MatMul", {F32(121, 459), F32(459, 61), ABSENT, F32(121, 61)}},
+    // The last strip of tiles is narrower than the others.
+    {"MatMul", {F32(135, 24), F32(24, 3320)}},
     // A long depth is split across a cluster, in each tile that allows it.
     {"MatMul", {F32(49, 2309), F32(2309, 68), F32(68), F32(49, 68)}, RELU},
     {"MatMul", {F32(121, 2309), F32(2309, 61)}},

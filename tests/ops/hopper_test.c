@@ -2,6 +2,7 @@
 // the reference's result. The linker sends the kernels' choice through this file.
 #include "engine/runtime/device.h"
 #include "ops/gemm/hopper_tiling.h"
+#include "ops/gemm/strips.h"
 #include "ops/table.h"
 #include "tests/ops/kernel_harness.h"
 #include "tests/support/support.h"
@@ -41,6 +42,7 @@ static void check_choice(const hopper_work *work, const op_target *target) {
   assert_in_range(tiling.shared_bytes, tiling.stages * tiling.stage_bytes, target->shared_memory);
   if (shape->large) {
     assert_true(work->storable);
+    assert_false(work->activates && HOPPER_CROWDED(shape->bands, shape->columns));
     assert_in_range(tiling.blocks, 1, target->multiprocessors);
   } else {
     assert_int_equal(tiling.blocks, tiling.down * tiling.across * work->batches * tiling.splits);
@@ -59,7 +61,8 @@ static void every_product_gets_a_sound_tiling(void **state) {
                             i & 1 ? 3 : 1,
                             .math = (op_math)(i % 3),
                             .storable = i & 2,
-                            .residual = i & 4};
+                            .residual = i & 4,
+                            .activates = (m + n) % 2};
         op_target target = h100;
         target.multiprocessors = cards[i / 24 / OP_COUNT(steps)];
         check_choice(&work, &target);
@@ -82,6 +85,22 @@ static void the_tiling_follows_the_shape(void **state) {
   hopper_work shallow = {196, 384, 1, 1, OP_MATH_FP16, .storable = true};
   tiling = hopper_tiling_choose(&shallow, &h100);
   assert_true(2 * (size_t)tiling.shared_bytes < h100.shared_memory);
+}
+
+static void strips_reach_each_tile_once(void **state) {
+  enum { BATCHES = 2, DOWN = 3, MOST_ACROSS = 50, MOST_WIDTH = 12 };
+  for (int across = 1; across <= MOST_ACROSS; across++) {
+    gemm_strips strips = gemm_strips_make(DOWN, across, MOST_WIDTH);
+    assert_in_range(strips.width.value, OP_MIN(across, MOST_WIDTH / 2), MOST_WIDTH);
+    int visits[BATCHES][DOWN][MOST_ACROSS] = {0};
+    for (int i = 0; i < BATCHES * DOWN * across; i++) {
+      gemm_place place = gemm_strips_place(&strips, i);
+      assert_in_range(place.batch, 0, BATCHES - 1);
+      assert_in_range(place.row, 0, DOWN - 1);
+      assert_in_range(place.column, 0, across - 1);
+      assert_int_equal(visits[place.batch][place.row][place.column]++, 0);
+    }
+  }
 }
 
 #define HALF(...) TYPED(PIPIT_FLOAT16, 0, 0, __VA_ARGS__)
@@ -126,6 +145,9 @@ static void check_tilings(const kernel_case *test, const op_context *context) {
   for (int index = 0; index < hopper_shape_count; index++) {
     const hopper_shape *shape = &hopper_shapes[index];
     if ((shape->math == OP_MATH_FP16) != (test->inputs[0].type == PIPIT_FLOAT16)) continue;
+    if (test->epilogue.activation > OP_ACTIVATION_CLIP &&
+        HOPPER_CROWDED(shape->bands, shape->columns))
+      continue;
     call.call.math = shape->math;
     int rows = shape->groups * shape->bands * 64, runs = forced_runs;
     const hopper_tiling tilings[] = {
@@ -151,8 +173,12 @@ static void every_tiling_gives_the_right_result(void **state) {
   assert_ok(device_describe(0, &context.target, card));
   if (!context.target.sm90a) skip();
   assert_ok(device_stream_create(&context.stream));
-  const kernel_case cases[] = {
-      CASES(HALF), CASES(F32), {"MatMul", {HALF(2, 197, 523), HALF(2, 523, 136)}}};
+  const kernel_case cases[] = {CASES(HALF),
+                               CASES(F32),
+                               {"MatMul", {HALF(2, 197, 523), HALF(2, 523, 136)}},
+                               {"MatMul",
+                                {HALF(325, 331), HALF(331, 264), HALF(264), HALF(325, 264)},
+                                .epilogue = {OP_ACTIVATION_CLIP, 0, 6}}};
   for (int i = 0; i < OP_COUNT(cases); i++) check_tilings(&cases[i], &context);
   device_stream_destroy(context.stream);
 }
@@ -161,6 +187,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(every_product_gets_a_sound_tiling),
       cmocka_unit_test(the_tiling_follows_the_shape),
+      cmocka_unit_test(strips_reach_each_tile_once),
       cmocka_unit_test(every_tiling_gives_the_right_result),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);

@@ -15,6 +15,7 @@ static const kernel_case cases[] = {
     {"pipit.Copy", {F32(2, 24, 5, 12)}},
     {"pipit.Copy", {F32(3, 37, 40)}},
     {"pipit.Copy", {F32(2, 33, 17, 19)}},
+    {"pipit.Copy", {F32(2, 72, 13, 8)}},
     {"pipit.Copy", {F32(1, 1031, 1021)}},
     {"pipit.Copy", {F32(2, 3, 2, 2, 3, 2, 2, 3)}},
     {"pipit.Copy", {SCALAR(PIPIT_FLOAT32, 3)}},
