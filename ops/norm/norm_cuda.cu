@@ -1,10 +1,19 @@
 #include <initializer_list>
 
 #include "ops/cuda/float_pack.cuh"
+#include "ops/cuda/ptx.cuh"
 #include "ops/cuda/team.cuh"
 #include "ops/norm/norm.h"
 
 namespace {
+
+// For each multiprocessor: about what it has in progress.
+constexpr int PREFETCH_ELEMENTS = 16384;
+
+struct row_hints {
+  bool constant_weights;
+  int rows_ahead;  // at which to fetch into L2, or 0
+};
 
 // One thread's part of a row: PACKS packs, a team's width apart. A row that its team can hold is
 // read once; a longer one is read again on each pass. A TYPE promises that every operand of the
@@ -49,6 +58,14 @@ struct row_part {
     }
   }
 
+  // Keeps the memory busy while this team adds up and stores, with no more registers.
+  __device__ __forceinline__ void prefetch(int rows_ahead) const {
+    if (rows_ahead == 0 || op_team_line() + rows_ahead >= job.rows.starts.count) return;
+    int64_t row = start[NORM_AT_X] + rows_ahead * job.rows.starts.strides[NORM_AT_X][0];
+    unsigned pack = 4 * threadIdx.y;  // L2 fetches 64 bytes
+    if (pack < packs) op_prefetch(static_cast<const __half *>(job.x.data) + row + pack * WIDTH);
+  }
+
   __device__ __forceinline__ void store(op_elements to, unsigned pack, const float *results) const {
     op_pack_store<WIDTH>(op_known_as<TYPE>(to), offset(NORM_AT_Y, pack), results);
   }
@@ -67,16 +84,14 @@ struct row_part {
   }
 };
 
-// For x <= 0. Its error is that of rounding x, and results below 2^-126 become 0.
+// For x <= 0. Its error is that of rounding x.
 __device__ __forceinline__ float exponential(float x) {
-  x *= static_cast<float>(M_LOG2E);
-  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
-  return x;
+  return op_fast_exp2(x * static_cast<float>(M_LOG2E));
 }
 
 template <int WIDTH, int PACKS, pipit_type TYPE>
 __global__ void __launch_bounds__(OP_TEAM_THREADS)
-    softmax_kernel(const __grid_constant__ norm_job job, bool) {
+    softmax_kernel(const __grid_constant__ norm_job job, row_hints) {
   __shared__ float exchange[2][OP_TEAM_THREADS];
   row_part<WIDTH, PACKS, TYPE> row(job, false);
   float largest[1] = {-INFINITY}, total[1] = {0};
@@ -116,7 +131,7 @@ __device__ __forceinline__ void load_weights(op_elements from, unsigned pack, fl
 
 template <int WIDTH, int PACKS, pipit_type TYPE>
 __global__ void __launch_bounds__(OP_TEAM_THREADS)
-    norm_kernel(const __grid_constant__ norm_job job, bool constant_weights) {
+    norm_kernel(const __grid_constant__ norm_job job, row_hints hints) {
   __shared__ float exchange[2][OP_TEAM_THREADS];
   row_part<WIDTH, PACKS, TYPE> row(job, job.residual.data);
   float scale[WIDTH], bias[WIDTH], mean[1] = {0}, total[1] = {0};
@@ -126,9 +141,10 @@ __global__ void __launch_bounds__(OP_TEAM_THREADS)
   };
   float length = static_cast<int>(job.rows.length), inverse_length = 1 / length;
   // With one pack a thread, the weights arrive while the previous kernel still runs.
-  if (PACKS == 1 && !constant_weights) op_await_inputs();
+  if (PACKS == 1 && !hints.constant_weights) op_await_inputs();
   if (PACKS == 1) load_affine(threadIdx.y < row.packs ? threadIdx.y : 0);
   op_await_inputs();
+  if (PACKS > 1 && TYPE == PIPIT_FLOAT16) row.prefetch(hints.rows_ahead);
   row.template pass<true>([&](float(&values)[WIDTH], unsigned pack) {
     for (float x : values) mean[0] += x;
     if (job.sum.data) row.store(job.sum, pack, values);
@@ -169,7 +185,7 @@ bool rows_are_packs(const norm_job &job) {
 }
 
 struct row_kernel {
-  void (*function)(norm_job, bool);
+  void (*function)(norm_job, row_hints);
   int elements;  // that a thread holds
 };
 
@@ -201,11 +217,13 @@ row_kernel choose_kernel(const norm_job &job, const op_target &target) {
   }
   if (is_small(OP_PACK))
     return halves ? kernel_of<OP_PACK, 1, PIPIT_FLOAT16>(softmax) : kernel_of<OP_PACK, 1>(softmax);
-  // With three packs a norm fits 64 registers, and a warp holds the common row of 768.
-  row_kernel lean = softmax ? row_kernel{softmax_kernel<OP_PACK, 4, PIPIT_FLOAT16>, 4 * OP_PACK}
-                            : row_kernel{norm_kernel<OP_PACK, 3, PIPIT_FLOAT16>, 3 * OP_PACK};
-  return halves && length <= lean.elements * OP_TEAM_THREADS ? lean
-                                                             : kernel_of<OP_PACK, 4>(softmax);
+  if (!halves || length > 4 * OP_PACK * OP_TEAM_THREADS) return kernel_of<OP_PACK, 4>(softmax);
+  // Half of a norm's instructions run once in each thread, so three packs must need no more
+  // threads.
+  int64_t team = op_team_grid(1, OP_CEIL_DIV(length, 4 * OP_PACK), 1).threads.y;
+  if (!softmax && length <= 3 * OP_PACK * team)
+    return {norm_kernel<OP_PACK, 3, PIPIT_FLOAT16>, 3 * OP_PACK};
+  return kernel_of<OP_PACK, 4, PIPIT_FLOAT16>(softmax);
 }
 
 pipit_status run_teams(const op_call *call, const op_context *context) {
@@ -216,10 +234,13 @@ pipit_status run_teams(const op_call *call, const op_context *context) {
   int across = !adjacent ? 1 : job.rows.length > 128 ? 8 : 32;
   unsigned weights =
       (job.scale.data ? 1u << NORM_SCALE : 0) | (job.bias.data ? 1u << NORM_BIAS : 0);
+  int64_t ahead = PREFETCH_ELEMENTS * context->target.multiprocessors / job.rows.length;
+  row_hints hints = {(call->constant_inputs & weights) == weights,
+                     starts.rank == 1 ? static_cast<int>(ahead) : 0};
   return op_launch(
       context, kernel.function,
       op_team_grid(starts.count, OP_CEIL_DIV(job.rows.length, kernel.elements), across), job,
-      (call->constant_inputs & weights) == weights);
+      hints);
 }
 
 // Long rows that are interleaved would leave most of the card idle, so they are gathered first.

@@ -24,6 +24,9 @@ static const kernel_case cases[] = {
     {"LogSoftmax", {LOGITS(2, 2503)}},
 
     {"pipit.RowNorm", {F32(5, 768), F32(768), F32(768)}},
+    // On the small card, a thread holds three packs or four, and later rows are prefetched.
+    {"pipit.RowNorm", {F32(70, 760), F32(760), F32(760)}},
+    {"pipit.RowNorm", {F32(19, 2040), F32(2040), F32(2040), F32(19, 2040)}, .output_count = 2},
     {"pipit.RowNorm", {F32(3, 7, 24), F32(24), F32(24), F32(3, 7, 24)}, .output_count = 4},
     {"pipit.RowNorm", {F32(3, 5, 77), F32(77), ABSENT, F32(5, 77)}, .output_count = 2},
     {"pipit.RowNorm", {F32(3, 5, 16), ABSENT, F32(16), F32(5, 1)}},
