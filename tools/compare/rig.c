@@ -2,6 +2,7 @@
 
 #include <cuda.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "engine/runtime/device.h"
 #include "engine/runtime/pool.h"
@@ -10,6 +11,10 @@
 #define COPY_BYTES ((size_t)256 << 20)
 #define COPY_ROUNDS 25
 #define MOST_NODES 16
+// Without a rest after each timing, the card reaches its power limit, and a kernel's clock then
+// depends on what ran before it.
+#define REST_FACTOR 2
+#define LONGEST_HEAT_US 20000
 
 static size_t ballast_bytes(const rig *r) { return 3 * r->card.cache_bytes; }
 
@@ -35,6 +40,7 @@ pipit_status rig_time(rig *r, rig_work *queue, void *context, bool cold, double 
   OP_TRY(device_event_wait(r->events[1]));
   OP_TRY(device_event_elapsed(r->events[0], r->events[1], us));
   *us *= 1e3;
+  usleep((useconds_t)(REST_FACTOR * fmin(*us, LONGEST_HEAT_US)));
   return PIPIT_OK;
 }
 

@@ -190,28 +190,32 @@ static pipit_status try_choice(entry *e, const answers *right, int repeats, doub
 }
 
 // Takes the quickest suggestion that is right, timed as the result will be. One may also fail.
-// A falling clock favours the early ones, so close rivals run again, backwards and then forwards.
+// The card's clock wanders by more than close rivals differ, so those then run in turns.
 static void search(entry *e, const answers *right, int offered, int repeats) {
-  double first[2 * OP_VENDOR_SUGGESTIONS], again[OP_COUNT(first)] = {0}, least = INFINITY;
+  double first[2 * OP_VENDOR_SUGGESTIONS], totals[OP_COUNT(first)] = {0}, least = INFINITY;
+  void *graphs[OP_COUNT(first)] = {0};
   for (e->choice = 0; offered > 1 && e->choice < offered; e->choice++) {
     double *us = &first[e->choice];
     if (try_choice(e, right, repeats, least, us) != PIPIT_OK) *us = INFINITY;
     least = OP_MIN(least, *us);
+    graphs[e->choice] = e->graph;
+    e->graph = NULL;
   }
   int rivals[OP_COUNT(first)] = {0}, count = 0, best = 0;
   for (int i = 0; offered > 1 && i < offered; i++) {
     if (first[i] < RIVAL_FACTOR * least) rivals[count++] = i;
   }
-  for (int turn = 0; count > 1 && turn < 2 * count; turn++) {
-    int i = turn < count ? count - 1 - turn : turn - count;
+  for (int turn = 0; count > 1 && turn < ROUNDS * count; turn++) {
+    int i = turn / count % 2 ? turn % count : count - 1 - turn % count;
     double us = 0;
-    e->choice = rivals[i];
-    again[i] += try_choice(e, right, repeats, least, &us) == PIPIT_OK ? us : INFINITY;
+    if (rig_time_graph(e->rig, graphs[rivals[i]], e->own.cold, &us) != PIPIT_OK) us = INFINITY;
+    totals[i] += us;
   }
   for (int i = 1; i < count; i++) {
-    if (again[i] < again[best]) best = i;
+    if (totals[i] < totals[best]) best = i;
   }
   e->choice = rivals[best];
+  for (int i = 0; i < OP_COUNT(graphs); i++) device_graph_destroy(graphs[i]);
 }
 
 static double least_us(const entry *e) {
