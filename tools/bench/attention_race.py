@@ -3,11 +3,13 @@
     python3 tools/bench/attention_race.py bazel-bin/pipit
 
 Both sides read a packed Q, K and V, and are timed as `pipit compare` does it: the mean of the
-middle 8 of 16 replays of a graph with as many launches. PyTorch gets the best of its back ends.
+middle 8 of 16 replays of a graph with as many launches, and a rest after each. PyTorch gets
+the best of its back ends.
 """
 
 import argparse
 import statistics
+import time
 from collections import defaultdict
 
 import torch
@@ -17,6 +19,7 @@ from torch_timing import capture, pipit_report, replay_ms
 
 BACKENDS = [SDPBackend.FLASH_ATTENTION, SDPBackend.CUDNN_ATTENTION, SDPBackend.EFFICIENT_ATTENTION]
 ROUNDS = 16
+REST_FACTOR = 2
 
 
 def torch_best(name: str, repeats: int) -> tuple[float, str]:
@@ -36,7 +39,10 @@ def torch_best(name: str, repeats: int) -> tuple[float, str]:
                 lambda: scaled_dot_product_attention(q, k, v, mask, is_causal=kind == "causal"),
                 repeats,
             )
-        rounds = [replay_ms(graph, pause=True) for _ in range(1 + ROUNDS)]
+        rounds = []
+        for _ in range(1 + ROUNDS):
+            rounds.append(replay_ms(graph, pause=True))
+            time.sleep(REST_FACTOR * rounds[-1] / 1e3)
         middle = sorted(rounds[1:])[ROUNDS // 4 : -ROUNDS // 4]
         times.append((statistics.mean(middle) * 1e3 / repeats, backend.name.lower()))
     return min(times)
