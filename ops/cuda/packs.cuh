@@ -48,12 +48,17 @@ struct op_short_walk {
       for (int k = 0; k < operands; k++) at[k][s] = 0;
     }
 #pragma unroll 1
-    for (int i = 0; i < rank; i++) {
+    for (int i = 0; i < rank - 1; i++) {
 #pragma unroll
       for (int s = 0; s < steps; s++) {
         int position = take(i, index[s]);
         for (int k = 0; k < operands; k++) at[k][s] += position * axes[i].strides[k];
       }
+    }
+    // The outermost axis needs no division.
+#pragma unroll
+    for (int s = 0; s < steps; s++) {
+      for (int k = 0; k < operands; k++) at[k][s] += index[s] * axes[rank - 1].strides[k];
     }
   }
 };
