@@ -53,8 +53,10 @@ gpu_bundle(
     data = [":pipit"],
     tests = [
         "//tests/compare:compare_test",
+        "//tests/embed:control_test",
         "//tests/embed:custom_test",
         "//tests/embed:failure_test",
+        "//tests/embed:guest_test",
         "//tests/embed:host_test",
         "//tests/embed:soak_test",
         "//tests/embed:stream_test",

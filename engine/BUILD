@@ -38,6 +38,7 @@ pipit_library(
     visibility = ["//visibility:public"],
     deps = [
         "//engine/graph",
+        "//engine/graph:trace",
         "//engine/onnx",
         "//engine/runtime",
     ],

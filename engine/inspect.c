@@ -5,6 +5,8 @@
 #include <string.h>
 #include <time.h>
 
+#include "engine/graph/custom.h"
+#include "engine/runtime/pool.h"
 #include "engine/runtime/runner.h"
 
 const op_target inspect_h100 = {true, true, true, 132, 227 * 1024};
@@ -68,9 +70,21 @@ static pipit_status plan_model(const pipit_model *model, const pipit_runner_opti
   for (int i = 0; i < model->main.inputs.count; i++) values[model->main.inputs.ids[i]] = inputs[i];
   *on_gpu = planning.target.cuda;
   pipit_status status =
-      plan_make(model, &model->main, 0, &(plan_source){values, fetch_given, values}, &planning, p);
+      plan_make(model, &model->main, 0,
+                &(plan_source){values, fetch_given, values, NULL, pool_host_room()}, &planning, p);
   free(values);
   return status;
+}
+
+// Counts the nodes from `first` on that have no GPU kernel, in both branches of each If.
+static int count_host_nodes(const graph *g, int first) {
+  int count = 0;
+  for (int i = first; g && i < g->node_count; i++) {
+    const op_def *op = custom_or_own(g->nodes[i].op);
+    count += op && op->kernels && op->kernels[0]->backend >= OP_CPU;
+    for (int k = 0; k < 2; k++) count += count_host_nodes(g->nodes[i].subgraphs[k], 0);
+  }
+  return count;
 }
 
 pipit_status inspect_model_plan(const pipit_model *model, const pipit_runner_options *options,
@@ -80,6 +94,7 @@ pipit_status inspect_model_plan(const pipit_model *model, const pipit_runner_opt
   plan_report report = {result};
   pipit_status status = plan_model(model, options, inputs, &p, &report.on_gpu);
   if (status == PIPIT_OK) status = report_plan(&report, &p);
+  if (status == PIPIT_OK && report.on_gpu) result->cpu_nodes += count_host_nodes(p.graph, p.end);
   result->partial = !p.last;
   plan_destroy(&p);
   return status;
@@ -98,7 +113,7 @@ pipit_status inspect_model_calls(const pipit_model *model, const pipit_runner_op
 
 pipit_status inspect_runner_plan(pipit_runner *runner, inspect_plan *result) {
   *result = (inspect_plan){0};
-  plan_report report = {result, runner->executor.device >= 0};
+  plan_report report = {result, runner->executor.queue.device >= 0};
   runner->watch = report_plan;
   runner->watch_context = &report;
   pipit_status status = pipit_runner_run(runner);
@@ -120,6 +135,11 @@ static int find_named(const pipit_model *model, graph_ids ids, const char *name)
     if (id != GRAPH_ABSENT && !strcmp(model->values[id].name, name)) return id;
   }
   return GRAPH_ABSENT;
+}
+
+static pipit_status forget_plans(pipit_runner *runner, void *context) {
+  executor_forget_plans(&runner->executor);
+  return PIPIT_OK;
 }
 
 pipit_status inspect_runner_keep(pipit_runner *runner, const char *tensor) {
@@ -145,18 +165,17 @@ pipit_status inspect_runner_keep(pipit_runner *runner, const char *tensor) {
   runner->outputs = outputs;
   ids[kept->count++] = id;
   outputs[runner->output_count++] = (runner_output){model->values[id].name};
-  executor_forget_plans(e);
-  return PIPIT_OK;
+  return runner_on_device(runner, forget_plans, NULL);
 }
 
-void inspect_runner_serialise(pipit_runner *runner) {
+pipit_status inspect_runner_serialise(pipit_runner *runner) {
   executor *e = &runner->executor;
-  e->options.serial = e->context.serial = true;
-  executor_forget_plans(e);
+  e->options.serial = e->queue.context.serial = true;
+  return runner_on_device(runner, forget_plans, NULL);
 }
 
-static pipit_status run_between_events(pipit_runner *runner) {
-  void *stream = runner->executor.context.stream;
+static pipit_status run_between_events(pipit_runner *runner, void *milliseconds) {
+  void *stream = runner->executor.queue.context.stream;
   for (int i = 0; i < OP_COUNT(runner->timers); i++) {
     if (!runner->timers[i]) OP_TRY(device_event_create(true, &runner->timers[i]));
   }
@@ -164,13 +183,13 @@ static pipit_status run_between_events(pipit_runner *runner) {
   OP_TRY(pipit_runner_run(runner));
   OP_TRY(device_event_record(runner->timers[1], stream));
   OP_TRY(device_event_wait(runner->timers[1]));
-  return pipit_runner_wait(runner);
+  OP_TRY(pipit_runner_wait(runner));
+  return device_event_elapsed(runner->timers[0], runner->timers[1], milliseconds);
 }
 
 pipit_status inspect_runner_time(pipit_runner *runner, double *milliseconds) {
-  if (runner->executor.device >= 0) {
-    OP_TRY(runner_on_device(runner, run_between_events));
-    return device_event_elapsed(runner->timers[0], runner->timers[1], milliseconds);
+  if (runner->executor.queue.device >= 0) {
+    return runner_on_device(runner, run_between_events, milliseconds);
   }
   struct timespec start, end;
   clock_gettime(CLOCK_MONOTONIC, &start);
@@ -180,7 +199,7 @@ pipit_status inspect_runner_time(pipit_runner *runner, double *milliseconds) {
   return PIPIT_OK;
 }
 
-void inspect_runner_counts(const pipit_runner *runner, int *plans, int *captures) {
+void inspect_runner_counts(const pipit_runner *runner, int *plans, int *graphs) {
   *plans = runner->executor.plans_made;
-  *captures = runner->executor.graphs_captured;
+  *graphs = runner->executor.graphs_made;
 }

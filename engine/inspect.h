@@ -24,7 +24,7 @@ typedef struct inspect_step {
 typedef struct inspect_plan {
   int kernels;         // steps, of every kind
   int vendor_kernels;  // those that call cuBLAS or cuDNN
-  int cpu_nodes;       // those that a GPU runner leaves to the CPU; 0 on the CPU
+  int cpu_nodes;       // nodes that a GPU runner leaves to the CPU, after a partial plan too
   size_t arena_bytes, weight_bytes;
   size_t live_bytes;    // the largest sum of tensors in use at once, inputs included
   bool partial;         // what follows depends on computed data, and is planned during a run
@@ -51,11 +51,11 @@ void inspect_plan_free(inspect_plan *result);
 // Makes a tensor of the main graph available to pipit_runner_get_output, from the next run on.
 PIPIT_MUST_USE pipit_status inspect_runner_keep(pipit_runner *runner, const char *tensor);
 // From the next run on, no kernel overlaps another: no dependent launch, and no parallel branches.
-void inspect_runner_serialise(pipit_runner *runner);
+PIPIT_MUST_USE pipit_status inspect_runner_serialise(pipit_runner *runner);
 // Runs once and waits. The time is between CUDA events on a GPU, and wall clock on the CPU.
 PIPIT_MUST_USE pipit_status inspect_runner_time(pipit_runner *runner, double *milliseconds);
-// How many plans the runner has made, and how many CUDA graphs it has captured.
-void inspect_runner_counts(const pipit_runner *runner, int *plans, int *captures);
+// How many plans the runner has made, and how many CUDA graphs.
+void inspect_runner_counts(const pipit_runner *runner, int *plans, int *graphs);
 
 // ---- Profiles
 

@@ -96,7 +96,8 @@ typedef struct pipit_operator {
   pipit_status (*shape)(pipit_call *call);
   pipit_status (*cpu)(const pipit_call *call);
   // Optional; without it a GPU runner calls `cpu`, and copies. It only queues work, all on
-  // call->stream. That work is captured, and replayed without calling it again.
+  // call->stream. That work is captured, and replayed without calling it again. If the capture
+  // fails, each run calls it.
   pipit_status (*cuda)(const pipit_call *call);
 } pipit_operator;
 
@@ -149,11 +150,11 @@ PIPIT_CALL pipit_runner_create(const pipit_model *model, const pipit_runner_opti
                                pipit_runner **runner);
 // Waits for the last run. NULL is ignored.
 PIPIT_API void pipit_runner_destroy(pipit_runner *runner);
-// "cpu" or such as "cuda:0 (NVIDIA H100)". Valid as long as the runner.
+// "cpu" or such as "cuda:0 (NVIDIA H100)". Valid as long as the runner. NULL gives "".
 PIPIT_API const char *pipit_runner_device_name(const pipit_runner *runner);
-// The GPU's index, or -1 on the CPU.
+// The GPU's index, or -1 on the CPU and for NULL.
 PIPIT_API int pipit_runner_device_index(const pipit_runner *runner);
-// The cudaStream_t on which a GPU runner does all its work; NULL on the CPU.
+// The cudaStream_t on which a GPU runner does all its work; NULL on the CPU and for NULL.
 PIPIT_API void *pipit_runner_stream(const pipit_runner *runner);
 
 // Binds a tensor, with any strides, until it is replaced; every run reads its memory anew.
@@ -171,6 +172,10 @@ PIPIT_CALL pipit_runner_set_output(pipit_runner *runner, const char *name,
 PIPIT_CALL pipit_runner_run(pipit_runner *runner);
 // Waits for the run, and returns an error that it met on the way, such as an index out of range.
 PIPIT_CALL pipit_runner_wait(pipit_runner *runner);
+// Makes a pipit_runner_run that is under way return PIPIT_CANCELLED, before its next CPU kernel or
+// its next trip of a Loop. Work that is queued on a GPU still runs. It does nothing between runs,
+// and the runner works as before. Any thread, or a signal handler, may call it. NULL is ignored.
+PIPIT_API void pipit_runner_cancel(pipit_runner *runner);
 // Waits, and gives a dense view that is valid until the next run. It may be that run's input.
 PIPIT_CALL pipit_runner_get_output(pipit_runner *runner, const char *name, pipit_tensor *tensor);
 // The same without waiting: the data is there for work that is queued next on the runner's stream.

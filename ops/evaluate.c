@@ -41,7 +41,7 @@ size_t op_tensor_lead(const pipit_tensor *tensor) {
 
 pipit_status op_fault_take(op_fault *fault) {
   if (!fault->step) return PIPIT_OK;
-  fault->step = 0;
+  fault->step = NULL;
   return OP_FAIL(PIPIT_INVALID,
                  "the index %" PRId64 " is out of range for an axis of size %" PRId64, fault->index,
                  fault->size);
@@ -55,7 +55,7 @@ static const op_kernel *reference_of(const op_def *op) {
 
 static pipit_status run_reference(const op_call *call) {
   op_fault fault = {0};
-  OP_TRY(reference_of(call->op)->run(call, &(op_context){.fault = &fault, .step = 1}));
+  OP_TRY(reference_of(call->op)->run(call, &(op_context){.fault = &fault, .step = call}));
   return op_fault_take(&fault);
 }
 

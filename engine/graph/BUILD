@@ -16,7 +16,6 @@ pipit_library(
     name = "trace",
     srcs = [
         "custom.c",
-        "custom.h",
         "lower.c",
     ] + glob([
         "lower/*.c",
@@ -24,6 +23,7 @@ pipit_library(
         "trace*.c",
     ]),
     hdrs = [
+        "custom.h",
         "lower.h",
         "trace.h",
     ],

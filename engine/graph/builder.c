@@ -14,13 +14,11 @@ pipit_status pipit_builder_create(int opset, pipit_builder **builder) {
   *builder = NULL;
   OP_REQUIRE(opset >= 0, "the opset %d is negative", opset);
   pipit_builder *made = calloc(1, sizeof *made);
-  pipit_model *model = calloc(1, sizeof *model);
-  if (!made || !model || pthread_mutex_init(&model->weights_lock, NULL)) {
+  pipit_model *model = made ? graph_model_create() : NULL;
+  if (!model) {
     free(made);
-    free(model);
     return OP_NO_MEMORY();
   }
-  atomic_init(&model->references, 1);
   made->model = model;
   made->main = (graph_scope){.builder = made, .graph = &model->main};
   made->opset = opset ? opset : GRAPH_NEWEST_OPSET;
@@ -101,7 +99,7 @@ static pipit_status add_port(const graph_scope *scope, graph_ids *list, pipit_po
                              int name, pipit_port port) {
   OP_SUPPORT(list->count < GRAPH_MAX_NODES,
              "a graph has too many inputs or outputs: the limit is %d", GRAPH_MAX_NODES);
-  if (scope->depth == 0) {
+  if (ports) {
     *ports = region_grow(GRAPH_MEMORY(scope), *ports, list->count, sizeof port);
     if (!*ports) return OP_NO_MEMORY();
     port.name = scope->builder->names[name].text;
@@ -115,12 +113,13 @@ static pipit_status add_port(const graph_scope *scope, graph_ids *list, pipit_po
 
 pipit_status graph_add_input(const graph_scope *scope, int name, pipit_port port) {
   OP_TRY(graph_name_define(scope->builder, name, NULL));
-  return add_port(scope, &scope->graph->inputs, &scope->builder->model->input_ports, name, port);
+  pipit_port **ports = scope->depth == 0 ? &scope->builder->model->input_ports : NULL;
+  return add_port(scope, &scope->graph->inputs, ports, name, port);
 }
 
 pipit_status graph_add_output(const graph_scope *scope, int name, pipit_port port) {
   OP_REQUIRE(name != GRAPH_ABSENT, "an output has no name");
-  return add_port(scope, &scope->graph->outputs, &scope->builder->model->output_ports, name, port);
+  return add_port(scope, &scope->graph->outputs, &scope->graph->output_ports, name, port);
 }
 
 pipit_status graph_append_node(const graph_scope *scope, graph_node node) {

@@ -1,7 +1,6 @@
 // Each registered operator becomes an ordinary primitive, whose kernels call the application.
 #include "engine/graph/custom.h"
 
-#include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 
@@ -23,9 +22,8 @@ typedef struct custom_params {
   pipit_type input_types[PIPIT_MAX_OPERANDS];
 } custom_params;
 
-// The list only grows, so readers need no lock.
+// The list only grows, so it needs no lock, which a fork could leave held.
 static _Atomic(const custom_op *) registered;
-static pthread_mutex_t registering = PTHREAD_MUTEX_INITIALIZER;
 
 const op_def *custom_or_own(const char *name) {
   const op_def *found = op_find(name);
@@ -84,12 +82,12 @@ static pipit_status run_cuda(const op_call *call, const op_context *context) {
   return given_for(call)->cuda(&outer);
 }
 
-static const op_kernel cuda_kernel = {"custom_cuda", OP_CUDA, .arrange = arrange, .run = run_cuda};
+static const op_kernel cuda_kernel = {"custom_cuda", OP_CUDA, .arrange = arrange, .run = run_cuda,
+                                      .needs_capture = true};
 static const op_kernel cpu_kernel = {"custom", OP_REFERENCE, .arrange = arrange, .run = run_cpu};
 static const op_kernel *const kernels[] = {&cuda_kernel, &cpu_kernel, NULL};
 
 static pipit_status add(const pipit_operator *given) {
-  OP_REQUIRE(!custom_or_own(given->name), "the operator %s is already registered", given->name);
   size_t name_size = strlen(given->name) + 1;
   custom_op *op = calloc(1, sizeof *op + name_size);
   if (!op) return OP_NO_MEMORY();
@@ -101,8 +99,11 @@ static pipit_status add(const pipit_operator *given) {
                      .kernels = given->cuda ? kernels : kernels + 1};
   op->given = *given;
   op->next = registered;
-  registered = op;
-  return PIPIT_OK;
+  while (!custom_or_own(op->name)) {
+    if (atomic_compare_exchange_weak(&registered, &op->next, op)) return PIPIT_OK;
+  }
+  free(op);
+  return OP_FAIL(PIPIT_INVALID, "the operator %s is already registered", given->name);
 }
 
 pipit_status pipit_register_operator(const pipit_operator *definition) {
@@ -116,8 +117,5 @@ pipit_status pipit_register_operator(const pipit_operator *definition) {
                   (!strncmp(given.name, "ai.onnx.", 8) && dot == given.name + 7);
   OP_REQUIRE(dot && dot > given.name && dot[1] && !reserved,
              "the operator '%s' needs a domain of its own, as in com.example.Swish", given.name);
-  pthread_mutex_lock(&registering);
-  pipit_status status = add(&given);
-  pthread_mutex_unlock(&registering);
-  return status;
+  return add(&given);
 }

@@ -4,6 +4,7 @@
 
 #include <pthread.h>
 #include <stdatomic.h>
+#include <sys/queue.h>
 
 #include "engine/graph/region.h"
 #include "engine/pipit.h"
@@ -17,6 +18,8 @@ typedef struct graph_value {
   // op_present() for a weight or a Constant node's result. Dense; its data may be misaligned, as
   // it stays where the file has it.
   pipit_tensor constant;
+  // Among the nodes of its own graph. INT_MAX is the last reader of that graph's outputs.
+  int producer, last_reader;
 } graph_value;
 
 typedef struct graph_ids {
@@ -38,13 +41,16 @@ typedef struct graph {
   graph_node *nodes;  // producers come before their readers; no Constant nodes
   int node_count;
   graph_ids inputs, outputs;  // an output may be an input, a constant or an outer value
+  pipit_port *output_ports;   // as declared
+  // A plan may start at each node, and after the last. These places are numbered across the model.
+  int first_start;
 } graph;
 
 struct pipit_model {
   graph main;
   graph_value *values;
-  int value_count;
-  pipit_port *input_ports, *output_ports;  // one for each of main's inputs and outputs
+  int value_count, start_count;
+  pipit_port *input_ports;  // one for each of main's inputs
 
   struct graph_mapping *mappings;
   region memory;  // holds everything above
@@ -53,8 +59,11 @@ struct pipit_model {
   // The weight store: see engine/runtime/weights.h. It is empty once the last runner is gone.
   pthread_mutex_t weights_lock;
   void *weights;
+  LIST_ENTRY(pipit_model) all;
 };
 
+// An empty model, or NULL if there is no memory.
+pipit_model *graph_model_create(void);
 // Adds a reference, which pipit_model_destroy() drops.
 pipit_model *graph_model_retain(const pipit_model *model);
 // Lets the system take back the memory under data that lies in one of the model's files. It is read

@@ -1,5 +1,6 @@
 // The builder's last step: names become values, subgraphs learn what they capture, and every
 // graph is put in an order in which it can run.
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -31,6 +32,7 @@ static pipit_status make_values(linker *l) {
     graph_value *value = &model->values[name->target];
     if (name->constant) value->constant = *name->constant;
     value->name = name->text;
+    value->producer = value->last_reader = -1;
     if (name->scope->prefix) {
       char text[256];
       int length = snprintf(text, sizeof text, "%.100s/%.100s", name->scope->prefix, name->text);
@@ -102,6 +104,27 @@ static pipit_status sort_nodes(linker *l, graph *g) {
   return PIPIT_OK;
 }
 
+static void note_reader(linker *l, const graph *g, graph_ids read, int reader) {
+  for (int i = 0; i < read.count; i++) {
+    int id = read.ids[i];
+    if (id != GRAPH_ABSENT && l->values[id].owner == g)
+      l->builder->model->values[id].last_reader = reader;
+  }
+}
+
+static void note_lifetimes(linker *l, const graph *g) {
+  for (int i = 0; i < g->node_count; i++) {
+    const graph_node *node = &g->nodes[i];
+    note_reader(l, g, node->inputs, i);
+    note_reader(l, g, node->captures, i);
+    for (int k = 0; k < node->outputs.count; k++) {
+      if (node->outputs.ids[k] != GRAPH_ABSENT)
+        l->builder->model->values[node->outputs.ids[k]].producer = i;
+    }
+  }
+  note_reader(l, g, g->outputs, INT_MAX);
+}
+
 static pipit_status link_graph(linker *l, graph *g);
 
 static pipit_status link_node(linker *l, graph_node *node) {
@@ -138,7 +161,11 @@ static pipit_status link_graph(linker *l, graph *g) {
     }
   }
   OP_TRY_IN(resolve(l, g->outputs, 0), "the graph's outputs");
-  return sort_nodes(l, g);
+  OP_TRY(sort_nodes(l, g));
+  note_lifetimes(l, g);
+  g->first_start = l->builder->model->start_count;
+  l->builder->model->start_count += g->node_count + 1;
+  return PIPIT_OK;
 }
 
 pipit_status graph_link(pipit_builder *builder) {

@@ -6,6 +6,38 @@
 #include "engine/graph/builder.h"
 #include "engine/graph/summary.h"
 
+static LIST_HEAD(, pipit_model) models;
+static pthread_mutex_t models_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static void lock_all(void) {
+  pthread_mutex_lock(&models_lock);
+  for (pipit_model *model = LIST_FIRST(&models); model; model = LIST_NEXT(model, all)) {
+    pthread_mutex_lock(&model->weights_lock);
+  }
+}
+
+static void unlock_all(void) {
+  for (pipit_model *model = LIST_FIRST(&models); model; model = LIST_NEXT(model, all)) {
+    pthread_mutex_unlock(&model->weights_lock);
+  }
+  pthread_mutex_unlock(&models_lock);
+}
+
+// A fork waits for threads that are loading weights, so that the child finds whole stores.
+__attribute__((constructor)) static void prepare_for_forks(void) {
+  pthread_atfork(lock_all, unlock_all, unlock_all);
+}
+
+pipit_model *graph_model_create(void) {
+  pipit_model *model = malloc(sizeof *model);
+  if (!model) return NULL;
+  *model = (pipit_model){.references = 1, .weights_lock = PTHREAD_MUTEX_INITIALIZER};
+  pthread_mutex_lock(&models_lock);
+  LIST_INSERT_HEAD(&models, model, all);
+  pthread_mutex_unlock(&models_lock);
+  return model;
+}
+
 pipit_model *graph_model_retain(const pipit_model *model) {
   pipit_model *shared = (pipit_model *)model;
   atomic_fetch_add(&shared->references, 1);
@@ -26,6 +58,9 @@ void pipit_model_destroy(pipit_model *model) {
   for (graph_mapping *file = model->mappings; file; file = file->next) {
     if (file->size) munmap(file->data, file->size);
   }
+  pthread_mutex_lock(&models_lock);
+  LIST_REMOVE(model, all);
+  pthread_mutex_unlock(&models_lock);
   pthread_mutex_destroy(&model->weights_lock);
   region_free(&model->memory);
   free(model);
@@ -44,7 +79,8 @@ const pipit_port *pipit_model_input(const pipit_model *model, int index) {
 }
 
 const pipit_port *pipit_model_output(const pipit_model *model, int index) {
-  return index >= 0 && index < pipit_model_output_count(model) ? &model->output_ports[index] : NULL;
+  return index >= 0 && index < pipit_model_output_count(model) ? &model->main.output_ports[index]
+                                                               : NULL;
 }
 
 static void visit_nodes(const graph *g, void (*visit)(void *, const char *), void *context) {

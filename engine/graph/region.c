@@ -4,7 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { BLOCK_BYTES = 32 * 1024, FIRST_CAPACITY = 4 };
+// Blocks start small, since a model with many branches has many tiny plans.
+enum { FIRST_BLOCK_BYTES = 4 * 1024, BLOCK_BYTES = 32 * 1024, FIRST_CAPACITY = 4 };
 
 typedef struct region_block {
   struct region_block *next;
@@ -19,12 +20,15 @@ void *region_alloc(region *memory, size_t count, size_t size) {
   region_block *block = memory->blocks;
   if (!block || block->capacity - block->used < bytes) {
     // A large request gets a block of its own, behind the one that is being filled.
-    int large = bytes > BLOCK_BYTES / 4;
-    size_t capacity = large ? bytes : BLOCK_BYTES;
+    size_t usual = memory->bytes < BLOCK_BYTES ? FIRST_BLOCK_BYTES : BLOCK_BYTES;
+    bool large = bytes > usual / 4;
+    size_t capacity = large ? bytes : usual;
+    memory->exhausted |= memory->limit && capacity > memory->limit - memory->bytes;
+    if (memory->exhausted) return NULL;
     region_block **link = large && block ? &block->next : &memory->blocks;
     block = calloc(1, sizeof *block + capacity);
     if (!block) return NULL;
-    block->capacity = capacity;
+    memory->bytes += block->capacity = capacity;
     block->next = *link;
     *link = block;
   }
@@ -50,4 +54,5 @@ void region_free(region *memory) {
     free(memory->blocks);
     memory->blocks = next;
   }
+  memory->bytes = 0;
 }

@@ -2,11 +2,15 @@
 #ifndef ENGINE_GRAPH_REGION_H
 #define ENGINE_GRAPH_REGION_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 // Zero is an empty region.
 typedef struct region {
   struct region_block *blocks;
+  size_t bytes;    // taken from the system
+  size_t limit;    // on those, unless it is 0
+  bool exhausted;  // the limit has refused a request
 } region;
 
 // All return 16-byte aligned memory, or NULL when there is none.

@@ -14,5 +14,6 @@ pipit_library(
         "//engine/graph:trace",
         "//ops",
         "//ops/core",
+        "//ops/cuda",
     ],
 )

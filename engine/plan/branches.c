@@ -51,6 +51,7 @@ static int choose_lane(const ordering *o, const lane_clock *needs) {
 
 // Leaves out the steps that another of them already waits for.
 static void list_waits(const ordering *o, const lane_clock *needs, plan_step *step) {
+  step->after_count = 0;
   for (int lane = 0; lane < PLAN_LANES; lane++) {
     bool implied = needs->ended[lane] == 0;
     for (int other = 0; other < PLAN_LANES; other++) {
@@ -71,7 +72,7 @@ static void place_step(ordering *o, int index) {
   o->plan->has_branches |= lane > 0;
   clock.ended[lane] = o->latest.ended[lane] = index + 1;
   o->steps[index] = clock;
-  const plan_place *outputs = step->places + (step->call.outputs - step->call.inputs);
+  const plan_place *outputs = step->places + plan_first_output(step);
   for (int i = 0; i < step->call.output_count; i++) merge(&o->written[outputs[i].buffer], &clock);
 }
 

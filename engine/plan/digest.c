@@ -25,7 +25,7 @@ void plan_digest_add(plan_digest *digest, const void *data, size_t bytes) {
 
 void plan_digest_step(plan *p, const plan_step *step) {
   const op_call *call = &step->call;
-  int first_output = (int)(call->outputs - call->inputs);
+  int first_output = plan_first_output(step);
   plan_digest digest = {0};
   add_word(&digest, (uintptr_t)call->op);
   add_word(&digest, (uintptr_t)step->kernel);

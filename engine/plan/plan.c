@@ -3,9 +3,8 @@
 #include "engine/graph/rewrite.h"
 #include "engine/plan/stages.h"
 
-pipit_status plan_make(const pipit_model *model, const graph *g, int start,
-                       const plan_source *source, const plan_options *options, plan *p) {
-  *p = (plan){.graph = g, .start = start};
+static pipit_status run_stages(const pipit_model *model, const plan_source *source,
+                               const plan_options *options, plan *p) {
   plan_segment segment = {
       .trace = {.memory = &p->memory, .fetch = source->fetch, .fetch_context = source->context},
       .model = model,
@@ -14,7 +13,7 @@ pipit_status plan_make(const pipit_model *model, const graph *g, int start,
   segment.trace.target = options->target;
   segment.trace.math = options->math;
   segment.trace.vendor_first = options->kernels == PIPIT_KERNELS_VENDOR;
-  OP_TRY(plan_trace(&segment, g == &model->main ? options->kept : (graph_ids){0}, p));
+  OP_TRY(plan_trace(&segment, p->graph == &model->main ? options->kept : (graph_ids){0}, p));
   trace_sort(&segment.trace);
   // The reference is the oracle for the rewrites too.
   if (options->kernels != PIPIT_KERNELS_REFERENCE) rewrite_all(&segment.trace);
@@ -22,7 +21,19 @@ pipit_status plan_make(const pipit_model *model, const graph *g, int start,
   OP_TRY(plan_schedule(&segment, options, p));
   OP_TRY(plan_count_live(p));
   if (options->target.cuda && !options->serial) OP_TRY(plan_find_branches(p));
-  return plan_pack(p);
+  return plan_place_buffers(p);
+}
+
+pipit_status plan_make(const pipit_model *model, const graph *g, int start,
+                       const plan_source *source, const plan_options *options, plan *p) {
+  *p = (plan){.graph = g, .start = start, .memory.limit = source->memory_limit};
+  pipit_status status = run_stages(model, source, options, p);
+  if (!p->memory.exhausted) return status;
+  return OP_FAIL(
+      PIPIT_OUT_OF_MEMORY,
+      "out of host memory: planning needs more than the %zu bytes that the limit leaves. "
+      "Use smaller inputs, or raise the limit",
+      source->memory_limit);
 }
 
 void plan_destroy(plan *p) {

@@ -4,12 +4,13 @@
 #define ENGINE_PLAN_PLAN_H
 
 #include "engine/graph/graph.h"
+#include "ops/cuda/graph.h"
 
 #define PLAN_ALIGNMENT 256
 #define PLAN_NO_BUFFER (-1)
 #define PLAN_NO_STEP (-1)   // a value is a constant, an input, or none of the plan's
 #define PLAN_UNSTORED (-2)  // it exists only inside the step that reads it
-#define PLAN_LANES 4        // the most steps that may run side by side
+#define PLAN_LANES OP_GRAPH_MAX_DEPENDENCIES  // the most steps that may run side by side
 
 // Identifies a constant by how it is computed.
 typedef struct plan_digest {
@@ -46,7 +47,7 @@ typedef struct plan_step {
   plan_place *places;  // of each operand
   plan_place workspace;
   const char *node, *tensor;           // the model's names; `tensor` may be NULL
-  int after[PLAN_LANES], after_count;  // the steps that it waits for, if the plan has branches
+  int after[PLAN_LANES], after_count;  // the steps that it waits for
 } plan_step;
 
 typedef struct plan_steps {
@@ -60,6 +61,7 @@ typedef struct plan_port {
   int value;
   pipit_tensor tensor;
   plan_place place;
+  bool lent;  // an input that is read where it lies, and has no room in the arena
 } plan_port;
 
 typedef struct plan {
@@ -70,12 +72,12 @@ typedef struct plan {
   plan_port *inputs, *outputs;
   int input_count, output_count;
   plan_steps setup, run;
-  int *writers;  // the run step that stores each of the model's values
+  int *writers;  // the run step that stores each value; only in the model's first plan
   plan_buffer *buffers;
   int buffer_count;
   size_t arena_bytes;
   size_t live_bytes;  // the most that is in use at any step: no arena could be smaller
-  bool has_branches;  // else each step waits for the one before it
+  bool has_branches;  // some steps may run side by side
   region memory;
 } plan;
 
@@ -92,6 +94,8 @@ typedef struct plan_source {
   const pipit_tensor *values;  // by their number in the model; only types and shapes are read
   pipit_status (*fetch)(void *context, int value, const void **host_data);
   void *context;
+  const bool *lent;     // by value: it stays in the device's memory, aligned. May be NULL.
+  size_t memory_limit;  // on the host memory that planning takes, unless it is 0
 } plan_source;
 
 // Plans from node `start` up to the first that needs computed data. That is `start` itself only
@@ -100,6 +104,13 @@ PIPIT_MUST_USE pipit_status plan_make(const pipit_model *model, const graph *g, 
                                       const plan_source *source, const plan_options *options,
                                       plan *p);
 void plan_destroy(plan *p);
+
+// The context for a message, as OP_TRY_IN takes it.
+#define PLAN_IN_STEP(step) "node '%s' (%s)", (step)->node, (step)->call.op->signature.name
+
+static inline int plan_first_output(const plan_step *step) {
+  return (int)(step->call.outputs - step->call.inputs);
+}
 
 static inline bool plan_step_on_host(const plan_step *step) {
   return step->kernel->backend >= OP_CPU;

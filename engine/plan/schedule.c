@@ -112,11 +112,12 @@ static void schedule_output(scheduler *s, const trace_value *value, plan_port *p
   port->place = home->place;
 }
 
-static void note_writers(scheduler *s, trace_value *const *values) {
+static void note_writers(scheduler *s, const plan_segment *segment) {
   int *writers = trace_alloc(s->trace, (size_t)s->model->value_count, sizeof *writers);
   for (int id = 0; s->trace->status == PIPIT_OK && id < s->model->value_count; id++) {
-    bool computed = values[id] && !values[id]->constant;
-    const stored *home = computed ? s->homes[values[id]->id] : NULL;
+    const trace_value *value = plan_traced(segment, id);
+    bool computed = value && !value->constant;
+    const stored *home = computed ? s->homes[value->id] : NULL;
     writers[id] = home ? plan_buffer_of(s, home)->first : computed ? PLAN_UNSTORED : PLAN_NO_STEP;
   }
   s->plan->writers = writers;
@@ -150,10 +151,12 @@ pipit_status plan_schedule(plan_segment *segment, const plan_options *options, p
     const trace_value *input = segment->inputs[i];
     const stored *home = input->constant ? NULL : s.homes[input->id];
     p->inputs[i] = (plan_port){input->source, input->tensor, {PLAN_NO_BUFFER}};
+    p->inputs[i].lent = segment->source->lent && segment->source->lent[input->source];
     if (home) p->inputs[i].place = home->place;
+    if (home && p->inputs[i].lent) plan_buffer_of(&s, home)->bytes = 0;
     if (!input->is_key) p->inputs[i].tensor.data = NULL;
   }
-  note_writers(&s, segment->values);
+  if (p->graph == &s.model->main && p->start == 0) note_writers(&s, segment);
   OP_TRY(trace_status(t));
   plan_merge_buffers(p);
   return PIPIT_OK;

@@ -89,7 +89,10 @@ void plan_append_step(scheduler *s, const plan_step *step, bool setup) {
   }
   if (setup) plan_digest_step(p, step);
   steps->items = items;
-  items[steps->count++] = *step;
+  items[steps->count] = *step;
+  items[steps->count].after[0] = steps->count - 1;
+  items[steps->count].after_count = steps->count > 0;
+  steps->count++;
 }
 
 void plan_append_copy(scheduler *s, const stored *destination, const stored *source,

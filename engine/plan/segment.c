@@ -5,22 +5,38 @@
 #include "engine/plan/stages.h"
 #include "ops/core/element.h"
 
+// Values are looked up in pages that are made on demand, so that a short plan in a long model is
+// quick to make.
+#define PAGE_VALUES 64
+
+trace_value *plan_traced(const plan_segment *s, int id) {
+  trace_value **page = s->value_pages[id / PAGE_VALUES];
+  return page ? page[id % PAGE_VALUES] : NULL;
+}
+
+static trace_value *set_traced(plan_segment *s, int id, trace_value *value) {
+  trace_value ***page = &s->value_pages[id / PAGE_VALUES];
+  if (!*page) *page = trace_alloc(&s->trace, PAGE_VALUES, sizeof **page);
+  if (*page) (*page)[id % PAGE_VALUES] = value;
+  return value;
+}
+
 // Values that no traced node made are weights, or inputs of the plan.
 static trace_value *value_of(plan_segment *s, plan *p, int id) {
   if (id == GRAPH_ABSENT) return NULL;
-  if (s->values[id]) return s->values[id];
+  if (plan_traced(s, id)) return plan_traced(s, id);
   trace *t = &s->trace;
   const pipit_tensor *weight = &s->model->values[id].constant;
   if (op_present(weight)) {
     bool small = pipit_tensor_count(weight) <= TRACE_SMALL;
-    return s->values[id] = small ? trace_constant(t, weight) : trace_leaf(t, weight, id);
+    return set_traced(s, id, small ? trace_constant(t, weight) : trace_leaf(t, weight, id));
   }
   pipit_tensor input = s->source->values[id];
   input.data = NULL;
   s->inputs = region_grow(t->memory, s->inputs, p->input_count, sizeof *s->inputs);
   if (!trace_check(t, s->inputs ? PIPIT_OK : OP_NO_MEMORY())) return &t->failed;
   trace_value *value = trace_leaf(t, &input, id);
-  if (t->status == PIPIT_OK) s->inputs[p->input_count++] = s->values[id] = value;
+  if (t->status == PIPIT_OK) s->inputs[p->input_count++] = set_traced(s, id, value);
   return value;
 }
 
@@ -75,14 +91,15 @@ static void trace_model_node(plan_segment *s, plan *p, const graph_node *node) {
     return;
   }
   for (int i = 0; outputs && i < node->outputs.count; i++) {
-    if (node->outputs.ids[i] != GRAPH_ABSENT) s->values[node->outputs.ids[i]] = outputs[i];
+    if (node->outputs.ids[i] != GRAPH_ABSENT) set_traced(s, node->outputs.ids[i], outputs[i]);
   }
 }
 
 static void name_outputs(plan_segment *s, const graph_node *node) {
   for (int i = 0; i < node->outputs.count; i++) {
     int id = node->outputs.ids[i];
-    if (id != GRAPH_ABSENT && !s->values[id]->name) s->values[id]->name = s->model->values[id].name;
+    trace_value *value = id == GRAPH_ABSENT ? NULL : plan_traced(s, id);
+    if (value && !value->name) value->name = s->model->values[id].name;
   }
 }
 
@@ -93,12 +110,6 @@ static pipit_status add_output(plan *p, int id) {
   return PIPIT_OK;
 }
 
-static void mark(bool *marks, graph_ids ids) {
-  for (int i = 0; i < ids.count; i++) {
-    if (ids.ids[i] != GRAPH_ABSENT) marks[ids.ids[i]] = true;
-  }
-}
-
 static pipit_status choose_outputs(plan_segment *s, graph_ids kept, plan *p) {
   const graph *g = p->graph;
   if (p->last) {
@@ -106,19 +117,17 @@ static pipit_status choose_outputs(plan_segment *s, graph_ids kept, plan *p) {
     for (int i = 0; i < kept.count; i++) OP_TRY(add_output(p, kept.ids[i]));
     return PIPIT_OK;
   }
-  bool *read_later = region_alloc(&p->memory, (size_t)s->model->value_count + 1, sizeof(bool));
-  if (!read_later) return OP_NO_MEMORY();
-  mark(read_later, g->outputs);
-  mark(read_later, kept);
-  for (int i = p->end; i < g->node_count; i++) {
-    mark(read_later, g->nodes[i].inputs);
-    mark(read_later, g->nodes[i].captures);
-  }
+  const graph_value *values = s->model->values;
   for (int i = p->start; i < p->end; i++) {
     for (int k = 0; k < g->nodes[i].outputs.count; k++) {
       int id = g->nodes[i].outputs.ids[k];
-      if (id != GRAPH_ABSENT && read_later[id]) OP_TRY(add_output(p, id));
+      if (id != GRAPH_ABSENT && values[id].last_reader >= p->end) OP_TRY(add_output(p, id));
     }
+  }
+  for (int i = 0; i < kept.count; i++) {
+    const graph_value *value = &values[kept.ids[i]];
+    bool made_here = value->producer >= p->start && value->producer < p->end;
+    if (made_here && value->last_reader < p->end) OP_TRY(add_output(p, kept.ids[i]));
   }
   return PIPIT_OK;
 }
@@ -126,7 +135,8 @@ static pipit_status choose_outputs(plan_segment *s, graph_ids kept, plan *p) {
 pipit_status plan_trace(plan_segment *s, graph_ids kept, plan *p) {
   trace *t = &s->trace;
   const graph *g = p->graph;
-  s->values = trace_alloc(t, (size_t)s->model->value_count, sizeof *s->values);
+  s->value_pages =
+      trace_alloc(t, (size_t)s->model->value_count / PAGE_VALUES + 1, sizeof *s->value_pages);
   OP_TRY(trace_status(t));
   t->share_results = true;
   for (p->end = p->start; p->end < g->node_count && !t->read_all; p->end++) {

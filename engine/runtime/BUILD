@@ -34,19 +34,25 @@ pipit_library(
 pipit_library(
     name = "runtime",
     srcs = [
+        "binding.c",
         "control.c",
         "executor.c",
         "program.c",
+        "queue.c",
         "runner.c",
         "runner_setup.c",
         "values.c",
         "weights.c",
-        "weights.h",
     ],
     hdrs = [
+        "binding.h",
+        "control.h",
         "executor.h",
         "program.h",
+        "queue.h",
         "runner.h",
+        "values.h",
+        "weights.h",
     ],
     deps = [
         ":device",

@@ -28,8 +28,9 @@ pipit_status inspect_card_at(int index, inspect_card *card) { return no_cuda(); 
 pipit_status device_describe(int index, op_target *target, char name[DEVICE_NAME_SIZE]) {
   return no_cuda();
 }
-pipit_status device_enter(int index, int *previous) { return no_cuda(); }
-void device_leave(int previous) {}
+pipit_status device_enter(int index, int *capture_mode) { return no_cuda(); }
+void device_leave(int capture_mode) {}
+int device_in_use(int preferred) { return 0; }
 pipit_status device_stream_create(void **stream) { return no_cuda(); }
 pipit_status device_stream_wait(void *stream) { return no_cuda(); }
 void device_stream_destroy(void *stream) {}
@@ -47,12 +48,16 @@ pipit_status device_event_elapsed(void *start, void *end, double *milliseconds) 
   return no_cuda();
 }
 void device_event_destroy(void *event) {}
-pipit_status device_graph_capture(void *stream, pipit_status (*record)(void *), void *context,
-                                  void **graph) {
+pipit_status device_graph_build(op_graph *draft, device_work *work, void *context, void **graph) {
   return no_cuda();
 }
-pipit_status device_capture_last(void *stream, void **node) { return no_cuda(); }
-pipit_status device_capture_follow(void *stream, void **nodes, int count) { return no_cuda(); }
+pipit_status device_graph_add_capture(op_graph *draft, void *stream, device_work *work,
+                                      void *context) {
+  return no_cuda();
+}
+pipit_status device_graph_capture(void *stream, device_work *work, void *context, void **graph) {
+  return no_cuda();
+}
 pipit_status device_graph_launch(void *graph, void *stream) { return no_cuda(); }
 void device_graph_destroy(void *graph) {}
 #endif

@@ -3,16 +3,21 @@
 #define ENGINE_RUNTIME_DEVICE_H
 
 #include "ops/core/op.h"
+#include "ops/cuda/graph.h"
 
 #define DEVICE_NAME_SIZE 256
+#define DEVICE_MAX_COUNT 64
 
 // Fails, naming the cause, without a driver, without this card, or below sm_80.
 PIPIT_MUST_USE pipit_status device_describe(int index, op_target *target,
                                             char name[DEVICE_NAME_SIZE]);
 
-// Makes a card current on this thread, and puts the application's own back afterwards.
-PIPIT_MUST_USE pipit_status device_enter(int index, int *previous);
-void device_leave(int previous);
+// Makes a card current on this thread. Leaving puts back the application's own context, or its lack
+// of one, and its `capture_mode`. Meanwhile our calls cannot break another thread's capture.
+PIPIT_MUST_USE pipit_status device_enter(int index, int *capture_mode);
+void device_leave(int capture_mode);
+// A card for pinned memory, which needs a context: `preferred`, unless only another has one.
+int device_in_use(int preferred);
 
 // The rest acts on the current card. Destroying NULL does nothing.
 PIPIT_MUST_USE pipit_status device_stream_create(void **stream);  // non-blocking
@@ -33,12 +38,17 @@ PIPIT_MUST_USE pipit_status device_event_wait(void *event);  // at once if never
 PIPIT_MUST_USE pipit_status device_event_elapsed(void *start, void *end, double *milliseconds);
 void device_event_destroy(void *event);
 
-// Captures, in thread-local mode, what `record` queues on `stream`. The capture always ends.
-PIPIT_MUST_USE pipit_status device_graph_capture(void *stream, pipit_status (*record)(void *),
-                                                 void *context, void **graph);
-// During a capture: the kernel that was queued last, and which kernels the next one waits for.
-PIPIT_MUST_USE pipit_status device_capture_last(void *stream, void **node);
-PIPIT_MUST_USE pipit_status device_capture_follow(void *stream, void **nodes, int count);
+typedef pipit_status device_work(void *context);
+
+// Makes an executable graph of the nodes that `work` adds to `draft`.
+PIPIT_MUST_USE pipit_status device_graph_build(op_graph *draft, device_work *work, void *context,
+                                               void **graph);
+// Captures what `work` queues on `stream`. It becomes a node of `draft`, or else a graph of its
+// own. A device-wide wait on another thread makes both that wait and the capture fail.
+PIPIT_MUST_USE pipit_status device_graph_add_capture(op_graph *draft, void *stream,
+                                                     device_work *work, void *context);
+PIPIT_MUST_USE pipit_status device_graph_capture(void *stream, device_work *work, void *context,
+                                                 void **graph);
 PIPIT_MUST_USE pipit_status device_graph_launch(void *graph, void *stream);
 void device_graph_destroy(void *graph);
 

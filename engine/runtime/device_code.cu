@@ -14,10 +14,14 @@ __device__ int device_loaded_code = CODE_SM90;
 __device__ int device_loaded_code = CODE_SM80;
 #endif
 
-pipit_status device_code_describe(op_target *target) {
+// The default stream would wait for the application's work. The copy has ended on return, since
+// its destination is pageable.
+pipit_status device_code_describe(void *stream, op_target *target) {
   int code = CODE_SM80;
-  OP_TRY(op_cuda_status(cudaMemcpyFromSymbol(&code, device_loaded_code, sizeof code),
-                        "loading pipit's kernels"));
+  OP_TRY(op_cuda_status(
+      cudaMemcpyFromSymbolAsync(&code, device_loaded_code, sizeof code, 0, cudaMemcpyDeviceToHost,
+                                static_cast<cudaStream_t>(stream)),
+      "loading pipit's kernels"));
   target->sm90 = code >= CODE_SM90;
   target->sm90a = code == CODE_SM90A;
   return PIPIT_OK;

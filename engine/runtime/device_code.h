@@ -7,7 +7,7 @@
 OP_BEGIN_C
 
 // Sets target->sm90 and target->sm90a.
-PIPIT_MUST_USE pipit_status device_code_describe(op_target *target);
+PIPIT_MUST_USE pipit_status device_code_describe(void *stream, op_target *target);
 
 OP_END_C
 

@@ -1,11 +1,15 @@
 // device.h on the CUDA runtime.
+#include <cuda.h>
+#include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "engine/runtime/cards.h"
 #include "engine/runtime/device.h"
 #include "engine/runtime/device_code.h"
-#include "ops/cuda/error.h"
+#include "ops/cuda/launch.h"
+#include "ops/cuda/vendor.h"
 
 #define OLDEST_MAJOR 8
 
@@ -81,27 +85,83 @@ pipit_status device_describe(int index, op_target *target, char name[DEVICE_NAME
   *target = (op_target){.cuda = true,
                         .multiprocessors = properties.multiProcessorCount,
                         .shared_memory = properties.sharedMemPerBlockOptin};
-  int previous;
-  OP_TRY(device_enter(index, &previous));
-  pipit_status status = device_code_describe(target);
-  device_leave(previous);
+  int capture_mode;
+  OP_TRY(device_enter(index, &capture_mode));
+  void *stream = NULL;
+  pipit_status status = device_stream_create(&stream);
+  if (status == PIPIT_OK) status = device_code_describe(stream, target);
+  device_stream_destroy(stream);
+  device_leave(capture_mode);
   return status;
 }
 
-pipit_status device_enter(int index, int *previous) {
-  cudaError_t error = cudaGetDevice(previous);
-  // Even for the same card: a new thread has no context, which the tensor maps' encoder needs.
-  if (error == cudaSuccess) error = cudaSetDevice(index);
-  if (error == cudaSuccess) return PIPIT_OK;
-  forget(error);
-  OP_TRY(check_index(index));  // for its plainer message
-  return op_cuda_status(error, "choosing the GPU");
+// The runtime's cudaSetDevice() cannot go back to having no context: it would create one on GPU 0.
+#define DRIVER_FUNCTIONS(X) \
+  X(cuDeviceGet)            \
+  X(cuDevicePrimaryCtxGetState) X(cuDevicePrimaryCtxRetain) X(cuCtxPushCurrent) X(cuCtxPopCurrent)
+static struct {
+  DRIVER_FUNCTIONS(OP_VENDOR_POINTER)
+  bool found;
+  _Atomic(CUcontext) contexts[DEVICE_MAX_COUNT];  // kept for the life of the process
+} driver;
+
+static void find_driver_functions(void) {
+  static const char *const names[] = {DRIVER_FUNCTIONS(OP_VENDOR_NAME)};
+  for (int i = 0; i < OP_COUNT(names); i++) {
+    void *function = NULL;
+    forget(cudaGetDriverEntryPointByVersion(names[i], &function, 12000, cudaEnableDefault, NULL));
+    if (!function) return;
+    memcpy((char *)&driver + i * sizeof function, &function, sizeof function);
+  }
+  driver.found = true;
 }
 
-void device_leave(int previous) {
-  int current = previous;
-  forget(cudaGetDevice(&current));
-  if (current != previous) forget(cudaSetDevice(previous));
+static pipit_status find_card(int index, CUdevice *card) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  OP_TRY(check_index(index));
+  pthread_once(&once, find_driver_functions);
+  if (index < DEVICE_MAX_COUNT && driver.found && !driver.cuDeviceGet(card, index)) return PIPIT_OK;
+  return OP_FAIL(PIPIT_DEVICE_ERROR, "the CUDA driver does not offer GPU %d", index);
+}
+
+pipit_status device_enter(int index, int *capture_mode) {
+  CUcontext context = index >= 0 && index < DEVICE_MAX_COUNT ? driver.contexts[index] : NULL;
+  CUresult error = CUDA_SUCCESS;
+  if (!context) {
+    CUdevice card = 0;
+    OP_TRY(find_card(index, &card));
+    error = driver.cuDevicePrimaryCtxRetain(&context, card);
+    if (!error) driver.contexts[index] = context;
+  }
+  if (!error) error = driver.cuCtxPushCurrent(context);
+  // The driver and the runtime number their errors alike.
+  OP_TRY(op_cuda_status((cudaError_t)error, "choosing the GPU"));
+  enum cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
+  forget(cudaThreadExchangeStreamCaptureMode(&mode));
+  *capture_mode = (int)mode;
+  return PIPIT_OK;
+}
+
+void device_leave(int capture_mode) {
+  forget(cudaThreadExchangeStreamCaptureMode(&(enum cudaStreamCaptureMode){capture_mode}));
+  driver.cuCtxPopCurrent(&(CUcontext){NULL});
+}
+
+static bool has_context(int index) {
+  CUdevice card = 0;
+  int active = 0;
+  return find_card(index, &card) == PIPIT_OK &&
+         !driver.cuDevicePrimaryCtxGetState(card, &(unsigned){0}, &active) && active;
+}
+
+int device_in_use(int preferred) {
+  int version, count;
+  if (inspect_driver(&version, &count) != PIPIT_OK || preferred < 0 || preferred >= count)
+    preferred = 0;
+  for (int i = 0; i < count; i++) {
+    if (has_context((preferred + i) % count)) return (preferred + i) % count;
+  }
+  return preferred;
 }
 
 pipit_status device_stream_create(void **stream) {
@@ -123,9 +183,6 @@ pipit_status device_memory_create(pipit_memory memory, size_t bytes, void **data
   cudaError_t error = memory == PIPIT_DEVICE
                           ? cudaMalloc(data, bytes)
                           : cudaHostAlloc(data, bytes, cudaHostAllocPortable | cudaHostAllocMapped);
-  if (error == cudaSuccess) return PIPIT_OK;
-  forget(error);
-  OP_TRY(check_index(0));
   return op_cuda_status(error, "allocating memory");
 }
 
@@ -166,41 +223,49 @@ void device_event_destroy(void *event) {
   if (event) forget(cudaEventDestroy(event));
 }
 
-pipit_status device_graph_capture(void *stream, pipit_status (*record)(void *), void *context,
-                                  void **graph) {
-  *graph = NULL;
-  OP_TRY(op_cuda_status(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal),
-                        "starting to capture a graph"));
-  pipit_status status = record(context);
-  cudaGraph_t captured = NULL;
-  cudaError_t error = cudaStreamEndCapture(stream, &captured);
-  forget(error);
-  if (status == PIPIT_OK) status = op_cuda_status(error, "capturing a graph");
+// Takes over `built`, which may be NULL after a failure.
+static pipit_status instantiate(pipit_status status, cudaGraph_t built, void **graph) {
   cudaGraphExec_t ready = NULL;
   if (status == PIPIT_OK) {
-    status = op_cuda_status(cudaGraphInstantiate(&ready, captured, 0), "preparing a graph");
+    status = op_cuda_status(cudaGraphInstantiate(&ready, built, 0), "preparing a graph");
   }
-  if (captured) forget(cudaGraphDestroy(captured));
-  if (status == PIPIT_OK) *graph = ready;
+  if (built) forget(cudaGraphDestroy(built));
+  *graph = status == PIPIT_OK ? ready : NULL;
   return status;
 }
 
-pipit_status device_capture_last(void *stream, void **node) {
-  enum cudaStreamCaptureStatus state;
-  const cudaGraphNode_t *nodes = NULL;
-  size_t count = 0;
-  OP_TRY(op_cuda_status(cudaStreamGetCaptureInfo(stream, &state, NULL, NULL, &nodes, NULL, &count),
-                        "capturing a graph"));
-  if (count != 1) return OP_FAIL(PIPIT_DEVICE_ERROR, "a step did not end in one kernel");
-  *node = nodes[0];
-  return PIPIT_OK;
+pipit_status device_graph_build(op_graph *draft, device_work *work, void *context, void **graph) {
+  cudaGraph_t built = NULL;
+  OP_TRY(op_cuda_status(cudaGraphCreate(&built, 0), "building a graph"));
+  *draft = (op_graph){built};
+  return instantiate(work(context), built, graph);
 }
 
-pipit_status device_capture_follow(void *stream, void **nodes, int count) {
-  return op_cuda_status(
-      cudaStreamUpdateCaptureDependencies(stream, (cudaGraphNode_t *)nodes, NULL, (size_t)count,
-                                          cudaStreamSetCaptureDependencies),
-      "capturing a graph");
+// The capture always ends.
+static pipit_status capture(void *stream, device_work *work, void *context, cudaGraph_t *captured) {
+  OP_TRY(op_cuda_status(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal),
+                        "starting to capture a graph"));
+  pipit_status status = work(context);
+  cudaError_t error = cudaStreamEndCapture(stream, captured);
+  forget(error);
+  return status == PIPIT_OK ? op_cuda_status(error, "capturing a graph") : status;
+}
+
+pipit_status device_graph_add_capture(op_graph *draft, void *stream, device_work *work,
+                                      void *context) {
+  struct cudaGraphNodeParams child = {cudaGraphNodeTypeGraph};
+  cudaGraph_t captured = NULL;
+  pipit_status status = capture(stream, work, context, &captured);
+  child.graph.graph = captured;
+  if (status == PIPIT_OK) status = op_graph_add(draft, &child, false);
+  if (captured) forget(cudaGraphDestroy(captured));
+  return status;
+}
+
+pipit_status device_graph_capture(void *stream, device_work *work, void *context, void **graph) {
+  cudaGraph_t captured = NULL;
+  pipit_status status = capture(stream, work, context, &captured);
+  return instantiate(status, captured, graph);
 }
 
 pipit_status device_graph_launch(void *graph, void *stream) {

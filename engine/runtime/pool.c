@@ -21,7 +21,6 @@
 #define RED_ZONE 0
 #endif
 
-#define MAX_DEVICES 64
 #define SLAB_UNIT ((size_t)2 << 20)  // a GPU's page
 // So that a small, lasting block does not hold a huge slab back from being trimmed.
 #define MAX_SLAB_RATIO 64
@@ -36,7 +35,6 @@ typedef struct pool_block {
 } pool_block;
 
 typedef struct memory_pool {
-  pthread_mutex_t lock;
   pipit_memory memory;
   int device;
   pool_block *blocks;
@@ -45,21 +43,46 @@ typedef struct memory_pool {
   pipit_pool_stats stats;
 } memory_pool;
 
-static memory_pool pools[PIPIT_DEVICE + MAX_DEVICES] = {
-    [0 ... PIPIT_DEVICE + MAX_DEVICES - 1] = {.lock = PTHREAD_MUTEX_INITIALIZER}};
+static memory_pool pools[PIPIT_DEVICE + DEVICE_MAX_COUNT];
+// A fork takes all the locks, so there are few: GPUs past the eighth share them.
+static pthread_mutex_t locks[PIPIT_DEVICE + 8] = {[0 ... PIPIT_DEVICE + 7] =
+                                                      PTHREAD_MUTEX_INITIALIZER};
+
+static void lock_all(void) {
+  for (int i = 0; i < OP_COUNT(locks); i++) pthread_mutex_lock(&locks[i]);
+}
+
+static void unlock_all(void) {
+  for (int i = 0; i < OP_COUNT(locks); i++) pthread_mutex_unlock(&locks[i]);
+}
+
+// A child has none of the other threads, so none may hold a lock at a fork. The handler that is
+// registered first runs last, and a pool's lock is the last that any thread takes.
+__attribute__((constructor(101))) static void prepare_for_forks(void) {
+  pthread_atfork(lock_all, unlock_all, unlock_all);
+}
 
 static pipit_status lock_pool(pipit_memory memory, int device, memory_pool **pool) {
   OP_REQUIRE((unsigned)memory <= PIPIT_DEVICE, "%d is not a kind of memory", (int)memory);
-  if (memory != PIPIT_DEVICE) device = 0;
-  OP_REQUIRE(device >= 0 && device < MAX_DEVICES, "there is no GPU %d", device);
-  *pool = &pools[(int)memory + device];
-  pthread_mutex_lock(&(*pool)->lock);
+  int own = memory == PIPIT_DEVICE ? device : 0;
+  OP_REQUIRE(own >= 0 && own < DEVICE_MAX_COUNT, "there is no GPU %d", device);
+  *pool = &pools[(int)memory + own];
+  pthread_mutex_lock(&locks[(*pool - pools) % OP_COUNT(locks)]);
   (*pool)->memory = memory;
   (*pool)->device = device;
   return PIPIT_OK;
 }
 
+static void unlock_pool(const memory_pool *pool) {
+  pthread_mutex_unlock(&locks[(pool - pools) % OP_COUNT(locks)]);
+}
+
 // ---- The system's side
+
+static pipit_status enter(const memory_pool *pool, int *capture_mode) {
+  return device_enter(pool->memory == PIPIT_DEVICE ? pool->device : device_in_use(pool->device),
+                      capture_mode);
+}
 
 static pipit_status system_alloc(const memory_pool *pool, size_t bytes, void **data) {
   if (pool->memory == PIPIT_HOST) {
@@ -69,23 +92,20 @@ static pipit_status system_alloc(const memory_pool *pool, size_t bytes, void **d
     if (huge) madvise(*data, bytes, MADV_HUGEPAGE);
     return PIPIT_OK;
   }
-  if (pool->memory == PIPIT_PINNED) return device_memory_create(PIPIT_PINNED, bytes, data);
-  int previous;
-  OP_TRY(device_enter(pool->device, &previous));
-  pipit_status status = device_memory_create(PIPIT_DEVICE, bytes, data);
-  device_leave(previous);
+  int capture_mode;
+  OP_TRY(enter(pool, &capture_mode));
+  pipit_status status = device_memory_create(pool->memory, bytes, data);
+  device_leave(capture_mode);
   return status;
 }
 
 static void system_free(const memory_pool *pool, const pool_block *slab) {
-  int previous;
+  int capture_mode;
   if (pool->memory == PIPIT_HOST) {
     free(slab->start);
-  } else if (pool->memory == PIPIT_PINNED) {
-    device_memory_destroy(PIPIT_PINNED, slab->start);
-  } else if (device_enter(pool->device, &previous) == PIPIT_OK) {
-    device_memory_destroy(PIPIT_DEVICE, slab->start);
-    device_leave(previous);
+  } else if (enter(pool, &capture_mode) == PIPIT_OK) {
+    device_memory_destroy(pool->memory, slab->start);
+    device_leave(capture_mode);
   }
 }
 
@@ -245,7 +265,7 @@ pipit_status pool_alloc(pipit_memory memory, int device, size_t bytes, void **da
   memory_pool *pool;
   OP_TRY(lock_pool(memory, device, &pool));
   pipit_status status = allocate(pool, bytes, data);
-  pthread_mutex_unlock(&pool->lock);
+  unlock_pool(pool);
   return status;
 }
 
@@ -262,7 +282,15 @@ void pool_free(pipit_memory memory, int device, void *data) {
     if (place > 0) merge_with_next(pool, place - 1);
     if (!within_limit(pool, 0)) trim(pool);
   }
-  pthread_mutex_unlock(&pool->lock);
+  unlock_pool(pool);
+}
+
+size_t pool_host_room(void) {
+  const memory_pool *pool = &pools[PIPIT_HOST];
+  pthread_mutex_lock(&locks[PIPIT_HOST]);
+  size_t room = pool->limit ? pool->limit - OP_MIN(pool->stats.used_bytes, pool->limit - 1) : 0;
+  unlock_pool(pool);
+  return room;
 }
 
 // ---- The public controls
@@ -274,7 +302,7 @@ pipit_status pipit_pool_get_stats(pipit_memory memory, int device, pipit_pool_st
   OP_TRY(lock_pool(memory, device, &pool));
   pool->stats.size = stats->size;
   memcpy(stats, &pool->stats, OP_MIN(stats->size, sizeof *stats));
-  pthread_mutex_unlock(&pool->lock);
+  unlock_pool(pool);
   return PIPIT_OK;
 }
 
@@ -283,7 +311,7 @@ pipit_status pipit_pool_set_limit(pipit_memory memory, int device, size_t bytes)
   OP_TRY(lock_pool(memory, device, &pool));
   pool->limit = bytes;
   if (!within_limit(pool, 0)) trim(pool);
-  pthread_mutex_unlock(&pool->lock);
+  unlock_pool(pool);
   return PIPIT_OK;
 }
 
@@ -291,6 +319,6 @@ pipit_status pipit_pool_trim(pipit_memory memory, int device) {
   memory_pool *pool;
   OP_TRY(lock_pool(memory, device, &pool));
   trim(pool);
-  pthread_mutex_unlock(&pool->lock);
+  unlock_pool(pool);
   return PIPIT_OK;
 }

@@ -10,5 +10,7 @@
 PIPIT_MUST_USE pipit_status pool_alloc(pipit_memory memory, int device, size_t bytes, void **data);
 // The block may be handed out again at once, so no stream may still use it. NULL is ignored.
 void pool_free(pipit_memory memory, int device, void *data);
+// The bytes that the host pool's limit still allows, or 0 if it has no limit.
+size_t pool_host_room(void);
 
 #endif  // ENGINE_RUNTIME_POOL_H

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "engine/plan/choice.h"
+#include "engine/runtime/control.h"
 #include "engine/runtime/tensor.h"
 #include "ops/table.h"
 
@@ -38,10 +39,16 @@ pipit_status runner_check_input(const pipit_port *port, const pipit_tensor *tens
 static pipit_status check_device(const pipit_runner *runner, const char *name,
                                  const pipit_tensor *tensor) {
   if (tensor->memory != PIPIT_DEVICE) return PIPIT_OK;
-  OP_REQUIRE(runner->executor.device >= 0,
+  OP_REQUIRE(runner->executor.queue.device >= 0,
              "the tensor for '%s' is on a GPU, and this runner is on the CPU", name);
-  OP_REQUIRE(tensor->device == runner->executor.device || op_is_dense(tensor),
+  OP_REQUIRE(tensor->device == runner->executor.queue.device || op_is_dense(tensor),
              "the tensor for '%s' is on another GPU, so it must be dense", name);
+  return PIPIT_OK;
+}
+
+static pipit_status release_detached(pipit_runner *runner, void *input) {
+  OP_TRY(queue_drain(&runner->executor.queue));
+  queue_release(&runner->executor.queue, &((runner_input *)input)->detached);
   return PIPIT_OK;
 }
 
@@ -50,17 +57,17 @@ pipit_status pipit_runner_set_input(pipit_runner *runner, const char *name,
   OP_REQUIRE(runner && name && tensor,
              "pipit_runner_set_input needs a runner, a name and a tensor");
   const pipit_model *model = runner->executor.model;
-  for (int i = 0; i < model->main.inputs.count; i++) {
+  for (int tried = 0, count = model->main.inputs.count; tried < count; tried++) {
+    int i = (runner->next_input + tried) % count;
     if (strcmp(model->input_ports[i].name, name) != 0) continue;
+    runner->next_input = i + 1;
+    runner_input *input = &runner->inputs[i];
     pipit_tensor accepted;
     OP_TRY_IN(tensor_accept_strided(tensor, &accepted), "the tensor for '%s'", name);
     OP_TRY(check_device(runner, name, &accepted));
     OP_TRY(runner_check_input(&model->input_ports[i], &accepted));
-    if (runner->inputs[i].owned) {
-      OP_TRY(executor_drain(&runner->executor));
-      pipit_tensor_destroy(&runner->inputs[i].tensor);
-    }
-    runner->inputs[i] = (runner_input){accepted, false, runner->inputs[i].gathered};
+    if (input->detached.data) OP_TRY(runner_on_device(runner, release_detached, input));
+    input->tensor = accepted;
     return PIPIT_OK;
   }
   return OP_FAIL(PIPIT_INVALID, "the model has no input named '%s'", name);
@@ -68,8 +75,11 @@ pipit_status pipit_runner_set_input(pipit_runner *runner, const char *name,
 
 static pipit_status find_output(pipit_runner *runner, const char *name, runner_output **output) {
   OP_REQUIRE(runner && name, "an output needs a runner and a name");
-  for (*output = runner->outputs; *output < runner->outputs + runner->output_count; ++*output) {
-    if (!strcmp((*output)->name, name)) return PIPIT_OK;
+  for (int tried = 0; tried < runner->output_count; tried++) {
+    int i = (runner->next_output + tried) % runner->output_count;
+    if (strcmp(runner->outputs[i].name, name) != 0) continue;
+    *output = &runner->outputs[runner->next_output = i];
+    return PIPIT_OK;
   }
   return OP_FAIL(PIPIT_INVALID, "the model has no output named '%s'", name);
 }
@@ -81,20 +91,9 @@ pipit_status pipit_runner_set_output(pipit_runner *runner, const char *name,
   pipit_tensor accepted = {0};
   if (tensor) OP_TRY_IN(tensor_accept(tensor, &accepted), "the tensor for '%s'", name);
   OP_TRY(check_device(runner, name, &accepted));
+  runner->outputs_moved |= op_present(&output->destination) != op_present(&accepted);
   output->destination = accepted;
   return PIPIT_OK;
-}
-
-static bool lies_in(const void *data, const char *block, size_t bytes) {
-  return block && (uintptr_t)data - (uintptr_t)block < bytes;
-}
-
-static bool is_runners_memory(const pipit_runner *runner, const void *data) {
-  bool found = lies_in(data, runner->executor.arena, runner->executor.arena_bytes);
-  for (int i = 0; i < runner->output_count; i++) {
-    found |= lies_in(data, runner->outputs[i].pinned, runner->outputs[i].pinned_bytes);
-  }
-  return found;
 }
 
 // An output that is fed back as an input is safe where it lies only while one plan is repeated.
@@ -102,43 +101,44 @@ static pipit_status detach_inputs(pipit_runner *runner) {
   executor *e = &runner->executor;
   for (int i = 0; i < e->model->main.inputs.count; i++) {
     runner_input *input = &runner->inputs[i];
-    if (input->owned || !is_runners_memory(runner, input->tensor.data)) continue;
-    const pipit_tensor *old = &e->values[e->model->main.inputs.ids[i]];
-    pipit_tensor copy;
-    OP_TRY(pipit_tensor_create(old->type, old->rank, old->shape, old->memory, old->device, &copy));
-    *input = (runner_input){copy, true, input->gathered};
-    OP_TRY(executor_copy(e, copy.data, old->data, op_tensor_bytes(&copy)));
-    OP_TRY(executor_drain(e));
-    executor_set(e, e->model->main.inputs.ids[i], &copy, false);
+    if (!queue_block_holds(&e->arena, input->tensor.data) &&
+        !queue_block_holds(&runner->pinned, input->tensor.data)) {
+      continue;
+    }
+    pipit_tensor *dense = &e->values.tensors[e->model->main.inputs.ids[i]];
+    input->detached.memory = dense->memory;
+    OP_TRY(queue_reserve(&e->queue, &input->detached, op_tensor_bytes(dense)));
+    OP_TRY(queue_copy(&e->queue, input->detached.data, dense->data, op_tensor_bytes(dense)));
+    OP_TRY(queue_drain(&e->queue));
+    dense->data = input->detached.data;
+    input->tensor = *dense;
   }
   return PIPIT_OK;
 }
 
 // Plans take dense inputs. Making one so is a copy outside the plan, which thus serves any strides.
-static pipit_status gather(executor *e, runner_input *input, pipit_tensor *dense) {
-  pipit_tensor view = *dense = input->tensor, *room = &input->gathered;
+static pipit_status gather(queue *q, runner_input *input, pipit_tensor *dense) {
+  pipit_tensor view = *dense = input->tensor;
   if (op_is_dense(&view)) return PIPIT_OK;
-  bool on_gpu = e->device >= 0 && view.memory != PIPIT_HOST;
+  bool on_gpu = q->device >= 0 && view.memory != PIPIT_HOST;
   *dense = op_tensor(view.type, view.rank, view.shape);
   dense->memory = on_gpu ? PIPIT_DEVICE : PIPIT_HOST;
-  dense->device = on_gpu ? e->device : 0;
-  int64_t bytes = (int64_t)op_tensor_bytes(dense);
-  if (room->memory != dense->memory || room->shape[0] < bytes) {
-    OP_TRY(executor_drain(e));
-    pipit_tensor_destroy(room);
-    OP_TRY(pipit_tensor_create(PIPIT_UINT8, 1, &bytes, dense->memory, dense->device, room));
+  dense->device = on_gpu ? q->device : 0;
+  if (input->gathered.memory != dense->memory) {
+    OP_TRY(queue_drain(q));
+    queue_release(q, &input->gathered);
+    input->gathered.memory = dense->memory;
   }
-  dense->data = room->data;
+  OP_TRY(queue_reserve(q, &input->gathered, op_tensor_bytes(dense)));
+  dense->data = input->gathered.data;
   max_align_t params[4] = {0};
   op_call call = {op_find("pipit.Copy"), &view, dense, 1, 1, params};
-  const plan_options *options = &(plan_options){on_gpu ? e->options.target : (op_target){0}};
-  e->busy |= on_gpu;
-  return plan_choose_kernel(&call, options, true)->run(&call, &e->context);
+  const plan_options *options = &(plan_options){on_gpu ? q->context.target : (op_target){0}};
+  q->busy |= on_gpu;
+  return plan_choose_kernel(&call, options, true)->run(&call, &q->context);
 }
 
-static pipit_status deliver(pipit_runner *runner, runner_output *output, pipit_tensor result) {
-  executor *e = &runner->executor;
-  size_t bytes = op_tensor_bytes(&result);
+static pipit_status deliver(queue *q, runner_output *output, pipit_tensor result, char *pinned) {
   output->result = result;
   if (op_present(&output->destination)) {
     const pipit_tensor *given = &output->destination;
@@ -147,50 +147,73 @@ static pipit_status deliver(pipit_runner *runner, runner_output *output, pipit_t
                pipit_type_name(result.type), op_shape_text(&result).text,
                pipit_type_name(given->type), op_shape_text(given).text);
     output->result = *given;
-  } else if (e->device >= 0 && runner->options.output_memory != PIPIT_DEVICE) {
-    OP_TRY(executor_reserve(e, PIPIT_PINNED, &output->pinned, &output->pinned_bytes, bytes));
-    output->result.data = output->pinned;
+  } else if (pinned) {
+    output->result.data = pinned;
     output->result.memory = PIPIT_PINNED;
   } else {
     return PIPIT_OK;
   }
-  return executor_copy(e, output->result.data, result.data, bytes);
+  return queue_copy(q, output->result.data, result.data, op_tensor_bytes(&result));
 }
 
-static pipit_status run(pipit_runner *runner) {
+static size_t pinned_bytes(const pipit_runner *runner, const program *last, int output) {
+  if (op_present(&runner->outputs[output].destination)) return 0;
+  return OP_ROUND_UP(op_tensor_bytes(&last->plan.outputs[output].tensor), PLAN_ALIGNMENT);
+}
+
+static pipit_status deliver_all(pipit_runner *runner, const program *last) {
+  executor *e = &runner->executor;
+  bool to_host = e->queue.device >= 0 && runner->options.output_memory != PIPIT_DEVICE;
+  size_t total = 0, offset = 0;
+  for (int i = 0; to_host && i < runner->output_count; i++) total += pinned_bytes(runner, last, i);
+  if (to_host) OP_TRY(queue_reserve(&e->queue, &runner->pinned, total));
+  for (int i = 0; i < runner->output_count; i++) {
+    OP_TRY(deliver(&e->queue, &runner->outputs[i], executor_output(e, last, i),
+                   to_host ? runner->pinned.data + offset : NULL));
+    if (to_host) offset += pinned_bytes(runner, last, i);
+  }
+  return PIPIT_OK;
+}
+
+static pipit_status run(pipit_runner *runner, void *context) {
   executor *e = &runner->executor;
   const graph *g = &e->model->main;
-  runner->has_results = false;
-  if (e->owned_count > 0) {
-    OP_TRY(executor_drain(e));
-    executor_release_values(e);
+  e->queue.cancelled = runner->has_results = false;
+  if (e->values.holds_memory) {
+    OP_TRY(queue_drain(&e->queue));
+    values_release(&e->values);
   }
   for (int i = 0; i < g->inputs.count; i++) {
     OP_REQUIRE(op_present(&runner->inputs[i].tensor), "the input '%s' has not been set",
                e->model->input_ports[i].name);
-    pipit_tensor dense;
-    OP_TRY(gather(e, &runner->inputs[i], &dense));
-    executor_set(e, g->inputs.ids[i], &dense, false);
+    OP_TRY(gather(&e->queue, &runner->inputs[i], &e->values.tensors[g->inputs.ids[i]]));
   }
   program *first = NULL, *last = NULL;
   OP_TRY(executor_find(e, g, 0, &first));
-  if (first != e->running || !first->plan.last) OP_TRY(detach_inputs(runner));
-  OP_TRY(executor_run_graph(e, first, &last));
-  for (int i = 0; i < runner->output_count; i++) {
-    OP_TRY(deliver(runner, &runner->outputs[i], executor_output(e, last, i)));
-  }
-  if (e->device < 0) OP_TRY(executor_wait(e));
+  bool repeats = first == e->last_started && first->plan.last && !runner->outputs_moved;
+  if (!repeats) OP_TRY(detach_inputs(runner));
+  runner->outputs_moved = false;
+  OP_TRY(control_run_graph(e, first, &last));
+  OP_TRY(deliver_all(runner, last));
+  if (e->queue.device < 0) OP_TRY(queue_wait(&e->queue));
   runner->has_results = true;
   return PIPIT_OK;
 }
 
-pipit_status pipit_runner_run(pipit_runner *runner) { return runner_on_device(runner, run); }
+pipit_status pipit_runner_run(pipit_runner *runner) { return runner_on_device(runner, run, NULL); }
 
-pipit_status pipit_runner_wait(pipit_runner *runner) {
-  OP_REQUIRE(runner, "the runner is NULL");
-  pipit_status status = executor_wait(&runner->executor);
+void pipit_runner_cancel(pipit_runner *runner) {
+  if (runner) runner->executor.queue.cancelled = true;
+}
+
+static pipit_status wait_for_run(pipit_runner *runner, void *context) {
+  pipit_status status = queue_wait(&runner->executor.queue);
   if (status != PIPIT_OK) runner->has_results = false;
   return status;
+}
+
+pipit_status pipit_runner_wait(pipit_runner *runner) {
+  return runner_on_device(runner, wait_for_run, NULL);
 }
 
 pipit_status pipit_runner_get_output(pipit_runner *runner, const char *name, pipit_tensor *tensor) {

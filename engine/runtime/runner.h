@@ -6,17 +6,15 @@
 #include "engine/runtime/executor.h"
 
 typedef struct runner_input {
-  pipit_tensor tensor;    // not op_present() until it is set
-  bool owned;             // a copy of an earlier output
-  pipit_tensor gathered;  // pooled: where a strided tensor is made dense for each run
+  pipit_tensor tensor;   // not op_present() until it is set
+  queue_block detached;  // holds the tensor, if that is a copy of an earlier output
+  queue_block gathered;  // where a strided tensor is made dense for each run
 } runner_input;
 
 typedef struct runner_output {
   const char *name;
   pipit_tensor result;
   pipit_tensor destination;  // the caller's, if op_present()
-  char *pinned;              // where a GPU's result is brought
-  size_t pinned_bytes;
 } runner_output;
 
 struct pipit_runner {
@@ -26,6 +24,9 @@ struct pipit_runner {
   runner_input *inputs;
   runner_output *outputs;  // the model's, then those kept for inspection
   int output_count;
+  queue_block pinned;           // where a GPU's results are brought
+  int next_input, next_output;  // where a search by name starts, as names tend to come in order
+  bool outputs_moved;           // the next run gives them other places in `pinned`
   bool has_results;
   bool told_of_host_node;
   void *timers[2];  // events
@@ -43,8 +44,9 @@ PIPIT_MUST_USE pipit_status runner_choose_device(const pipit_runner_options *giv
                                                  plan_options *options);
 // Holds a tensor to what the model declares.
 PIPIT_MUST_USE pipit_status runner_check_input(const pipit_port *port, const pipit_tensor *tensor);
-// Calls `work` with the runner's GPU current.
+// Calls `work` with the runner's GPU current. All that touches the queue goes through here.
 PIPIT_MUST_USE pipit_status runner_on_device(pipit_runner *runner,
-                                             pipit_status (*work)(pipit_runner *));
+                                             pipit_status (*work)(pipit_runner *, void *context),
+                                             void *context);
 
 #endif  // ENGINE_RUNTIME_RUNNER_H

@@ -3,10 +3,8 @@
 #include <stdlib.h>
 
 #include "engine/api.h"
-#include "engine/runtime/pool.h"
 #include "engine/runtime/runner.h"
 #include "ops/core/machine.h"
-#include "ops/core/threads.h"
 
 pipit_status runner_read_options(const pipit_runner_options *given, pipit_runner_options *options) {
   *options = (pipit_runner_options){0};
@@ -46,13 +44,13 @@ pipit_status runner_choose_device(const pipit_runner_options *given, int *index,
   return PIPIT_OK;
 }
 
-pipit_status runner_on_device(pipit_runner *runner, pipit_status (*work)(pipit_runner *)) {
+pipit_status runner_on_device(pipit_runner *runner, pipit_status (*work)(pipit_runner *, void *),
+                              void *context) {
   OP_REQUIRE(runner, "the runner is NULL");
-  if (runner->executor.device < 0) return work(runner);
-  int previous = 0;
-  OP_TRY(device_enter(runner->executor.device, &previous));
-  pipit_status status = work(runner);
-  device_leave(previous);
+  int device = runner->executor.queue.device, capture_mode = 0;
+  if (device >= 0) OP_TRY(device_enter(device, &capture_mode));
+  pipit_status status = work(runner, context);
+  if (device >= 0) device_leave(capture_mode);
   return status;
 }
 
@@ -62,10 +60,9 @@ static void tell_of_host_node(const pipit_runner *runner, const char *node, cons
   runner->options.log(runner->options.log_context, message);
 }
 
-static pipit_status observe(void *context, const program *started, bool is_new) {
+static pipit_status observe(void *context, const plan *p, bool is_new) {
   pipit_runner *runner = context;
-  const plan *p = &started->plan;
-  if (is_new && runner->options.log && runner->executor.device >= 0) {
+  if (is_new && runner->options.log && runner->executor.queue.device >= 0) {
     if (p->single_use && !runner->told_of_host_node) {
       tell_of_host_node(runner, p->graph->nodes[p->start].name, p->graph->nodes[p->start].op);
       runner->told_of_host_node = true;
@@ -78,7 +75,7 @@ static pipit_status observe(void *context, const program *started, bool is_new) 
   return runner->watch ? runner->watch(runner->watch_context, p) : PIPIT_OK;
 }
 
-static pipit_status open_runner(pipit_runner *runner) {
+static pipit_status open_runner(pipit_runner *runner, void *context) {
   executor *e = &runner->executor;
   const pipit_model *model = e->model;
   runner->inputs = calloc((size_t)model->main.inputs.count + 1, sizeof *runner->inputs);
@@ -86,18 +83,12 @@ static pipit_status open_runner(pipit_runner *runner) {
   if (!runner->inputs || !runner->outputs) return OP_NO_MEMORY();
   runner->output_count = model->main.outputs.count;
   for (int i = 0; i < runner->output_count; i++) {
-    runner->outputs[i].name = model->output_ports[i].name;
+    runner->outputs[i].name = model->main.output_ports[i].name;
   }
   e->observe = observe;
   e->observe_context = runner;
-  e->context.target = e->options.target;
-  if (e->device >= 0) {
-    e->context.stream = runner->options.stream;
-    if (!e->context.stream) OP_TRY(device_stream_create(&e->context.stream));
-  } else {
-    OP_TRY(op_threads_create(runner->options.threads, &e->context.threads));
-  }
-  return executor_open(e);
+  runner->pinned.memory = PIPIT_PINNED;
+  return executor_open(e, &runner->options);
 }
 
 pipit_status pipit_runner_create(const pipit_model *model, const pipit_runner_options *options,
@@ -108,15 +99,15 @@ pipit_status pipit_runner_create(const pipit_model *model, const pipit_runner_op
   OP_TRY(runner_read_options(options, &read));
   executor e = {0};
   char card[DEVICE_NAME_SIZE] = "";
-  OP_TRY(runner_choose_device(&read, &e.device, card, &e.options));
+  OP_TRY(runner_choose_device(&read, &e.queue.device, card, &e.options));
   pipit_runner *made = calloc(1, sizeof *made);
   if (!made) return OP_NO_MEMORY();
   e.model = graph_model_retain(model);
   *made = (pipit_runner){e, read, "cpu"};
-  if (e.device >= 0) {
-    snprintf(made->device_name, sizeof made->device_name, "cuda:%d (%s)", e.device, card);
+  if (e.queue.device >= 0) {
+    snprintf(made->device_name, sizeof made->device_name, "cuda:%d (%s)", e.queue.device, card);
   }
-  pipit_status status = runner_on_device(made, open_runner);
+  pipit_status status = runner_on_device(made, open_runner, NULL);
   if (status == PIPIT_OK) {
     *runner = made;
   } else {
@@ -125,32 +116,38 @@ pipit_status pipit_runner_create(const pipit_model *model, const pipit_runner_op
   return status;
 }
 
+static pipit_status close_runner(pipit_runner *runner, void *context) {
+  executor *e = &runner->executor;
+  queue_abandon(&e->queue);
+  for (int i = 0; runner->inputs && i < e->model->main.inputs.count; i++) {
+    queue_release(&e->queue, &runner->inputs[i].detached);
+    queue_release(&e->queue, &runner->inputs[i].gathered);
+  }
+  queue_release(&e->queue, &runner->pinned);
+  for (int i = 0; i < OP_COUNT(runner->timers); i++) device_event_destroy(runner->timers[i]);
+  executor_close(e);
+  return PIPIT_OK;
+}
+
 void pipit_runner_destroy(pipit_runner *runner) {
   if (!runner) return;
-  executor *e = &runner->executor;
-  int previous = 0;
-  bool entered = e->device >= 0 && device_enter(e->device, &previous) == PIPIT_OK;
-  executor_close(e);
-  op_threads_destroy(e->context.threads);
-  for (int i = 0; runner->inputs && i < e->model->main.inputs.count; i++) {
-    if (runner->inputs[i].owned) pipit_tensor_destroy(&runner->inputs[i].tensor);
-    pipit_tensor_destroy(&runner->inputs[i].gathered);
-  }
-  for (int i = 0; i < runner->output_count; i++) {
-    pool_free(PIPIT_PINNED, e->device, runner->outputs[i].pinned);
-  }
-  for (int i = 0; i < OP_COUNT(runner->timers); i++) device_event_destroy(runner->timers[i]);
-  if (!runner->options.stream) device_stream_destroy(e->context.stream);
-  if (entered) device_leave(previous);
-  pipit_model_destroy(e->model);
-  free(e->options.kept.ids);
+  // A GPU that cannot be entered has failed, and the host's memory is still to be freed.
+  if (runner_on_device(runner, close_runner, NULL) != PIPIT_OK) (void)close_runner(runner, NULL);
+  pipit_model_destroy(runner->executor.model);
+  free(runner->executor.options.kept.ids);
   free(runner->outputs);
   free(runner->inputs);
   free(runner);
 }
 
-const char *pipit_runner_device_name(const pipit_runner *runner) { return runner->device_name; }
+const char *pipit_runner_device_name(const pipit_runner *runner) {
+  return runner ? runner->device_name : "";
+}
 
-int pipit_runner_device_index(const pipit_runner *runner) { return runner->executor.device; }
+int pipit_runner_device_index(const pipit_runner *runner) {
+  return runner ? runner->executor.queue.device : -1;
+}
 
-void *pipit_runner_stream(const pipit_runner *runner) { return runner->executor.context.stream; }
+void *pipit_runner_stream(const pipit_runner *runner) {
+  return runner ? runner->executor.queue.context.stream : NULL;
+}

@@ -62,11 +62,11 @@ pipit_status pipit_tensor_copy(const pipit_tensor *destination, const pipit_tens
     if (to.data && from.data) memmove(to.data, from.data, bytes);
     return PIPIT_OK;
   }
-  int previous;
-  OP_TRY(device_enter(from.memory == PIPIT_DEVICE ? from.device : to.device, &previous));
+  int capture_mode;
+  OP_TRY(device_enter(from.memory == PIPIT_DEVICE ? from.device : to.device, &capture_mode));
   pipit_status status = device_copy(to.data, from.data, bytes, NULL);
   if (status == PIPIT_OK) status = device_stream_wait(NULL);
-  device_leave(previous);
+  device_leave(capture_mode);
   return status;
 }
 

@@ -4,20 +4,21 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "engine/runtime/binding.h"
 #include "engine/runtime/pool.h"
-#include "engine/runtime/program.h"
-#include "ops/evaluate.h"
 
 // Freeing scratch means waiting for the GPU, so it is left to add up to this.
 #define SCRATCH_BYTES ((size_t)32 << 20)
 
 typedef struct loader {
-  executor *executor;
-  program *program;
-  void **addresses;  // by buffer
-  bool *pooled;      // the address is the loader's to free
-  bool *needed;      // and is not in the store
-  int *spent;        // scratch buffers that no later step reads
+  queue *queue;
+  pipit_model *model;
+  const plan *plan;
+  weight **weights;  // by buffer
+  void **addresses;
+  bool *pooled;  // the address is the loader's to free
+  bool *needed;  // and is not in the store
+  int *spent;    // scratch buffers that no later step reads
   int spent_count;
   size_t spent_bytes;
 } loader;
@@ -28,20 +29,21 @@ static int compare_weights(const void *a, const void *b) {
                                 : memcmp(&x->digest, &y->digest, sizeof x->digest);
 }
 
-static weight *find(const executor *e, const plan_buffer *buffer) {
-  weight **found = tfind(&(weight){buffer->digest, e->device}, &e->model->weights, compare_weights);
+static weight *find(const loader *l, const plan_buffer *buffer) {
+  weight **found =
+      tfind(&(weight){buffer->digest, l->queue->device}, &l->model->weights, compare_weights);
   return found ? *found : NULL;
 }
 
 static void require(loader *l, int index) {
   if (index == PLAN_NO_BUFFER || l->addresses[index]) return;
-  const weight *stored = find(l->executor, &l->program->plan.buffers[index]);
+  const weight *stored = find(l, &l->plan->buffers[index]);
   l->addresses[index] = stored ? stored->data : NULL;
   l->needed[index] = !stored;
 }
 
 static bool step_is_needed(const loader *l, const plan_step *step) {
-  const plan_place *outputs = step->places + (step->call.outputs - step->call.inputs);
+  const plan_place *outputs = step->places + plan_first_output(step);
   bool needed = false;
   for (int i = 0; i < step->call.output_count; i++) needed |= l->needed[outputs[i].buffer];
   return needed;
@@ -50,37 +52,35 @@ static bool step_is_needed(const loader *l, const plan_step *step) {
 // Gives a buffer an address, and its data if that is given.
 static pipit_status provide(loader *l, int index) {
   if (index == PLAN_NO_BUFFER || l->addresses[index]) return PIPIT_OK;
-  executor *e = l->executor;
-  const plan_buffer *buffer = &l->program->plan.buffers[index];
-  if (buffer->in_model && e->device < 0) {
+  const plan_buffer *buffer = &l->plan->buffers[index];
+  if (buffer->in_model && l->queue->device < 0) {
     l->addresses[index] = (void *)buffer->data;
     return PIPIT_OK;
   }
-  OP_TRY_IN(pool_alloc(executor_memory(e), e->device, buffer->bytes, &l->addresses[index]),
-            "loading the weights");
+  OP_TRY_IN(
+      pool_alloc(queue_memory(l->queue), l->queue->device, buffer->bytes, &l->addresses[index]),
+      "loading the weights");
   l->pooled[index] = true;
   if (buffer->storage != PLAN_GIVEN) return PIPIT_OK;
-  return executor_copy(e, l->addresses[index], buffer->data, buffer->bytes);
+  return queue_copy(l->queue, l->addresses[index], buffer->data, buffer->bytes);
 }
 
 static void free_buffer(loader *l, int index) {
   if (!l->pooled[index]) return;
-  pool_free(executor_memory(l->executor), l->executor->device, l->addresses[index]);
+  pool_free(queue_memory(l->queue), l->queue->device, l->addresses[index]);
   l->pooled[index] = false;
 }
 
-// A fault names a setup step, so this comes in place of executor_wait().
 static pipit_status settle(loader *l) {
-  executor *e = l->executor;
-  OP_TRY(executor_drain(e));
+  OP_TRY(queue_wait(l->queue));
   while (l->spent_count > 0) {
     int index = l->spent[--l->spent_count];
     free_buffer(l, index);
-    const plan_buffer *buffer = &l->program->plan.buffers[index];
-    if (e->device < 0) graph_model_drop_pages(e->model, buffer->data, buffer->bytes);
+    const plan_buffer *buffer = &l->plan->buffers[index];
+    if (l->queue->device < 0) graph_model_drop_pages(l->model, buffer->data, buffer->bytes);
   }
   l->spent_bytes = 0;
-  return executor_take_fault(e, &l->program->plan.setup);
+  return PIPIT_OK;
 }
 
 static plan_place place_at(const plan_step *step, int i) {
@@ -88,13 +88,12 @@ static plan_place place_at(const plan_step *step, int i) {
 }
 
 static pipit_status run_setup_step(loader *l, int index) {
-  executor *e = l->executor;
-  plan *p = &l->program->plan;
-  plan_step *step = &p->setup.items[index];
+  const plan *p = l->plan;
+  const plan_step *step = &p->setup.items[index];
   for (int i = 0; i <= step->operand_count; i++) OP_TRY(provide(l, place_at(step, i).buffer));
-  pipit_status status = step_bind(e, step, l->addresses);
-  e->busy = true;
-  if (status == PIPIT_OK) status = step_run(e, step, index + 1);
+  binding bound;
+  pipit_status status = binding_create(l->queue, step, 1, l->addresses, &bound);
+  if (status == PIPIT_OK) status = binding_launch(l->queue, &bound, 0, 1);
   for (int i = 0; i <= step->operand_count; i++) {
     int used = place_at(step, i).buffer;
     if (used == PLAN_NO_BUFFER || !l->needed[used]) continue;
@@ -103,33 +102,32 @@ static pipit_status run_setup_step(loader *l, int index) {
     l->spent[l->spent_count++] = used;
     l->spent_bytes += p->buffers[used].bytes;
   }
-  bool must_settle = step->call.state || e->device < 0 || l->spent_bytes > SCRATCH_BYTES;
+  bool must_settle = step->kernel->bind || l->queue->device < 0 || l->spent_bytes > SCRATCH_BYTES;
   if (status == PIPIT_OK && must_settle) status = settle(l);
-  step_unbind(step);
+  binding_destroy(&bound);
   return status;
 }
 
 static pipit_status adopt(loader *l, int index) {
-  executor *e = l->executor;
-  const plan_buffer *buffer = &l->program->plan.buffers[index];
-  weight *stored = find(e, buffer);
+  const plan_buffer *buffer = &l->plan->buffers[index];
+  weight *stored = find(l, buffer);
   if (!stored) {
     stored = malloc(sizeof *stored);
     if (!stored) return OP_NO_MEMORY();
-    *stored = (weight){buffer->digest, e->device, 0, l->addresses[index], l->pooled[index]};
-    if (!tsearch(stored, &e->model->weights, compare_weights)) {
+    *stored = (weight){buffer->digest, l->queue->device, 0, l->addresses[index], l->pooled[index]};
+    if (!tsearch(stored, &l->model->weights, compare_weights)) {
       free(stored);
       return OP_NO_MEMORY();
     }
     l->pooled[index] = false;
   }
   stored->references++;
-  l->program->weights[index] = stored;
+  l->weights[index] = stored;
   return PIPIT_OK;
 }
 
 static pipit_status load(loader *l) {
-  const plan *p = &l->program->plan;
+  const plan *p = l->plan;
   for (int i = 0; i < p->buffer_count; i++) {
     if (p->buffers[i].is_weight) require(l, i);
   }
@@ -151,41 +149,43 @@ static pipit_status load(loader *l) {
   return PIPIT_OK;
 }
 
-pipit_status weights_load(executor *e, program *p) {
-  size_t count = (size_t)p->plan.buffer_count + 1;
+pipit_status weights_load(queue *q, pipit_model *model, const plan *p, weight ***weights) {
+  size_t count = (size_t)p->buffer_count + 1;
   region scratch = {0};
-  loader l = {e,
+  loader l = {q,
+              model,
               p,
+              calloc(count, sizeof(weight *)),
               region_alloc(&scratch, count, sizeof(void *)),
               region_alloc(&scratch, count, sizeof(bool)),
               region_alloc(&scratch, count, sizeof(bool)),
               region_alloc(&scratch, count, sizeof(int))};
-  p->weights = calloc(count, sizeof *p->weights);
   pipit_status status = PIPIT_OK;
-  if (l.addresses && l.pooled && l.needed && l.spent && p->weights) {
-    pthread_mutex_lock(&e->model->weights_lock);
+  if (l.weights && l.addresses && l.pooled && l.needed && l.spent) {
+    pthread_mutex_lock(&model->weights_lock);
     status = load(&l);
-    pthread_mutex_unlock(&e->model->weights_lock);
-    executor_abandon(e);
-    for (int i = 0; i < p->plan.buffer_count; i++) free_buffer(&l, i);
+    pthread_mutex_unlock(&model->weights_lock);
+    queue_abandon(q);
+    for (int i = 0; i < p->buffer_count; i++) free_buffer(&l, i);
   } else {
     status = OP_NO_MEMORY();
   }
   region_free(&scratch);
-  if (status != PIPIT_OK) weights_release(e, p);
+  if (status != PIPIT_OK) weights_release(model, p, l.weights);
+  *weights = status == PIPIT_OK ? l.weights : NULL;
   return status;
 }
 
-void weights_release(executor *e, program *p) {
-  pthread_mutex_lock(&e->model->weights_lock);
-  for (int i = 0; p->weights && i < p->plan.buffer_count; i++) {
-    weight *stored = p->weights[i];
+void weights_release(pipit_model *model, const plan *p, weight **weights) {
+  pthread_mutex_lock(&model->weights_lock);
+  for (int i = 0; weights && i < p->buffer_count; i++) {
+    weight *stored = weights[i];
     if (!stored || --stored->references > 0) continue;
-    tdelete(stored, &e->model->weights, compare_weights);
-    if (stored->pooled) pool_free(executor_memory(e), e->device, stored->data);
+    tdelete(stored, &model->weights, compare_weights);
+    if (stored->pooled)
+      pool_free(stored->device < 0 ? PIPIT_HOST : PIPIT_DEVICE, stored->device, stored->data);
     free(stored);
   }
-  pthread_mutex_unlock(&e->model->weights_lock);
-  free(p->weights);
-  p->weights = NULL;
+  pthread_mutex_unlock(&model->weights_lock);
+  free(weights);
 }

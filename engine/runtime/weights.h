@@ -3,7 +3,7 @@
 #ifndef ENGINE_RUNTIME_WEIGHTS_H
 #define ENGINE_RUNTIME_WEIGHTS_H
 
-#include "engine/runtime/executor.h"
+#include "engine/runtime/queue.h"
 
 typedef struct weight {
   plan_digest digest;
@@ -13,8 +13,10 @@ typedef struct weight {
   bool pooled;  // else it is the model's own memory
 } weight;
 
-// Fills p->weights, running the setup steps of those that the store lacks.
-PIPIT_MUST_USE pipit_status weights_load(executor *e, program *p);
-void weights_release(executor *e, program *p);
+// Gives an array with the weight of each buffer that is one. It runs the setup steps of those that
+// the store lacks.
+PIPIT_MUST_USE pipit_status weights_load(queue *q, pipit_model *model, const plan *p,
+                                         weight ***weights);
+void weights_release(pipit_model *model, const plan *p, weight **weights);  // NULL is ignored
 
 #endif  // ENGINE_RUNTIME_WEIGHTS_H

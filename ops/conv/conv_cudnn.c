@@ -278,7 +278,8 @@ static pipit_status run(const op_call *call, const op_context *context) {
     ids[count] = i;
     addresses[count++] = call->inputs[i].data;
   }
-  cudnn_plan scratch = {plan->cudnn};
+  cudnn_plan scratch = {0};
+  OP_TRY(op_cudnn_get(context, &scratch.cudnn));
   descriptor operands =
       MAKE(&scratch, VARIANT_PACK, MANY(VARIANT_PACK_UNIQUE_IDS, INT64, count, ids),
            MANY(VARIANT_PACK_DATA_POINTERS, VOID_PTR, count, addresses),

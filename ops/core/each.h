@@ -6,11 +6,11 @@
 #include "ops/core/op.h"
 
 // Records an index outside an axis of `size`. The kernel then carries on, within bounds.
-OP_INLINE void op_fault_report(op_fault *fault, int step, int64_t index, int64_t size) {
+OP_INLINE void op_fault_report(op_fault *fault, const void *step, int64_t index, int64_t size) {
 #ifdef __CUDA_ARCH__
-  if (atomicCAS(&fault->step, 0, step) != 0) return;
+  if (atomicCAS((unsigned long long *)&fault->step, 0, (uintptr_t)step) != 0) return;
 #else
-  if (fault->step != 0) return;
+  if (fault->step) return;
   fault->step = step;
 #endif
   fault->index = index;

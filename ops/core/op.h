@@ -39,18 +39,19 @@ typedef struct op_call {
 
 // Where a kernel on either device reports an index that is out of range: see op_fault_report().
 typedef struct op_fault {
-  int step;  // 0 until a fault
+  const void *step;  // the context's, and NULL until a fault
   int64_t index, size;
 } op_fault;
 
 typedef struct op_context {
   op_target target;
-  void *stream;  // a cudaStream_t
+  void *stream;            // a cudaStream_t
+  struct op_graph *graph;  // if set, kernels are added to it and not launched
   struct op_vendor *vendor;
   struct op_threads *threads;
   op_fault *fault;
-  int step;     // identifies the running call in `fault`; never 0
-  bool serial;  // no dependent launch
+  const void *step;  // identifies the running call in `fault`; never NULL
+  bool serial;       // no dependent launch
 } op_context;
 
 typedef enum op_backend { OP_CUDA, OP_VENDOR, OP_CPU, OP_REFERENCE } op_backend;
@@ -81,7 +82,8 @@ typedef struct op_kernel {
   // Optional, and called after `arrange`. Input 1 then keeps its shape and strides, but its `data`
   // is the packed tensor's. A constant is packed once.
   op_packing (*packing)(const op_call *call);
-  op_isa isa;  // none of the functions may be called on a CPU without it
+  bool needs_capture;  // an application's: like a vendor's, it launches without op_launch()
+  op_isa isa;          // none of the functions may be called on a CPU without it
 } op_kernel;
 
 #define OP_VARIADIC 0x7fffffff

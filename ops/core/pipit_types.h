@@ -20,6 +20,7 @@ typedef enum pipit_status {
   PIPIT_IO_ERROR = 3,       // a file could not be read
   PIPIT_OUT_OF_MEMORY = 4,  // on the host or the device
   PIPIT_DEVICE_ERROR = 5,   // no usable GPU, or CUDA or a vendor library failed
+  PIPIT_CANCELLED = 6,      // by pipit_runner_cancel()
 } pipit_status;
 
 // Says why this thread's last failing call failed. Valid until the thread's next pipit call.
@@ -65,7 +66,7 @@ typedef struct pipit_tensor {
   int64_t strides[PIPIT_MAX_RANK];
 } pipit_tensor;
 
-// The number of elements.
+// The number of elements; 0 for NULL.
 PIPIT_API int64_t pipit_tensor_count(const pipit_tensor *tensor);
 
 typedef enum pipit_attribute_kind {

@@ -33,7 +33,7 @@ int64_t op_tensor_extent(const pipit_tensor *tensor, int first, int end) {
 }
 
 int64_t pipit_tensor_count(const pipit_tensor *tensor) {
-  return op_tensor_extent(tensor, 0, tensor->rank);
+  return tensor ? op_tensor_extent(tensor, 0, OP_MIN(tensor->rank, PIPIT_MAX_RANK)) : 0;
 }
 
 pipit_tensor op_tensor(pipit_type type, int rank, const int64_t *shape) {

@@ -10,7 +10,10 @@ package(default_visibility = [
 pipit_library(
     name = "cuda",
     srcs = ["vendor.c"],
-    hdrs = ["vendor.h"],
+    hdrs = [
+        "graph.h",
+        "vendor.h",
+    ],
     cuda_hdrs = [
         "cublas.h",
         "cudnn.h",
@@ -20,6 +23,7 @@ pipit_library(
         "float_pack.cuh",
         "hopper.cuh",
         "launch.cuh",
+        "launch.h",
         "mma.cuh",
         "packs.cuh",
         "ptx.cuh",
@@ -28,6 +32,7 @@ pipit_library(
     cuda_srcs = [
         "cublas.c",
         "cudnn.c",
+        "launch.c",
     ],
     linkopts = ["-ldl"],
     deps = ["//ops/core"],

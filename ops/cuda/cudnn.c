@@ -34,11 +34,6 @@ pipit_status op_cudnn_status(const op_cudnn *cudnn, cudnnStatus_t status, const 
   return OP_FAIL(PIPIT_DEVICE_ERROR, "%s failed: %s", function, cudnn->cudnnGetErrorString(status));
 }
 
-pipit_status op_cudnn_set_stream(op_cudnn *cudnn, void *stream) {
-  if (cudnn && cudnn->handle) OP_CUDNN_TRY(cudnn, cudnnSetStream, cudnn->handle, stream);
-  return PIPIT_OK;
-}
-
 pipit_status op_cudnn_get(const op_context *context, const op_cudnn **cudnn) {
   op_vendor *vendor = context->vendor;
   if (!vendor->cudnn) vendor->cudnn = calloc(1, sizeof *vendor->cudnn);
@@ -46,8 +41,8 @@ pipit_status op_cudnn_get(const op_context *context, const op_cudnn **cudnn) {
   if (!vendor->cudnn->handle) {
     OP_TRY(load(vendor->cudnn));
     OP_CUDNN_TRY(vendor->cudnn, cudnnCreate, &vendor->cudnn->handle);
-    OP_TRY(op_cudnn_set_stream(vendor->cudnn, context->stream));
   }
+  OP_CUDNN_TRY(vendor->cudnn, cudnnSetStream, vendor->cudnn->handle, context->stream);
   *cudnn = vendor->cudnn;
   return PIPIT_OK;
 }

@@ -4,8 +4,10 @@
 
 #include <cuda_runtime.h>
 
+#include <type_traits>
+
 #include "ops/core/each.h"
-#include "ops/cuda/error.h"
+#include "ops/cuda/launch.h"
 
 // Every thread of every kernel calls this before it reads anything but constants, or writes
 // anything. For the same reason, no __restrict__ or __ldg on activations.
@@ -22,28 +24,14 @@ struct op_grid {
   dim3 cluster = 1;  // more than one block needs target.sm90
 };
 
-template <typename... Params, typename... Args>
+template <typename... Params>
 pipit_status op_launch(const op_context *context, void (*kernel)(Params...), const op_grid &grid,
-                       const Args &...args) {
-  if (grid.shared_bytes > 48 * 1024) {
-    OP_TRY(op_cuda_status(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                               static_cast<int>(grid.shared_bytes)),
-                          "reserving shared memory"));
-  }
-  cudaLaunchAttribute attributes[2] = {};
-  unsigned count = 0;
-  if (context->target.sm90 && !context->serial) {
-    attributes[count].id = cudaLaunchAttributeProgrammaticStreamSerialization;
-    attributes[count++].val.programmaticStreamSerializationAllowed = 1;
-  }
-  if (grid.cluster.x * grid.cluster.y * grid.cluster.z > 1) {
-    attributes[count].id = cudaLaunchAttributeClusterDimension;
-    attributes[count++].val.clusterDim = {grid.cluster.x, grid.cluster.y, grid.cluster.z};
-  }
-  cudaLaunchConfig_t config = {grid.blocks,       grid.threads,
-                               grid.shared_bytes, static_cast<cudaStream_t>(context->stream),
-                               attributes,        count};
-  return op_cuda_status(cudaLaunchKernelEx(&config, kernel, args...), "launching a kernel");
+                       const std::remove_cv_t<Params> &...params) {
+  const void *addresses[] = {&params...};
+  cudaKernelNodeParamsV2 launch = {reinterpret_cast<void *>(kernel), grid.blocks, grid.threads,
+                                   static_cast<unsigned>(grid.shared_bytes),
+                                   const_cast<void **>(addresses)};
+  return op_launch_kernel(context, &launch, &grid.cluster);
 }
 
 // Blocks for a grid-stride loop over `count` items.

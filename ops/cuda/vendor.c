@@ -29,5 +29,4 @@ pipit_status op_cudnn_version(int *version) {
   return OP_FAIL(PIPIT_DEVICE_ERROR, "pipit was built without cuDNN's header");
 }
 void op_cudnn_close(struct op_cudnn *cudnn) {}
-pipit_status op_cudnn_set_stream(struct op_cudnn *cudnn, void *stream) { return PIPIT_OK; }
 #endif

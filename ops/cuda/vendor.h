@@ -23,8 +23,6 @@ PIPIT_MUST_USE pipit_status op_cublas_version(int *version);
 PIPIT_MUST_USE pipit_status op_cudnn_version(int *version);
 void op_cublas_close(struct op_cublas *cublas);
 void op_cudnn_close(struct op_cudnn *cudnn);
-// cuDNN's handle, which may be NULL, holds a stream, and must follow a change of the context's.
-PIPIT_MUST_USE pipit_status op_cudnn_set_stream(struct op_cudnn *cudnn, void *stream);
 
 // Opens `file` for the life of the process, and looks up each of `count` functions.
 PIPIT_MUST_USE pipit_status op_vendor_load(const char *file, const char *const *names, int count,

@@ -32,7 +32,7 @@ typedef struct movement_lookup {
   int64_t tuple_stride;
   int64_t sizes[PIPIT_MAX_RANK], strides[PIPIT_MAX_RANK];  // of the data's indexed axes
   op_fault *fault;
-  int step;
+  const void *step;
 } movement_lookup;
 
 typedef struct movement_indexed_job {

@@ -46,7 +46,9 @@ static void unbind(op_call *call) {
 static pipit_status run(const op_call *call, const op_context *context) {
   const softmax_state *state = call->state;
   const float one = 1, zero = 0;
-  OP_CUDNN_TRY(state->cudnn, cudnnSoftmaxForward, state->cudnn->handle,
+  const op_cudnn *cudnn;
+  OP_TRY(op_cudnn_get(context, &cudnn));
+  OP_CUDNN_TRY(cudnn, cudnnSoftmaxForward, cudnn->handle,
                call->op->variant == NORM_SOFTMAX ? CUDNN_SOFTMAX_ACCURATE : CUDNN_SOFTMAX_LOG,
                CUDNN_SOFTMAX_MODE_CHANNEL, &one, state->tensor, call->inputs[0].data, &zero,
                state->tensor, call->outputs[0].data);

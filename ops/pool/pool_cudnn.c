@@ -91,8 +91,10 @@ static void unbind(op_call *call) {
 static pipit_status run(const op_call *call, const op_context *context) {
   const pool_state *state = call->state;
   const float one = 1, zero = 0;
-  OP_CUDNN_TRY(state->cudnn, cudnnPoolingForward, state->cudnn->handle, state->pooling, &one,
-               state->x, call->inputs[0].data, &zero, state->y, call->outputs[0].data);
+  const op_cudnn *cudnn;
+  OP_TRY(op_cudnn_get(context, &cudnn));
+  OP_CUDNN_TRY(cudnn, cudnnPoolingForward, cudnn->handle, state->pooling, &one, state->x,
+               call->inputs[0].data, &zero, state->y, call->outputs[0].data);
   return PIPIT_OK;
 }
 

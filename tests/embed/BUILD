@@ -26,10 +26,63 @@ pipit_test(
         "//tests/engine:sketch",
     ],
 ) for name in [
+    "guest_test",
     "host_test",
     "soak_test",
     "stream_test",
 ]]
+
+CONTROL_MODELS = [name + ".onnx" for name in [
+    "branches",
+    "counting",
+    "gathered_rows",
+    "sized_by_data",
+    "sliced_rows",
+    "stacking",
+]]
+
+genrule(
+    name = "control_models",
+    srcs = ["control_models.py"],
+    outs = CONTROL_MODELS,
+    cmd = "$(location @venv//:python) $< $(OUTS)",
+    tools = ["@venv//:python"],
+)
+
+pipit_test(
+    name = "control_test",
+    srcs = ["control_test.c"],
+    data = CONTROL_MODELS,
+    gpu = True,
+    deps = [
+        "//engine/runtime",
+        "//tests/engine:sketch",
+    ],
+)
+
+wrapped_object(
+    name = "stand_in_engine",
+    testonly = True,
+    functions = ["cuda" + name for name in """
+        DeviceGetAttribute DriverGetVersion EventCreateWithFlags EventDestroy EventRecord
+        EventSynchronize Free FreeHost FuncGetAttributes FuncSetAttribute GetDevice GetDeviceCount
+        GetDeviceProperties GetDriverEntryPointByVersion GetLastError GraphAddNode GraphCreate
+        GraphDestroy GraphExecDestroy GraphInstantiate GraphLaunch HostAlloc LaunchKernelExC Malloc
+        MemcpyAsync MemcpyFromSymbolAsync SetDevice StreamBeginCapture StreamCreateWithFlags
+        StreamDestroy StreamEndCapture StreamSynchronize ThreadExchangeStreamCaptureMode
+    """.replace("\n", " ").split(" ") if name],
+    library = "//tests/engine:sketch",
+)
+
+pipit_test(
+    name = "two_cards_test",
+    srcs = [
+        "two_cards_test.c",
+        ":stand_in_engine",
+    ],
+    cuda_deps = ["@cuda//:runtime"],
+    deps = [":stand_in_engine"],
+)
 
 wrapped_object(
     name = "failing_engine",

@@ -110,7 +110,7 @@ static void options_may_come_from_an_older_or_a_newer_header(void **state) {
 static int threads_given(int asked) {
   pipit_runner_options options = {sizeof options, PIPIT_DEVICE_CPU, .threads = asked};
   pipit_runner *runner = runner_with(&options, DOUBLER);
-  int count = op_threads_count(runner->executor.context.threads);
+  int count = op_threads_count(runner->executor.queue.context.threads);
   pipit_runner_destroy(runner);
   return count;
 }

@@ -123,7 +123,7 @@ static void threads_share_one_model_in_flat_memory(void **state) {
   for (int i = 0; i < THREADS; i++) {
     assert_int_equal(workers[i].wrong, 0);
     assert_int_equal(workers[i].runs * THREADS, laps * RUNS_IN_A_LAP);
-    weights -= workers[i].runner->executor.arena_bytes;
+    weights -= workers[i].runner->executor.arena.bytes;
     pipit_runner_destroy(workers[i].runner);
   }
   print_message("%d runs, with %zu bytes of weights\n", laps * RUNS_IN_A_LAP, weights);

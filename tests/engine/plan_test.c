@@ -88,7 +88,7 @@ static void the_arena_is_no_larger_than_what_is_live(void **state) {
                            {PLAN_ARENA, 2 << 10, 2, 3},
                            {PLAN_ARENA, 3 << 10, 3, 4}};
   plan p = {.buffers = buffers, .buffer_count = OP_COUNT(buffers)};
-  assert_ok(plan_pack(&p));
+  assert_ok(plan_place_buffers(&p));
   assert_int_equal(p.arena_bytes, 11 << 10);
 }
 
@@ -103,7 +103,7 @@ static void buffers_in_use_together_never_overlap(void **state) {
       buffers[i] = (plan_buffer){PLAN_ARENA, 1 + rand_r(&random) % 9000, first, first + span};
     }
     plan p = {.buffers = buffers, .buffer_count = COUNT};
-    assert_ok(plan_pack(&p));
+    assert_ok(plan_place_buffers(&p));
     for (const plan_buffer *a = buffers; a < buffers + COUNT; a++) {
       assert_true(a->offset % PLAN_ALIGNMENT == 0 && a->offset + a->bytes <= p.arena_bytes);
       for (const plan_buffer *b = buffers; b < a; b++) {

@@ -258,7 +258,7 @@ static pipit_status build_image(kernel_trial *trial, const kernel_values *values
   }
   call->workspace = call->workspace_size ? trial->memory + trial->workspace_at : NULL;
   trial->context.fault = (op_fault *)trial->memory;
-  trial->context.step = 1;
+  trial->context.step = trial;
   return transfer(trial, trial->memory, trial->before);
 }
 
@@ -342,7 +342,7 @@ static pipit_status collect(const kernel_trial *trial, kernel_values *result) {
     OP_TRY(dense_like(&image, &result->outputs[i]));
     copy_elements(&result->outputs[i], &image, true);
   }
-  result->faulted = ((const op_fault *)trial->after)->step != 0;
+  result->faulted = ((const op_fault *)trial->after)->step != NULL;
   const size_t spans[][2] = {{sizeof(op_fault), trial->workspace_at},
                              {trial->tail_at, trial->bytes}};
   for (int i = 0; i < OP_COUNT(spans); i++) {

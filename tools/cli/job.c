@@ -92,7 +92,7 @@ pipit_status job_start(job *task, pipit_memory output_memory, json_t *report) {
   settings.output_memory = output_memory;
   settings.log = print_notice;
   OP_TRY(runner_open(task->model, &settings, task->given->memory_limit, &task->runner));
-  if (task->given->serial) inspect_runner_serialise(task->runner);
+  if (task->given->serial) OP_TRY(inspect_runner_serialise(task->runner));
   json_object_set_new(report, "device", json_text(pipit_runner_device_name(task->runner)));
   json_object_set_new(report, "precision", json_string(precision_names[settings.precision]));
   return PIPIT_OK;

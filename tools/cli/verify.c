@@ -111,8 +111,8 @@ static pipit_status same_bits(const job *task, pipit_runner *serial, int run) {
 static pipit_status verify_repeats(const job *task, json_t *report) {
   pipit_runner *serial = NULL;
   OP_TRY(pipit_runner_create(task->model, &task->given->runner, &serial));
-  inspect_runner_serialise(serial);
-  pipit_status status = job_bind(task, serial);
+  pipit_status status = inspect_runner_serialise(serial);
+  if (status == PIPIT_OK) status = job_bind(task, serial);
   if (status == PIPIT_OK) status = pipit_runner_run(serial);
   for (int run = 0; run < task->given->runs && status == PIPIT_OK; run++) {
     status = same_bits(task, serial, run);

@@ -132,13 +132,13 @@ static pipit_status measure_copy(rig *r) {
 pipit_status rig_open(int index, rig **opened) {
   op_target target;
   char name[DEVICE_NAME_SIZE];
-  int previous = 0;
+  int capture_mode = 0;
   *opened = NULL;
   OP_TRY(device_describe(index, &target, name));
-  OP_TRY(device_enter(index, &previous));
+  OP_TRY(device_enter(index, &capture_mode));
   rig *r = *opened = calloc(1, sizeof *r);
   if (!r) return OP_NO_MEMORY();
-  *r = (rig){index, previous, .context = {target, .vendor = &r->vendor, .step = 1},
+  *r = (rig){index, capture_mode, .context = {target, .vendor = &r->vendor, .step = r},
              .vendor = {.searching = true}};
   OP_TRY(inspect_card_at(index, &r->card));
   OP_TRY(device_stream_create(&r->context.stream));
@@ -162,7 +162,7 @@ void rig_close(rig *r) {
   pool_free(PIPIT_PINNED, r->index, r->mailbox);
   for (int i = 0; i < OP_COUNT(r->events); i++) device_event_destroy(r->events[i]);
   device_stream_destroy(r->context.stream);
-  device_leave(r->previous);
+  device_leave(r->capture_mode);
   free(r);
 }
 

@@ -20,7 +20,7 @@ typedef struct rig_mailbox {
 } rig_mailbox;
 
 struct rig {
-  int index, previous;
+  int index, capture_mode;
   inspect_card card;
   op_context context;
   op_vendor vendor;

@@ -108,6 +108,7 @@ class _Runner(Generic[_Output]):
             log=_log,
         )
         self.model, self._handle, self._lock = model, c.c_void_p(), threading.Lock()
+        self._closing = threading.Lock()
         _c.lib.pipit_runner_create(model._handle, c.byref(options), c.byref(self._handle))
         self._destroy = weakref.finalize(self, _c.lib.pipit_runner_destroy, self._handle)
         self._destroy.atexit = False  # a daemon thread may be running it still
@@ -135,9 +136,15 @@ class _Runner(Generic[_Output]):
                 outputs[port.name] = self._take(result)
             return outputs
 
+    def cancel(self) -> None:
+        """Makes another thread's `run` raise an Error whose status is "CANCELLED"."""
+        with self._closing:
+            if self._destroy.alive:
+                _c.lib.pipit_runner_cancel(self._handle)
+
     def close(self) -> None:
         """Frees the runner's memory now, and not only when it is collected."""
-        with self._lock:
+        with self._lock, self._closing:
             self._destroy()
 
     def __enter__(self) -> Self:

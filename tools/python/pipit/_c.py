@@ -67,7 +67,7 @@ class ImageOptions(c.Structure):
 
 
 def check(status: int, *_call: Any) -> Any:
-    names = ["OK", "INVALID", "UNSUPPORTED", "IO_ERROR", "OUT_OF_MEMORY", "DEVICE_ERROR"]
+    names = ["OK", "INVALID", "UNSUPPORTED", "IO_ERROR", "OUT_OF_MEMORY", "DEVICE_ERROR", "CANCELLED"]
     if status:
         raise Error(lib.pipit_last_error().decode(errors="replace"), names[status])
 
@@ -95,6 +95,7 @@ declare(lib, "runner_device_name", text, pointer)
 declare(lib, "runner_stream", pointer, pointer)
 declare(lib, "runner_set_input", check, pointer, text, pointer)
 declare(lib, "runner_run", check, pointer)
+declare(lib, "runner_cancel", None, pointer)
 declare(lib, "runner_get_output", check, pointer, text, pointer)
 declare(lib, "tensor_create", check, c.c_int, c.c_int, pointer, c.c_int, c.c_int, pointer)
 declare(lib, "tensor_copy", check, pointer, pointer)
