@@ -61,6 +61,7 @@ gpu_bundle(
         "//tests/engine:plan_test",
         "//tests/engine:rewrite_test",
         "//tests/engine:runner_test",
+        "//tests/onnx:reported_test",
         "//tests/ops:hopper_test",
         "//tests/ops:kernel_test",
         "//tests/runtime:device_test",

@@ -16,7 +16,6 @@ pipit_library(
     name = "trace",
     srcs = [
         "custom.c",
-        "custom.h",
         "lower.c",
     ] + glob([
         "lower/*.c",
@@ -24,6 +23,7 @@ pipit_library(
         "trace*.c",
     ]),
     hdrs = [
+        "custom.h",
         "lower.h",
         "trace.h",
     ],
@@ -40,6 +40,7 @@ pipit_library(
 pipit_library(
     name = "graph",
     srcs = [
+        "attributes.c",
         "builder.c",
         "builder_api.c",
         "link.c",

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "engine/graph/custom.h"
 #include "engine/graph/lower.h"
 
 pipit_status pipit_builder_create(int opset, pipit_builder **builder) {
@@ -39,6 +40,7 @@ void pipit_builder_destroy(pipit_builder *builder) {
 void graph_refuse(pipit_builder *builder, const char *kind, const char *name, const char *format,
                   ...) {
   struct graph_refusal refusal = {.count = 1};
+  builder->refused_places++;
   va_list arguments;
   va_start(arguments, format);
   (void)vsnprintf(refusal.what, sizeof refusal.what, format, arguments);
@@ -183,18 +185,20 @@ static pipit_status check_loop(const graph_node *node) {
 static pipit_status add_operator(const graph_scope *scope, graph_node node, const char *domain,
                                  int64_t opset) {
   pipit_builder *builder = scope->builder;
-  const graph_node given = node;
+  graph_node given = node;
+  int refused_before = builder->refused_places;
   const char *op = node.op;
   if (*domain) {
     char *full;
     size_t size = strlen(domain) + strlen(op) + 2;
     GRAPH_NEW(scope, full, size);
     (void)snprintf(full, size, "%s.%s", domain, op);
-    node.op = full;
+    given.op = node.op = full;
   } else if (!strcmp(op, "Constant")) {
     return add_constant_node(scope, &node);
   } else if (!strcmp(op, "If") || !strcmp(op, "Loop")) {
     OP_TRY(!strcmp(op, "If") ? check_if(&node) : check_loop(&node));
+    OP_TRY(graph_check_attributes(builder, &node, domain, opset));
     return graph_append_node(scope, node);
   } else {
     OP_TRY(graph_upgrade(scope, &node, opset));
@@ -205,7 +209,11 @@ static pipit_status add_operator(const graph_scope *scope, graph_node node, cons
     return PIPIT_OK;
   }
   OP_REQUIRE(!node.subgraphs[0] && !node.subgraphs[1], "it cannot have a subgraph");
-  if (!*domain) OP_TRY(graph_check_attributes(builder, &given, opset));
+  // An application checks its own operators' attributes, and a refused old form is listed once.
+  bool is_custom = *domain && custom_or_own(node.op);
+  if (!is_custom && builder->refused_places == refused_before) {
+    OP_TRY(graph_check_attributes(builder, &given, domain, opset));
+  }
   if (!strcmp(node.op, "Cast")) {
     graph_refuse_type(builder, "node", node.name, op_attr_int(node.attrs, "to", PIPIT_NO_TYPE));
   }

@@ -6,7 +6,7 @@
 #include "engine/graph/graph.h"
 
 enum {
-  GRAPH_NEWEST_OPSET = 27,
+  GRAPH_NEWEST_OPSET = 29,
   GRAPH_MAX_NODES = 250000,
   GRAPH_MAX_NAMES = 1000000,
   GRAPH_MAX_ATTRIBUTES = 256,  // of one node
@@ -52,6 +52,7 @@ struct pipit_builder {
   } refusals[GRAPH_MAX_REFUSALS];
   int refusal_count;
   bool more_refusals;
+  int refused_places;  // counts every call of graph_refuse()
 };
 
 // Memory of the model's. `GRAPH_NEW(scope, items, 3)` returns from the caller if there is none.
@@ -99,11 +100,20 @@ PIPIT_MUST_USE pipit_status graph_append_node(const graph_scope *scope, graph_no
 // Brings a node of ONNX's own domain to the newest opset's form, or notes why that cannot be.
 PIPIT_MUST_USE pipit_status graph_upgrade(const graph_scope *scope, graph_node *node,
                                           int64_t opset);
-// Notes the attributes that pipit does not know, as a newer opset's may change the result.
-PIPIT_MUST_USE pipit_status graph_check_attributes(pipit_builder *builder, const graph_node *node,
-                                                   int64_t opset);
 // Makes the model's values, turns names into them, finds captures and sorts the nodes.
 PIPIT_MUST_USE pipit_status graph_link(pipit_builder *builder);
+
+// ---- Attributes: attributes.c
+
+// Whether `word` is in `list`, where a space follows each word. A NULL list is empty.
+bool graph_is_listed(const char *list, const char *word);
+// Whether any operator may have this attribute, since it never affects a result: a tool's own
+// note, or opset 1's hint about reusing memory.
+bool graph_attribute_is_note(const char *name);
+// Notes the attributes that the node's operator does not have, and checks the form of the others.
+// `node->op` includes the domain.
+PIPIT_MUST_USE pipit_status graph_check_attributes(pipit_builder *builder, const graph_node *node,
+                                                   const char *domain, int64_t opset);
 
 // A file in memory, unmapped with the model.
 typedef struct graph_mapping {

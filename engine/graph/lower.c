@@ -15,6 +15,7 @@ extern const lower_family lower_quantized_family;
 extern const lower_family lower_recurrent_family;
 extern const lower_family lower_reduce_family;
 extern const lower_family lower_resize_family;
+extern const lower_family lower_scatter_family;
 extern const lower_family lower_shape_family;
 
 const lower_family *const lower_families[] = {
@@ -29,6 +30,7 @@ const lower_family *const lower_families[] = {
     &lower_recurrent_family,
     &lower_reduce_family,
     &lower_resize_family,
+    &lower_scatter_family,
     &lower_shape_family,
     NULL,
 };

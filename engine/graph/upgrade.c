@@ -1,6 +1,4 @@
-// Brings nodes of older opsets to the newest form, so that each operator is written once, and
-// refuses the attributes that an operator would otherwise ignore.
-#include <inttypes.h>
+// Brings nodes of older opsets to the newest form, so that each operator is written once.
 #include <string.h>
 
 #include "engine/graph/builder.h"
@@ -16,15 +14,6 @@ struct change {
   int input;
   const char *text;
 };
-
-static bool is_listed(const char *list, const char *word) {
-  size_t length = strlen(word);
-  if (length == 0 || strchr(word, ' ')) return false;
-  for (const char *at = list; (at = strstr(at, word)); at++) {
-    if ((at == list || at[-1] == ' ') && at[length] == ' ') return true;
-  }
-  return false;
-}
 
 static const pipit_attribute *find(const graph_node *node, const change *row) {
   return op_attr_find(node->attrs, row->attribute.name, row->attribute.kind);
@@ -201,8 +190,8 @@ static const change changes[] = {
     {"ReduceSum Squeeze ", 13, to_optional, INTS("axes"), 1},
     {"Reshape ", 5, to_list, INTS("shape"), 1},
     {"Resize ", 11, scales_after_roi},
-    {"Resize ", 11, set, OP_STRING("coordinate_transformation_mode", "asymmetric")},
-    {"Resize ", 11, set, OP_STRING("nearest_mode", "legacy")},
+    {"Resize ", 11, old_default, OP_STRING("coordinate_transformation_mode", "asymmetric")},
+    {"Resize ", 11, old_default, OP_STRING("nearest_mode", "legacy")},
     {"Scatter ", EVER, renamed, .text = "ScatterElements"},
     {"Selu ", 6, old_default, OP_FLOAT("alpha", 1.6732f)},
     {"Selu ", 6, old_default, OP_FLOAT("gamma", 1.0507f)},
@@ -226,56 +215,15 @@ static const change changes[] = {
 
 pipit_status graph_upgrade(const graph_scope *scope, graph_node *node, int64_t opset) {
   for (const change *row = changes; row < changes + OP_COUNT(changes); row++) {
-    if (!is_listed(row->ops, node->op)) continue;
+    if (!graph_is_listed(row->ops, node->op)) continue;
     if (opset < row->before || row->before == EVER) {
       OP_TRY(row->apply(scope, node, row));
     } else if (row->input) {
       OP_REQUIRE(!find(node, row), "since opset %d, '%s' is input %d and not an attribute",
                  row->before, row->attribute.name, row->input);
-    }
-  }
-  return PIPIT_OK;
-}
-
-// ---- Every attribute that ONNX, up to GRAPH_NEWEST_OPSET, gives the operators that pipit has.
-
-static const char *const known_attributes[] = {
-    [PIPIT_ATTRIBUTE_INTS] =
-        ("align_corners allowzero antialias axes axis batch_dims block_size blocksize broadcast "
-         "ceil_mode center_point_box consumed_inputs count_include_pad detect_negative "
-         "detect_positive dilations dtype end ends exclude_outside exclusive fmod group "
-         "hidden_size input_forget interleaved is_causal is_test k keepdims kernel_shape "
-         "kv_num_heads largest layout linear_before_reset noop_with_empty_axes num_groups "
-         "num_heads num_outputs output_dtype output_padding output_sequence output_shape p "
-         "paddings pads perm precision q_num_heads qk_matmul_output_mode reverse "
-         "rotary_embedding_dim saturate seed select_last_index shape size softmax_precision sorted "
-         "spatial split start starts stash_type storage_order strides to training_mode transA "
-         "transB upper "),
-    [PIPIT_ATTRIBUTE_FLOATS] =
-        ("activation_alpha activation_beta alpha beta bias clip cubic_coeff_a epsilon "
-         "extrapolation_value gamma height_scale lambd max min momentum ratio scale scales softcap "
-         "value width_scale "),
-    [PIPIT_ATTRIBUTE_STRINGS] =
-        ("activations approximate auto_pad coordinate_transformation_mode direction equation "
-         "keep_aspect_ratio_policy mode nearest_mode padding_mode reduction round_mode "),
-    [PIPIT_ATTRIBUTE_TENSOR] = "value ",
-};
-
-pipit_status graph_check_attributes(pipit_builder *builder, const graph_node *node, int64_t opset) {
-  static const char *const kinds[] = {"integers", "floats", "strings", "a tensor"};
-  for (int i = 0; i < node->attrs.count; i++) {
-    const pipit_attribute *given = &node->attrs.items[i];
-    // Tools keep notes of their own under names that begin so.
-    if (!strncmp(given->name, "__", 2)) continue;
-    if (is_listed(known_attributes[given->kind], given->name)) continue;
-    int kind = 0;
-    while (kind < OP_COUNT(kinds) && !is_listed(known_attributes[kind], given->name)) kind++;
-    if (kind == OP_COUNT(kinds)) {
-      graph_refuse(builder, "node", node->name, "%s (ai.onnx, opset %" PRId64 ") with '%.48s'",
-                   node->op, opset, given->name);
-    } else if (!builder->refusal_count) {  // else an old form, which is already listed
-      return OP_FAIL(PIPIT_INVALID, "its attribute '%s' must hold %s, not %s", given->name,
-                     kinds[kind], kinds[given->kind]);
+    } else if (row->apply == refuse_with) {
+      OP_REQUIRE(!find(node, row), "since opset %d, it has no attribute '%s' of this kind",
+                 row->before, row->attribute.name);
     }
   }
   return PIPIT_OK;

@@ -10,7 +10,7 @@ enum { FUNCTION_NAME = 1, FUNCTION_INPUTS = 4, FUNCTION_OUTPUTS, FUNCTION_NODES 
 enum { FUNCTION_OPSETS = 9, FUNCTION_DOMAIN, FUNCTION_DEFAULTS, FUNCTION_OVERLOAD = 13 };
 // An attribute's value is in the field whose number is one more than that of its type.
 enum { ATTRIBUTE_NAME = 1, ATTRIBUTE_TYPE = 20, ATTRIBUTE_REFERENCE };
-enum { VALUE_FLOAT = 2, VALUE_INT, VALUE_STRING, VALUE_TENSOR, VALUE_GRAPH };
+enum { VALUE_NONE = 1, VALUE_FLOAT, VALUE_INT, VALUE_STRING, VALUE_TENSOR, VALUE_GRAPH };
 enum { VALUE_FLOATS = 7, VALUE_INTS, VALUE_STRINGS, VALUE_SPARSE = 12 };
 
 // Functions let a small file stand for a huge graph, so all that they have us read again counts.
@@ -119,14 +119,14 @@ static pipit_status read_subgraph(const onnx_place *place, const onnx_attribute 
   return onnx_read_graph(&inner, bytes);
 }
 
-// Leaves `attribute` without values for a subgraph, and for the kinds that no operator here has.
+// Leaves `attribute` without values for a subgraph, and for a kind that it refuses.
 static pipit_status read_attribute(const onnx_place *place, const onnx_attribute *source,
                                    graph_node *node, pipit_attribute *attribute) {
   proto_message message;
   OP_TRY(proto_open(source->definition, &message));
   OP_TRY(onnx_read_text(place->scope, source->name, &attribute->name));
   uint64_t field = (uint64_t)proto_int(&message, ATTRIBUTE_TYPE) + 1;
-  for (int i = VALUE_FLOAT; field == 1 && i <= VALUE_STRINGS; i++) {
+  for (int i = VALUE_FLOAT; field == VALUE_NONE && i <= VALUE_STRINGS; i++) {
     if (message.count[i]) field = i;  // the oldest files give no type
   }
   switch (field) {
@@ -144,7 +144,12 @@ static pipit_status read_attribute(const onnx_place *place, const onnx_attribute
       *attribute = (pipit_attribute){attribute->name, PIPIT_ATTRIBUTE_TENSOR, 1, &refused};
       return PIPIT_OK;
     }
-    default: return PIPIT_OK;
+    default:
+      if (field == VALUE_NONE || graph_attribute_is_note(attribute->name)) return PIPIT_OK;
+      graph_refuse(place->scope->builder, "node", node->name,
+                   "%.64s with '%.48s', an attribute of an unsupported kind", node->op,
+                   attribute->name);
+      return PIPIT_OK;
   }
 }
 

@@ -139,8 +139,8 @@ static const op_def ops[] = {
     BINARY("pipit.Min", MIN, OP_NUMBERS),
     BINARY("pipit.Mod", MOD, OP_NUMBERS),
     ROW("pipit.MulAdd", MUL_ADD, 3, 3, OP_NUMBERS, 0),
-    BINARY("pipit.ShiftLeft", SHIFT_LEFT, OP_UNSIGNED),
-    BINARY("pipit.ShiftRight", SHIFT_RIGHT, OP_UNSIGNED),
+    BINARY("pipit.ShiftLeft", SHIFT_LEFT, OP_INTEGERS),
+    BINARY("pipit.ShiftRight", SHIFT_RIGHT, OP_INTEGERS),
     CHAIN("pipit.WideChain", OP_WIDE_RESULT),
 };
 

@@ -65,7 +65,9 @@
       case ELEMENTWISE_FMOD: return fmod##f(x, y);                                                \
       case ELEMENTWISE_MAX: return x < y || isnan(y) ? y : x;                                     \
       case ELEMENTWISE_MIN: return x > y || isnan(y) ? y : x;                                     \
-      case ELEMENTWISE_MOD: x = fmod##f(x, y); return x != 0 && (x < 0) != (y < 0) ? x + y : x;   \
+      case ELEMENTWISE_MOD:                                                                       \
+        x = fmod##f(x, y);                                                                        \
+        return x == 0 ? copysign##f(x, y) : (x < 0) != (y < 0) ? x + y : x;                       \
       case ELEMENTWISE_MUL: return x * y;                                                         \
       case ELEMENTWISE_POW: return y == 2 ? x * x : y == 3 ? x * x * x : pow##f(x, y);            \
       case ELEMENTWISE_PRELU: return x < 0 ? x * y : x;                                           \
@@ -134,7 +136,8 @@ OP_INLINE int64_t elementwise_integer(elementwise_function function, bool is_uin
     case ELEMENTWISE_POW: return elementwise_integer_power(x, y);
     case ELEMENTWISE_PRELU: return negative ? (int64_t)(a * b) : x;
     case ELEMENTWISE_SHIFT_LEFT: return b < 64 ? (int64_t)(a << b) : 0;
-    case ELEMENTWISE_SHIFT_RIGHT: return b < 64 ? (int64_t)(a >> b) : 0;
+    case ELEMENTWISE_SHIFT_RIGHT:
+      return b >= 64 ? -(int64_t)negative : (int64_t)(negative ? ~(~a >> b) : a >> b);
     case ELEMENTWISE_SUB: return (int64_t)(a - b);
     case ELEMENTWISE_EQUAL: return x == y;
     case ELEMENTWISE_GREATER: return !less && x != y;

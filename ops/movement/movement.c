@@ -55,8 +55,6 @@ static const op_def ops[] = {
      .reads = 1 << 1,
      .infer = movement_infer_reshape,
      .view = movement_view_reshape},
-    INDEXED("ScatterElements", 3, MOVEMENT_BY_ELEMENT, scatter),
-    INDEXED("ScatterND", 3, MOVEMENT_BY_TUPLE, scatter),
     {{"Slice", 3, 5, 1, OP_ALL_TYPES},
      .reads = 1 << 1 | 1 << 2 | 1 << 3 | 1 << 4,
      .params_size = sizeof(movement_slice_params),
@@ -71,6 +69,8 @@ static const op_def ops[] = {
      .infer = movement_infer_copy,
      .kernels = copy_kernels},
     INDEXED("pipit.Gather", 2, MOVEMENT_BY_SLICE, gather),
+    INDEXED("pipit.ScatterElements", 3, MOVEMENT_BY_ELEMENT, scatter),
+    INDEXED("pipit.ScatterND", 3, MOVEMENT_BY_TUPLE, scatter),
 };
 
 const op_family op_movement_family = {"movement", ops, OP_COUNT(ops)};

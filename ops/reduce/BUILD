@@ -4,6 +4,7 @@ pipit_library(
     name = "reduce",
     srcs = [
         "rank.c",
+        "rank_cpu.c",
         "reduce.c",
     ],
     hdrs = glob(["*.h"]),

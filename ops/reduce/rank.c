@@ -86,4 +86,4 @@ static const op_kernel top_reference = {"top_reference", OP_REFERENCE, .arrange 
 const op_kernel *const rank_arg_kernels[] = {
     OP_IF_CUDA(&rank_cuda_arg_teams, &rank_cuda_arg_each) & arg_reference, NULL};
 const op_kernel *const rank_top_kernels[] = {
-    OP_IF_CUDA(&rank_cuda_top_radix, &rank_cuda_top_each) & top_reference, NULL};
+    OP_IF_CUDA(&rank_cuda_top_radix, &rank_cuda_top_each) & rank_cpu_top, &top_reference, NULL};

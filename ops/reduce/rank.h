@@ -30,7 +30,7 @@ void rank_top_arrange(op_call *call, const op_target *target);
 
 extern const op_kernel *const rank_arg_kernels[], *const rank_top_kernels[];
 extern const op_kernel rank_cuda_arg_teams, rank_cuda_arg_each, rank_cuda_top_radix,
-    rank_cuda_top_each;
+    rank_cuda_top_each, rank_cpu_top;
 
 OP_END_C
 

@@ -1,3 +1,5 @@
+#include <utility>
+
 #include "ops/cuda/float_pack.cuh"
 #include "ops/cuda/team.cuh"
 #include "ops/reduce/rank.h"
@@ -98,13 +100,22 @@ __device__ void sort_entries(uint64_t *entries, unsigned count) {
   }
 }
 
-// A block for each line: it gathers a few more than the k best entries, and sorts those.
+__device__ void store_result(const rank_job &job, const int64_t *start, int64_t place,
+                             uint64_t entry) {
+  const int64_t *steps = job.lines.steps;
+  int64_t index = flip_index(job, entry);
+  job.indices[start[RANK_INDICES] + place * steps[RANK_INDICES]] = index;
+  op_store_float(job.values.data, job.values.type, start[RANK_VALUES] + place * steps[RANK_VALUES],
+                 op_load_float(job.x.data, job.x.type, start[RANK_X] + index * steps[RANK_X]));
+}
+
+// A block for each line: it gathers a few more than the k best entries, and sorts those. Entries
+// that spill out of shared memory are left for the whole card to sort.
 __global__ void __launch_bounds__(1024)
     top_kernel(const __grid_constant__ rank_job job, int capacity, uint64_t *spill) {
   extern __shared__ uint64_t shared_entries[];
   __shared__ int filled;
   uint64_t *entries = spill ? spill + int64_t{capacity} * blockIdx.x : shared_entries;
-  const int64_t *steps = job.lines.steps;
   int64_t start[OP_WALK_OPERANDS];
   op_walk_offsets(&job.lines.starts, blockIdx.x, start);
   op_await_inputs();
@@ -115,13 +126,41 @@ __global__ void __launch_bounds__(1024)
   visit_entries(job, start[RANK_X], threadIdx.x, blockDim.x, [&](uint64_t entry) {
     if (entry >= bound) entries[atomicAdd(&filled, 1)] = entry;
   });
+  if (spill) return;
   __syncthreads();
   sort_entries(entries, filled > capacity / 2 ? capacity : capacity / 2);
   for (int i = threadIdx.x; i < job.params.count; i += blockDim.x) {
-    int64_t index = flip_index(job, entries[i]);
-    job.indices[start[RANK_INDICES] + i * steps[RANK_INDICES]] = index;
-    op_store_float(job.values.data, job.values.type, start[RANK_VALUES] + i * steps[RANK_VALUES],
-                   op_load_float(job.x.data, job.x.type, start[RANK_X] + index * steps[RANK_X]));
+    store_result(job, start, i, entries[i]);
+  }
+}
+
+// One round of a merge sort of the spilled entries. `run` and `capacity` are powers of two.
+struct merge_job {
+  rank_job rank;
+  uint64_t *from, *to;
+  int64_t run, capacity;
+};
+
+// Places one entry by a binary search of the neighbouring run. The last round stores the results.
+__device__ void merge_entry(const merge_job *job, int64_t at) {
+  uint64_t entry = job->from[at];
+  int64_t run = job->run, within = at & (run - 1), ahead = 0;
+  const uint64_t *other = job->from + ((at - within) ^ run);
+  bool loses_ties = at & run;  // the zeros that pad a line are equal
+  for (int64_t end = run; ahead < end;) {
+    int64_t middle = (ahead + end) / 2;
+    if (other[middle] > entry || (loses_ties && other[middle] == entry)) {
+      ahead = middle + 1;
+    } else {
+      end = middle;
+    }
+  }
+  if (2 * run < job->capacity) {
+    job->to[(at & ~(2 * run - 1)) + within + ahead] = entry;
+  } else if (within + ahead < job->rank.params.count) {
+    int64_t start[OP_WALK_OPERANDS];
+    op_walk_offsets(&job->rank.lines.starts, at / job->capacity, start);
+    store_result(job->rank, start, within + ahead, entry);
   }
 }
 
@@ -144,11 +183,12 @@ int64_t top_capacity(const op_call *call) {
   return op_power_of_two_from(OP_MIN(length, OP_MAX(params->count + params->count / 4, 256)));
 }
 
+// Each merge round reads one half of the spill, and writes the other.
 size_t spill_size(const op_call *call) {
   int64_t capacity = top_capacity(call);
   if (capacity <= SHARED_ENTRIES) return 0;
   int64_t count = static_cast<const rank_params *>(call->params)->count;
-  return pipit_tensor_count(&call->outputs[0]) / count * capacity * sizeof(uint64_t);
+  return pipit_tensor_count(&call->outputs[0]) / count * 2 * capacity * sizeof(uint64_t);
 }
 
 void arrange_top(op_call *call, const op_target *target) {
@@ -165,7 +205,16 @@ pipit_status run_top(const op_call *call, const op_context *context) {
   int64_t threads = OP_MAX(capacity / 2, OP_CEIL_DIV(job.lines.length, BATCH));
   op_grid grid = {dim3(job.lines.starts.count), dim3(OP_MIN(OP_ROUND_UP(threads, 32), 1024)),
                   spill ? 0 : capacity * sizeof(uint64_t)};
-  return op_launch(context, top_kernel, grid, job, capacity, reinterpret_cast<uint64_t *>(spill));
+  uint64_t *entries = reinterpret_cast<uint64_t *>(spill);
+  OP_TRY(op_launch(context, top_kernel, grid, job, capacity, entries));
+  if (!spill) return PIPIT_OK;
+  int64_t total = job.lines.starts.count * capacity;
+  for (merge_job merge = {job, entries, entries + total, 1, capacity}; merge.run < capacity;
+       merge.run *= 2) {
+    OP_TRY(OP_CUDA_EACH(context, merge_entry, merge, total));
+    std::swap(merge.from, merge.to);
+  }
+  return PIPIT_OK;
 }
 
 pipit_status run_arg_each(const op_call *call, const op_context *context) {

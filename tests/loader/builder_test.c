@@ -78,7 +78,7 @@ static void lists_all_unknown_operators_when_it_finishes(void **state) {
   assert_ok(pipit_builder_add_node(builder, "Rellu", NAMES("x"), NAMES("a"), NULL, 0));
   assert_ok(pipit_builder_add_node(builder, "pipit.Copy", NAMES("a"), NAMES("y"), NULL, 0));
   assert_refused(pipit_builder_finish(builder, &model), PIPIT_UNSUPPORTED,
-                 "Rellu (ai.onnx, opset 27) at node 'a'; Copy (pipit, opset 1) at node 'y'");
+                 "Rellu (ai.onnx, opset 29) at node 'a'; Copy (pipit, opset 1) at node 'y'");
   assert_null(model);
   pipit_builder_destroy(builder);
 }

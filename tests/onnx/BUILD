@@ -1,4 +1,4 @@
-load("//tools/build:defs.bzl", "pipit_py_test")
+load("//tools/build:defs.bzl", "pipit_py_test", "pipit_test")
 
 filegroup(
     name = "cases",
@@ -25,6 +25,7 @@ filegroup(
         deps = [":cases"],
     )
     for test in [
+        "attributes_test",
         "cases_test",
         "refusal_test",
         "shared_data_test",
@@ -36,4 +37,17 @@ pipit_py_test(
     srcs = ["operators_page_test.py"],
     data = ["//tools/docs:operators"],
     deps = [":cases"],
+)
+
+pipit_test(
+    name = "reported_test",
+    srcs = ["reported_test.c"],
+    data = glob(["reported/**"]),
+    gpu = True,
+    visibility = ["//:__pkg__"],
+    deps = [
+        "//engine",
+        "//tests/support",
+        "//tools/cli:commands",
+    ],
 )

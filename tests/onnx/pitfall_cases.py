@@ -19,6 +19,11 @@ def resize():
         inputs = [floats([[0, 1]]), None, floats([1, 2])]
         attributes = {"mode": "linear", "coordinate_transformation_mode": mode}
         yield single(f"resize_{mode}", 13, "Resize", inputs, floats([expected]), **attributes)
+    # The corners stay aligned although the length, 2.5, is rounded down.
+    inputs = [floats([[0, 1, 2, 3, 4]]), None, floats([1, 0.5])]
+    for mode in ("nearest", "linear", "cubic"):
+        attributes = {"mode": mode, "coordinate_transformation_mode": "align_corners"}
+        yield single(f"shrink_{mode}", 13, "Resize", inputs, floats([[0, 4]]), **attributes)
 
 
 def windows():

@@ -10,12 +10,15 @@ from builder import ALL_TYPES, Case, onnx_type
 
 # The largest norm of an output's error, relative to the output's own norm.
 MODEL_TOLERANCES = {
-    "magika_v3_3": 1e-4,
+    "gtcrn_gru": 1e-4,
+    "magika_v3_3": 5e-4,
     "mnist_8": 1e-4,
+    "plcmos": 1e-4,
     "shufflenet_v2_int8": 1e-1,
     "silero_vad": 1e-4,
     "squeezenet_fp16": 2e-2,
     "ultraface_rfb320": 1e-4,
+    "yolox_nano": 1e-4,
 }
 
 

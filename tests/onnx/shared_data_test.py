@@ -1,4 +1,4 @@
-"""ONNX's own operator cases and six published models, from $PIPIT_TEST_DATA."""
+"""ONNX's own operator cases and nine published models, from $PIPIT_TEST_DATA."""
 
 import os
 import re
@@ -10,11 +10,13 @@ import onnx
 import pytest
 import shared_cases
 from builder import Case, run_onnxruntime
-from onnx import helper
+from onnx import helper, numpy_helper
 
 from tests.cli import harness
 
 DATA_DEPENDENT = {"Compress", "NonMaxSuppression", "NonZero"}
+# ONNX counts the part of a window that ceil_mode adds; onnxruntime and PyTorch do not.
+DISPUTED = "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +30,7 @@ def data():
 def node_cases(data, tmp_path_factory):
     """The folders that are in scope, and the others."""
     root = tmp_path_factory.mktemp("onnx")
-    subprocess.run(["tar", "xf", data / "onnx-1.22.0-node.tar.xz", "-C", root], check=True)
+    subprocess.run(["tar", "xf", data / "onnx-1.24.0-node.tar.xz", "-C", root], check=True)
     folders, operators = set(root.glob("node/test_*")), shared_cases.documented_operators()
     in_scope = {folder for folder in folders if shared_cases.is_in_scope(folder, operators)}
     return sorted(in_scope), sorted(folders - in_scope)
@@ -40,17 +42,25 @@ def operators_of(folder):
 
 
 def test_node_cases_in_scope_pass(check, node_cases):
-    folders = node_cases[0]
-    assert len(folders) == 1275
+    folders = [folder for folder in node_cases[0] if folder.name != DISPUTED]
+    assert len(folders) == 1516
     verdicts = check(folders)
     assert [verdict for verdict in verdicts if verdict["status"] != "passed"] == []
     for folder, verdict in zip(folders, verdicts, strict=True):
         assert not verdict["cpu_nodes"] or operators_of(folder) & DATA_DEPENDENT, verdict
 
 
+def test_the_disputed_node_case_agrees_with_onnxruntime(failures, node_cases, tmp_path):
+    (folder,) = [folder for folder in node_cases[0] if folder.name == DISPUTED]
+    model = onnx.load(folder / "model.onnx")
+    feed = [numpy_helper.to_array(onnx.load_tensor(folder / "test_data_set_0/input_0.pb"))]
+    (expected,) = run_onnxruntime(model, [feed])
+    assert failures([Case(DISPUTED, model, [(feed, expected)]).save(tmp_path)]) == {}
+
+
 def test_other_node_cases_are_refused_by_name(check, node_cases):
     folders, operators = node_cases[1], shared_cases.documented_operators()
-    assert len(folders) == 490
+    assert len(folders) == 685
     for folder, verdict in zip(folders, check(folders), strict=True):
         causes = [*(operators_of(folder) - operators), "training", "string", "sequence", "optional"]
         causes.append(r"bfloat16|float[48]e|u?int[24]\b")
@@ -58,18 +68,7 @@ def test_other_node_cases_are_refused_by_name(check, node_cases):
         assert re.search("|".join(causes), verdict["message"].replace(str(folder), "")), verdict
 
 
-MAGIKA_ROUNDING = pytest.mark.xfail(
-    reason="the expected output holds onnxruntime's rounding: see docs/conformance.md", strict=True
-)
-
-
-@pytest.mark.parametrize(
-    "name",
-    [
-        pytest.param(name, marks=[MAGIKA_ROUNDING] if name == "magika_v3_3" else [])
-        for name in shared_cases.MODEL_TOLERANCES
-    ],
-)
+@pytest.mark.parametrize("name", shared_cases.MODEL_TOLERANCES)
 def test_models(device, data, name):
     inputs = shared_cases.model_files(data, name, "input")
     results = harness.outputs(data / "models" / name / "model.onnx", *inputs, "--device", device)

@@ -82,7 +82,7 @@ def resize(g):
         return g.op("Upsample", x, scales=scales, mode=mode)
     if g.opset < 11:
         return g.op("Upsample" if g.opset == 9 else "Resize", x, floats(scales), mode=mode)
-    mappings = ["half_pixel", "asymmetric", "pytorch_half_pixel"]
+    mappings = ["half_pixel", "asymmetric", "pytorch_half_pixel", "align_corners"]
     attributes = {"mode": g.choice([mode, mode, "cubic"])}
     nothing = floats([]) if g.opset < 13 else None
     inputs = [nothing, g.either(floats(scales))] if mode == "nearest" or g.chance() else None
@@ -93,7 +93,6 @@ def resize(g):
         attributes.update(cubic_coeff_a=g.maybe(-0.5), exclude_outside=g.maybe(1))
     if not inputs:
         inputs = [nothing, nothing, g.either(ints(shape[:2] + g.sizes(2, 2, 15)))]
-        mappings.append("align_corners")
     attributes["coordinate_transformation_mode"] = g.choice(mappings)
     return g.op("Resize", x, *inputs, **attributes)
 

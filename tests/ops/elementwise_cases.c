@@ -156,6 +156,7 @@ static const kernel_case cases[] = {
     {"BitwiseXor", {I32(3, 7), I32(7)}},
     {"BitwiseNot", {U8(3, 7)}},
     {"pipit.ShiftLeft", {U8(3, 7), TYPED(PIPIT_UINT8, 0, 9, 7)}},
+    {"pipit.ShiftRight", {TYPED(PIPIT_INT8, -128, 127, 3, 7), TYPED(PIPIT_INT8, -2, 9, 3, 7)}},
     {"pipit.ShiftRight", {TYPED(PIPIT_UINT64, 0, 0x1p64, 3, 7), TYPED(PIPIT_UINT64, 0, 70, 3, 7)}},
 };
 

@@ -53,6 +53,14 @@ static const kernel_case cases[] = {
     {"TopK", {TYPED(PIPIT_FLOAT32, 2, 2, 2, 700), INTS(3)}, .output_count = 2},
     {"TopK", {EXTREMES, INTS(6)}, .output_count = 2},
     {"TopK", {TYPED(PIPIT_INT64, -4, 4, 3, 29), INTS(11)}, .output_count = 2},
+    // Buffers that fill several times, with ties; more lines than buffers; several merged lines.
+    {"TopK", {TYPED(PIPIT_INT32, -40, 40, 2, 5003), INTS(33)}, {OP_INT("largest", 0)}, 2},
+    {"TopK", {TYPED(PIPIT_INT64, -9e18, 9e18, 3001), INTS(300)}, .output_count = 2},
+    {"TopK", {TYPED(PIPIT_UINT8, 0, 255, 1500, 2), INTS(40)}, {AXIS(0)}, 2},
+    {"TopK", {TYPED(PIPIT_FLOAT64, -1, 1, 2, 2003), INTS(50)}, {OP_INT("largest", 0)}, 2},
+    {"TopK", {F32(131, 45), INTS(32)}, .output_count = 2},
+    {"TopK", {F32(20011, 2), INTS(7001)}, {AXIS(0), OP_INT("largest", 0)}, 2},
+    {"TopK", {EXTREMES, INTS(3)}, {OP_INT("largest", 0)}, 2},
 
     {"CumSum", {F32(5, 7, 3), INTS(1)}},
     {"CumSum", {NEAR_ONE(3, 101), INTS(-1)}, {OP_INT("exclusive", 1), OP_INT("reverse", 1)}},

@@ -2,6 +2,7 @@
 // MatMul), so that one rewrite can fuse both.
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
 
 #include "engine/graph/lower.h"
 
@@ -55,8 +56,30 @@ static trace_value *hide(trace *t, trace_value *visible, trace_value *bias, pipi
 }
 
 enum { QUERY, KEY, VALUE, MASK, PAST_KEY, PAST_VALUE, KEY_COUNTS };
+enum { UNBOUNDED = -1 };
 
-// Gathers the mask, causality and the keys' counts in one addend for the scores, or NULL.
+// Hides the keys that lie too far from each query, by causality or the sliding window. `first` is
+// the place of the first query among the keys: one number, or one for each item of the batch.
+static pipit_status hide_distant(trace *t, op_attrs attrs, const pipit_tensor *scores,
+                                 trace_value *first, trace_value **bias) {
+  int64_t queries = scores->shape[2], keys = scores->shape[3];
+  int64_t left = op_attr_int(attrs, "left_window_size", UNBOUNDED);
+  int64_t right = op_attr_int(attrs, "right_window_size", UNBOUNDED);
+  OP_REQUIRE(left >= UNBOUNDED && right >= UNBOUNDED, "a window size must be -1 or more");
+  if (op_attr_int(attrs, "is_causal", 0)) right = 0;
+  for (int side = 0; side < 2; side++) {
+    int64_t reach = OP_MIN(side ? right : left, queries + keys);
+    if (reach == UNBOUNDED) continue;
+    trace_value *limits = count_from(t, side ? reach : -reach, queries);
+    limits = TRACE(t, "Add", trace_reshape(t, limits, 2, LIST(queries, 1)), first);
+    const char *within = side ? "LessOrEqual" : "GreaterOrEqual";
+    *bias = hide(t, TRACE(t, within, count_from(t, 0, keys), limits), *bias, scores->type);
+  }
+  return PIPIT_OK;
+}
+
+// Gathers the mask, causality, the window and the keys' counts in one addend for the scores, or
+// NULL.
 static pipit_status score_bias(trace *t, const lower_call *call, const pipit_tensor *scores,
                                trace_value **result) {
   int64_t queries = scores->shape[2], keys = scores->shape[3];
@@ -74,17 +97,27 @@ static pipit_status score_bias(trace *t, const lower_call *call, const pipit_ten
                "the mask %s does not fit the scores %s", op_shape_text(mask).text,
                op_shape_text(scores).text);
   }
-  if (op_attr_int(call->attrs, "is_causal", 0)) {
-    int64_t past = call->inputs[PAST_KEY] ? call->inputs[PAST_KEY]->tensor.shape[TOKENS] : 0;
-    trace_value *newest = trace_reshape(t, count_from(t, past, queries), 2, LIST(queries, 1));
-    bias = hide(t, TRACE(t, "LessOrEqual", count_from(t, 0, keys), newest), bias, scores->type);
-  }
+  const trace_value *past = call->inputs[PAST_KEY];
+  trace_value *first = trace_scalar(t, PIPIT_INT64, past ? (double)past->tensor.shape[TOKENS] : 0);
   if (counts) {
     counts = trace_reshape(t, counts, 4, LIST(scores->shape[BATCH], 1, 1, 1));
     bias = hide(t, TRACE(t, "Less", count_from(t, 0, keys), counts), bias, scores->type);
+    // In a cache that the caller keeps, the queries are the last of its valid tokens.
+    if (!past) first = TRACE(t, "Sub", counts, trace_scalar(t, PIPIT_INT64, (double)queries));
   }
   *result = bias;
-  return PIPIT_OK;
+  return hide_distant(t, call->attrs, scores, first, result);
+}
+
+// True for each query from which `bias` hides every key; NULL if there is known to be none.
+static trace_value *fully_masked_rows(trace *t, const lower_call *call, trace_value *bias) {
+  bool sees_first_key = !call->inputs[MASK] && !call->inputs[KEY_COUNTS] &&
+                        op_attr_int(call->attrs, "left_window_size", UNBOUNDED) == UNBOUNDED;
+  if (!bias || sees_first_key) return NULL;
+  if (bias->tensor.rank > 0) bias = TRACE(t, "ReduceMax", bias, trace_ints(t, 1, LIST(-1)));
+  trace_value *rows = TRACE(t, "Equal", bias, trace_scalar(t, bias->tensor.type, -INFINITY));
+  const pipit_tensor *known = t->status == PIPIT_OK ? trace_peek(t, rows) : NULL;
+  return known && !memchr(known->data, true, op_tensor_bytes(known)) ? NULL : rows;
 }
 
 static pipit_status lower_attention(trace *t, lower_call *call) {
@@ -132,6 +165,12 @@ static pipit_status lower_attention(trace *t, lower_call *call) {
       t, TRACE(t, "Softmax", trace_cast(t, stages[2], wide ? PIPIT_FLOAT64 : type)), type);
   trace_value *y =
       TRACE(t, "MatMul", stages[3], repeat_heads(t, trace_cast(t, v, type), q_shape[HEADS]));
+  // Such rows give zeros. Clearing the result, and not the softmax, keeps the products fusable.
+  trace_value *masked = fully_masked_rows(t, call, bias);
+  if (masked) {
+    y = TRACE(t, "Where", masked, trace_scalar(t, type, 0), y);
+    stages[3] = TRACE(t, "Where", masked, trace_scalar(t, type, 0), stages[3]);
+  }
 
   call->outputs[0] = in[QUERY]->tensor.rank == 3 ? join_heads(t, y) : y;
   call->outputs[1] = k;

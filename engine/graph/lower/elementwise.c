@@ -68,7 +68,7 @@ static pipit_status lower_mod(trace *t, lower_call *call) {
 }
 
 static const lower_def defs[] = {
-    {{"BitShift", 2, 2, 1, OP_UNSIGNED}, lower_bit_shift},
+    {{"BitShift", 2, 2, 1, OP_INTEGERS}, lower_bit_shift},
     {{"CastLike", 2, 2, 1, OP_ALL_TYPES}, lower_cast_like},
     {{"Gelu", 1, 1, 1, OP_FLOATS}, lower_gelu},
     {{"IsInf", 1, 1, 1, OP_FLOATS}, lower_is_inf},

@@ -14,6 +14,12 @@ static float epsilon_of(const lower_call *call) {
   return op_attr_float(call->attrs, "epsilon", 1e-5f);
 }
 
+// Statistics are computed in float32 at least, so only a wish for float64 changes anything.
+static trace_value *stashed_input(trace *t, const lower_call *call) {
+  bool wide = op_attr_int(call->attrs, "stash_type", PIPIT_FLOAT32) == PIPIT_FLOAT64;
+  return wide ? trace_cast(t, call->inputs[0], PIPIT_FLOAT64) : call->inputs[0];
+}
+
 // Shapes a parameter so that it broadcasts along axis 1 of `x`. Before opset 9,
 // BatchNormalization's may cover the spatial axes too.
 static pipit_status per_channel(trace *t, const pipit_tensor *x, trace_value **parameter) {
@@ -61,7 +67,7 @@ static bool matches_row(const trace_value *parameter, const pipit_tensor *x, int
 
 // LayerNormalization and RMSNormalization. The latter's result has the type of its scale.
 static pipit_status layer_norm(trace *t, lower_call *call) {
-  trace_value *x = call->inputs[0], *scale = call->inputs[1];
+  trace_value *x = stashed_input(t, call), *scale = call->inputs[1];
   trace_value *bias = call->variant == NORM_LAYER ? call->inputs[2] : NULL;
   int axis;
   OP_TRY(op_axis(op_attr_int(call->attrs, "axis", -1), x->tensor.rank, &axis));
@@ -108,9 +114,9 @@ static pipit_status group_norm(trace *t, lower_call *call) {
   }
   int64_t rows[] = {x->shape[0], groups, channels / groups * op_tensor_extent(x, 2, x->rank)};
   trace_value *y = TRACE_WITH(t, "pipit.RowNorm", OP_ATTRS(OP_FLOAT("epsilon", epsilon_of(call))),
-                              trace_reshape(t, call->inputs[0], 3, rows));
-  call->outputs[0] =
-      TRACE(t, "pipit.MulAdd", trace_reshape(t, y, x->rank, x->shape), affine[0], affine[1]);
+                              trace_reshape(t, stashed_input(t, call), 3, rows));
+  y = trace_reshape(t, trace_cast(t, y, x->type), x->rank, x->shape);
+  call->outputs[0] = TRACE(t, "pipit.MulAdd", y, affine[0], affine[1]);
   return PIPIT_OK;
 }
 
@@ -132,11 +138,15 @@ static trace_value *power_of(trace *t, trace_value *x, double exponent) {
 static pipit_status mean_variance_norm(trace *t, lower_call *call) {
   const int64_t *list;
   int count = op_attr_ints(call->attrs, "axes", &list);
-  trace_value *axes = count ? trace_ints(t, count, list) : trace_ints(t, 3, (int64_t[]){0, 2, 3});
+  trace_value *axes = count ? trace_ints(t, count, list) : NULL;  // an empty list means all axes
+  if (!op_attr_find(call->attrs, "axes", PIPIT_ATTRIBUTE_INTS)) {
+    axes = trace_ints(t, 3, (int64_t[]){0, 2, 3});
+  }
   trace_value *x = trace_cast(t, call->inputs[0], wide_type(call->inputs[0]));
   trace_value *centred = TRACE(t, "Sub", x, TRACE(t, "ReduceMean", x, axes));
   trace_value *deviation = TRACE(t, "Sqrt", TRACE(t, "ReduceMean", power_of(t, centred, 2), axes));
-  deviation = TRACE(t, "Add", deviation, trace_scalar(t, wide_type(x), 1e-9));
+  float epsilon = op_attr_float(call->attrs, "epsilon", 1e-9f);
+  deviation = TRACE(t, "Add", deviation, trace_scalar(t, wide_type(x), epsilon));
   call->outputs[0] =
       trace_cast(t, TRACE(t, "Div", centred, deviation), call->inputs[0]->tensor.type);
   return PIPIT_OK;

@@ -22,7 +22,7 @@ static trace_value *centre(trace *t, trace_value *x, trace_value *zero, pipit_ty
 static trace_value *round_to(trace *t, trace_value *x, trace_value *zero, pipit_type type) {
   double levels = pipit_type_size(type) == 1 ? 0x1p8 : 0x1p16;
   double lowest = OP_TYPE_IN(type, OP_SIGNED) ? -levels / 2 : 0;
-  x = TRACE(t, "Round", x);
+  x = real(t, TRACE(t, "Round", x));
   if (zero) x = TRACE(t, "Add", x, real(t, zero));
   x = TRACE(t, "Clip", x, trace_scalar(t, PIPIT_FLOAT32, lowest),
             trace_scalar(t, PIPIT_FLOAT32, lowest + levels - 1));
@@ -109,10 +109,14 @@ static pipit_status lower_quantize(trace *t, lower_call *call) {
   OP_TRY(output_type(call->attrs, QUANTIZED, &type));
   OP_TRY(per_block(t, call->attrs, &x->tensor, &scale));
   OP_TRY(per_block(t, call->attrs, &x->tensor, &zero));
-  trace_value *steps = TRACE(t, "Div", real(t, x), real(t, scale));
-  if (op_attr_int(call->attrs, "precision", 0) == PIPIT_FLOAT16) {
-    steps = real(t, trace_cast(t, steps, PIPIT_FLOAT16));
-  }
+  int64_t precision = op_attr_int(call->attrs, "precision", 0);
+  if (precision == 0) precision = PIPIT_FLOAT32;
+  OP_SUPPORT(precision == PIPIT_FLOAT16 || precision == PIPIT_FLOAT32 || precision == PIPIT_FLOAT64,
+             "precision must be float16, float32 or float64, not type %" PRId64, precision);
+  trace_value *steps = TRACE(t, "Div", trace_cast(t, x, (pipit_type)precision),
+                             trace_cast(t, scale, (pipit_type)precision));
+  // The planner may hold a float16 result as float32, but it always carries out a cast.
+  if (precision == PIPIT_FLOAT16) steps = trace_cast(t, real(t, steps), PIPIT_FLOAT16);
   call->outputs[0] = round_to(t, steps, zero, type);
   return PIPIT_OK;
 }

@@ -21,7 +21,6 @@ typedef struct resize_axis {
   int axis;
   int64_t from, to;
   double scale;
-  double length;      // `to` before it was rounded
   double start, end;  // the region of interest
 } resize_axis;
 
@@ -78,12 +77,11 @@ static pipit_status read_sizes(trace *t, lower_call *call, int aspect, resize_ax
   for (int i = 0; i < count; i++) {
     resize_axis *axis = &axes[i];
     if (by_size && aspect != STRETCH) axis->scale = common;
-    axis->length = by_size && aspect == STRETCH ? list[i] : axis->scale * (double)axis->from;
+    double length = by_size && aspect == STRETCH ? list[i] : axis->scale * (double)axis->from;
     // A scale is a float32, and so is the product: 10 times 0.7 is 7, not 6.99999988.
-    if (!by_size && axis->length < 0x1p22) axis->length = (float)axis->length;
-    OP_REQUIRE(axis->length <= (double)OP_MAX_ELEMENTS, "the new size %g is too large",
-               axis->length);
-    axis->to = (int64_t)(axis->length + (by_size ? 0.5 : 0));
+    if (!by_size && length < 0x1p22) length = (float)length;
+    OP_REQUIRE(length <= (double)OP_MAX_ELEMENTS, "the new size %g is too large", length);
+    axis->to = (int64_t)(length + (by_size ? 0.5 : 0));
   }
   return PIPIT_OK;
 }
@@ -99,9 +97,7 @@ static double source_of(const resize_modes *modes, const resize_axis *axis, doub
   switch (modes->coordinates) {
     case SYMMETRIC: return (centre - (double)axis->to / 2) / axis->scale + last / 2;
     case PYTORCH: return steps > 0 ? unscaled - 0.5 : 0;
-    // ONNX's test cases shrink by the unrounded length; PyTorch and onnxruntime never use it.
-    case ALIGN_CORNERS:
-      return steps > 0 ? i * last / (axis->scale < 1 ? axis->length - 1 : steps) : 0;
+    case ALIGN_CORNERS: return steps > 0 ? i * last / steps : 0;
     case CROP: return axis->start * last + (steps > 0 ? i * span / steps : span / 2);
     case HALF_PIXEL: return unscaled - 0.5;
     default: return unscaled;
