@@ -47,6 +47,9 @@ def test_sorts_a_long_chain_given_backwards():
         ("y = MatMul(x, x, x)", "at most 2 inputs"),
         ("y = Conv(x, x, x, x)", "at most 3 inputs"),
         ("y = Elu <alpha = 2> (x)", "'alpha' must hold floats, not integers"),
+        ("y = Softmax <axis = [0, 1]> (x)", "'axis' must be one value, not 2"),
+        ("y = Softmax <axis = 0, axis = 1> (x)", "'axis' is given twice"),
+        ("y = Add <axis = 0> (x, x)", "since opset 7, it has no attribute 'axis'"),
         ("y = Constant <value_int = 1, value_float = 1.0> ()", "one attribute"),
         ("y = Constant <value_int = 1.0> ()", "'value_int' does not hold"),
         ("y = Elu <alpha: float = @a> (x)", "outside any function"),
@@ -77,16 +80,27 @@ def test_a_constant_node_becomes_a_constant(attribute, constant):
 
 
 def test_reads_each_kind_of_attribute():
-    text = 'y = LSTM <hidden_size = -2, clip = 0.5, direction = "reverse", pads = [1, 2],'
+    text = 'y = LSTM <hidden_size = -2, clip = 0.5, direction = "reverse", __ints = [1, 2],'
     text += 'activation_alpha = [1.5, 2.5], activations = ["Tanh", "Relu"], __note = 1> (x, x, x)'
     model = graph_of(text)
     model.graph.node[0].attribute.add(name="layout", type=AttributeProto.INT)
-    model.graph.node[0].attribute.add(name="axes", type=AttributeProto.INTS)
-    model.graph.node[0].attribute.add(name="alpha", f=3)
+    model.graph.node[0].attribute.add(name="__empty", type=AttributeProto.INTS)
+    model.graph.node[0].attribute.add(name="__untyped", f=3)
     assert nodes(model)[0] == (
-        "y = LSTM(x, x, x) hidden_size=-2 clip=0.5 direction=reverse pads=1,2 "
-        "activation_alpha=1.5,2.5 activations=Tanh,Relu __note=1 layout=0 axes= alpha=3"
+        "y = LSTM(x, x, x) hidden_size=-2 clip=0.5 direction=reverse __ints=1,2 "
+        "activation_alpha=1.5,2.5 activations=Tanh,Relu __note=1 layout=0 __empty= __untyped=3"
     )
+
+
+def test_refuses_an_attribute_that_control_flow_would_ignore():
+    text = "y = If(x) <depth = 1, then_branch = t () => (x) {}, else_branch = e () => (x) {}>"
+    assert "If (ai.onnx, opset 27) with 'depth'" in refusal(graph_of(text), UNSUPPORTED)
+
+
+def test_refuses_an_attribute_of_a_kind_that_it_cannot_read():
+    model = graph_of("y = Relu(x)")
+    model.graph.node[0].attribute.add(name="tables", type=AttributeProto.TENSORS)
+    assert "Relu with 'tables'" in refusal(model, UNSUPPORTED)
 
 
 @pytest.mark.parametrize("shift", range(2))

@@ -25,12 +25,17 @@ filegroup(
         deps = [":cases"],
     )
     for test in [
-        "attributes_test",
         "cases_test",
         "refusal_test",
         "shared_data_test",
     ]
 ]
+
+pipit_py_test(
+    name = "attributes_test",
+    srcs = ["attributes_test.py"],
+    deps = [":cases"],
+)
 
 pipit_py_test(
     name = "operators_page_test",

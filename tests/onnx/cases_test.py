@@ -1,5 +1,6 @@
 """The generated cases, through `pipit check`."""
 
+import attribute_cases
 import edge_cases
 import graph_cases
 import onnx
@@ -35,8 +36,9 @@ def test_pitfalls_in_half_precision(failures, tmp_path, case):
     assert failures([case.save(tmp_path)], "--precision", "fp16") == {}
 
 
-def test_edges(failures, tmp_path):
-    assert failures([case.save(tmp_path) for case in edge_cases.cases()]) == {}
+@pytest.mark.parametrize("cases", [attribute_cases.cases, edge_cases.cases], ids=["attributes", "edges"])
+def test_single_cases(failures, tmp_path, cases):
+    assert failures([case.save(tmp_path) for case in cases()]) == {}
 
 
 def with_constant_inputs(case):

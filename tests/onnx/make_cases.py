@@ -3,6 +3,7 @@
 import argparse
 
 import arithmetic_cases
+import attribute_cases
 import control_cases
 import edge_cases
 import graph_cases
@@ -26,6 +27,7 @@ FAMILIES = [
 
 
 def all_cases(seed=0):
+    yield from attribute_cases.cases()
     yield from edge_cases.cases()
     yield from pitfall_cases.cases()
     for family in FAMILIES:

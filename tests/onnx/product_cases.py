@@ -3,6 +3,7 @@
 import numpy as np
 from builder import FLOATS, Family, ints, run_onnxruntime
 from onnx import helper
+from onnx.reference import ReferenceEvaluator
 
 family = Family("product")
 
@@ -92,7 +93,7 @@ def attention(g):
     if g.chance(0.6):
         outer = g.choice([[], [batch, 1], [batch, kv_heads if group == 1 else 1]])
         mask = g.array([*outer, queries, past + keys], g.choice(["float32", "bool"]))
-        mask[..., 0] = 1  # a row with no visible key has no defined result
+        mask[..., 0] = 1  # attention_masks has the rows with no visible key
         inputs[3] = g.either(mask)
     elif not attributes["is_causal"]:
         attributes["softcap"] = g.maybe(1.5)  # onnxruntime would apply it to the mask too
@@ -101,6 +102,54 @@ def attention(g):
     if flat:
         attributes.update(q_num_heads=kv_heads * group, kv_num_heads=kv_heads)
     return g.op("Attention", *inputs, outputs=3 if past else 1, **attributes)
+
+
+def by_reference(g, outputs):
+    """For the forms that onnxruntime lacks."""
+    feed = {info.name: array for info, array in zip(g.inputs, g.feed, strict=True)}
+    g.expected = [np.asarray(y) for y in ReferenceEvaluator(g.model(outputs)).run(None, feed)]
+    return outputs
+
+
+@family.recipe(80)
+def attention_masks(g):
+    """Causality, windows, caches and masks together, which often leave a query with no key."""
+    g.opset = g.randint(23, 25)
+    batch, kv_heads, group = g.sizes(3, 1, 2)
+    (queries, keys), size = g.sizes(2, 1, 7), g.choice([3, 8, 16])
+    cache = g.choice([None, "past"] + ["counts"] * 2 * (g.opset >= 24))
+    past = 3 if cache == "past" else 0
+    inputs = [g.new([batch, kv_heads * group, queries, size])]
+    inputs += [g.new([batch, kv_heads, keys, size]), g.new([batch, kv_heads, keys, size]), None]
+    if g.chance(0.6):
+        outer = g.choice([[], [kv_heads * group], [batch, 1]])
+        visible = g.array([*outer, queries, g.choice([past + keys, g.randint(1, keys)])], "bool")
+        visible[..., g.randrange(queries), :] = False
+        addend = np.where(visible, g.array(visible.shape), np.float32(-np.inf))
+        inputs[3] = g.either(g.choice([visible, addend]))
+    inputs += [g.new([batch, kv_heads, past, size]) if past else None for _ in range(2)]
+    if cache == "counts":
+        inputs.append(g.either(g.array([batch], "int64", 0, keys)))
+    attributes = {"is_causal": g.maybe(1), "softcap": g.choice([None, None, 1.5])}
+    if g.opset >= 25:
+        attributes["left_window_size"] = g.maybe(g.randint(-1, 3))
+        attributes["right_window_size"] = g.maybe(g.randint(-1, 0 if attributes["is_causal"] else 3))
+    if cache == "counts" or g.chance():
+        return by_reference(g, g.op("Attention", *inputs, **attributes))
+    attributes["qk_matmul_output_mode"] = g.randint(1, 3)
+    return by_reference(g, g.op("Attention", *inputs, outputs=4, **attributes))
+
+
+@family.recipe(16)
+def gemm_of_any_rank(g):
+    g.opset = 29
+    (m, k, n), transposed = matrix_sizes(g), g.sizes(2, 0, 1)
+    leading = [*g.shape(0, 2), m] if g.number % 4 else []
+    a = [*leading[:-1], k, m] if leading and transposed[0] else [*leading, k]
+    inputs = [g.new(a), g.either(g.array([n, k] if transposed[1] else [k, n]))]
+    inputs.append(g.either(g.array(g.narrower([*leading, n]))) if g.chance() else None)
+    attributes = {"alpha": g.maybe(0.5), "beta": g.maybe(2.0)}
+    return by_reference(g, g.op("Gemm", *inputs, transA=transposed[0], transB=transposed[1], **attributes))
 
 
 @family.recipe(10)
