@@ -41,7 +41,8 @@ static const attribute_row rows[] = {
      {INTS "axis "}},
     {"ConstantOfShape ", {[PIPIT_ATTRIBUTE_TENSOR] = "value "}},
     {CONVOLUTIONS, {INTS "group "}},
-    {CONVOLUTIONS POOLS, {INTS "dilations[] kernel_shape[] pads[] strides[] ", STRINGS "auto_pad "}},
+    {CONVOLUTIONS POOLS,
+     {INTS "dilations[] kernel_shape[] pads[] strides[] ", STRINGS "auto_pad "}},
     {"ConvTranspose ", {INTS "output_padding[] output_shape[] "}},
     {"CumSum ", {INTS "exclusive reverse "}},
     {"DepthToSpace SpaceToDepth ", {INTS "blocksize ", STRINGS "mode "}},
@@ -97,7 +98,8 @@ static const attribute_row rows[] = {
     {"com.microsoft.FusedConv ", {FLOATS "activation_params[] ", STRINGS "activation "}},
     {"com.microsoft.FusedGemm ",
      {FLOATS "activation_alpha activation_beta activation_gamma ", STRINGS "activation "}},
-    {"com.microsoft.FusedMatMul ", {INTS "transA transB transBatchA transBatchB ", FLOATS "alpha "}},
+    {"com.microsoft.FusedMatMul ",
+     {INTS "transA transB transBatchA transBatchB ", FLOATS "alpha "}},
     {"com.microsoft.QLinearGlobalAveragePool ", {INTS "channels_last "}},
 };
 

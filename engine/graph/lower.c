@@ -19,20 +19,13 @@ extern const lower_family lower_scatter_family;
 extern const lower_family lower_shape_family;
 
 const lower_family *const lower_families[] = {
-    &lower_attention_family,
-    &lower_einsum_family,
-    &lower_elementwise_family,
-    &lower_microsoft_family,
-    &lower_movement_family,
-    &lower_norm_family,
-    &lower_products_family,
-    &lower_quantized_family,
-    &lower_recurrent_family,
-    &lower_reduce_family,
-    &lower_resize_family,
-    &lower_scatter_family,
-    &lower_shape_family,
-    NULL,
+    &lower_attention_family,   &lower_einsum_family,
+    &lower_elementwise_family, &lower_microsoft_family,
+    &lower_movement_family,    &lower_norm_family,
+    &lower_products_family,    &lower_quantized_family,
+    &lower_recurrent_family,   &lower_reduce_family,
+    &lower_resize_family,      &lower_scatter_family,
+    &lower_shape_family,       NULL,
 };
 
 const lower_def *lower_find(const char *op) {

@@ -58,21 +58,22 @@ static entry *sort_entries(entry *from, entry *to, int64_t count) {
 
 // A block's comparisons become vector instructions. A NaN fails them all, so it is never skipped.
 // With a small k, all but the last k of a run of ever better elements are skipped too.
-#define SKIP(type, no_better, better) \
-  do { \
-    const type *x = (const type *)job->x.data + start; \
-    const type bar = x[worst * step]; \
-    for (; step == 1 && i + SKIP_BLOCK <= length; i += SKIP_BLOCK) { \
-      int all = -1; \
-      for (int j = 0; j < SKIP_BLOCK; j++) all &= -(x[i + j] no_better bar); \
-      if (!all) break; \
-    } \
-    while (i < length && x[i * step] no_better bar) i++; \
-    int64_t end = i + 1; \
-    while (k <= INSERTION_LIMIT && end < length && x[end * step] better x[(end - 1) * step]) end++; \
-    return OP_MAX(i, end - k); \
+#define SKIP(type, no_better, better)                                                        \
+  do {                                                                                       \
+    const type *x = (const type *)job->x.data + start;                                       \
+    const type bar = x[worst * step];                                                        \
+    for (; step == 1 && i + SKIP_BLOCK <= length; i += SKIP_BLOCK) {                         \
+      int all = -1;                                                                          \
+      for (int j = 0; j < SKIP_BLOCK; j++) all &= -(x[i + j] no_better bar);                 \
+      if (!all) break;                                                                       \
+    }                                                                                        \
+    while (i < length && x[i * step] no_better bar) i++;                                     \
+    int64_t end = i + 1;                                                                     \
+    while (k <= INSERTION_LIMIT && end < length && x[end * step] better x[(end - 1) * step]) \
+      end++;                                                                                 \
+    return OP_MAX(i, end - k);                                                               \
   } while (0)
-#define SKIP_AS(type) \
+#define SKIP_AS(type)                          \
   if (job->params.smallest) SKIP(type, >=, <); \
   SKIP(type, <=, >)
 

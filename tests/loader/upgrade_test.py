@@ -57,8 +57,16 @@ CHANGED = [
     # Converters leave harmless old attributes on nodes of later opsets.
     (13, "Add <broadcast = 1> (x, x)", "Add(x, x) broadcast=1"),
     (13, "Softmax <consumed_inputs = [0]> (x)", "Softmax(x) consumed_inputs=0"),
-    (15, "BatchNormalization <is_test = 1, spatial = 1> (x, x, x, x, x)", "BatchNormalization(x, x, x, x, x) is_test=1 spatial=1"),
-    (10, 'Resize <nearest_mode = "ceil"> (x, x)', f"Resize(x, -, x) nearest_mode=ceil {ASYMMETRIC}"),
+    (
+        15,
+        "BatchNormalization <is_test = 1, spatial = 1> (x, x, x, x, x)",
+        "BatchNormalization(x, x, x, x, x) is_test=1 spatial=1",
+    ),
+    (
+        10,
+        'Resize <nearest_mode = "ceil"> (x, x)',
+        f"Resize(x, -, x) nearest_mode=ceil {ASYMMETRIC}",
+    ),
 ]
 
 

@@ -1,11 +1,11 @@
-"""A case for each attribute that decides none of the random ones, and the forms of recent opsets."""
+"""Cases for the attributes that no random case depends on, and for recent opsets' forms."""
 
 import numpy as np
 from builder import Builder, floats, ints
 from edge_cases import case, halves
 from onnx import AttributeProto, TensorProto
 
-REDUCTIONS = "L2 LogSum LogSumExp Max Mean Min Prod Sum SumSquare".split()
+REDUCTIONS = ["L2", "LogSum", "LogSumExp", "Max", "Mean", "Min", "Prod", "Sum", "SumSquare"]
 
 
 def by_onnxruntime(operator, inputs, opset=21, **attributes):
@@ -26,8 +26,18 @@ def elementwise():
     floored = [floats([-7.5, 7.5, 1]), floats([2, -2, -np.inf])]
     yield case("float_mod", "Mod", floored, floats([0.5, -0.5, -np.inf]), opset=28)
     shifts = [np.int8([-128, -7, -7, 7, 7, 64]), np.int8([7, 1, 8, -1, 8, 1])]
-    for direction, shifted in {"RIGHT": [-1, -4, -1, 0, 0, 32], "LEFT": [0, -14, 0, 0, 0, -128]}.items():
-        yield case(f"signed_{direction}", "BitShift", shifts, np.int8(shifted), opset=28, direction=direction)
+    for direction, shifted in {
+        "RIGHT": [-1, -4, -1, 0, 0, 32],
+        "LEFT": [0, -14, 0, 0, 0, -128],
+    }.items():
+        yield case(
+            f"signed_{direction}",
+            "BitShift",
+            shifts,
+            np.int8(shifted),
+            opset=28,
+            direction=direction,
+        )
 
 
 def reductions():
@@ -41,9 +51,13 @@ def reductions():
 
 def norms():
     yield by_onnxruntime("LpNormalization", [[2, 5]], p=1)
-    yield by_onnxruntime("com.microsoft.SkipLayerNormalization", [[1, 2, 4], [1, 2, 4], [4]], epsilon=0.5)
+    yield by_onnxruntime(
+        "com.microsoft.SkipLayerNormalization", [[1, 2, 4], [1, 2, 4], [4]], epsilon=0.5
+    )
     x, signs = floats([[1, 5], [1, 5]]), floats([[-1, 1], [-1, 1]])
-    yield case("mvn_epsilon", "MeanVarianceNormalization", [x], signs / 2, opset=29, axes=[1], epsilon=2.0)
+    yield case(
+        "mvn_epsilon", "MeanVarianceNormalization", [x], signs / 2, opset=29, axes=[1], epsilon=2.0
+    )
     g = Builder("all axes", 29)
     y = g.op("MeanVarianceNormalization", g.input(x))
     g.nodes[-1].attribute.add(name="axes", type=AttributeProto.INTS)
@@ -65,12 +79,20 @@ def windows():
     yield by_onnxruntime("Conv", [image, weights], **window)
     yield by_onnxruntime("ConvTranspose", [image, weights], output_shape=[6, 6], **window)
     fused = {"activation": "Tanh", "dilations": [2, 1], "strides": [1, 2], "group": 2, **window}
-    for padding in ({"pads": [1, 0, 0, 1], **fused}, {"auto_pad": "SAME_UPPER", "activation": "Tanh"}):
+    for padding in (
+        {"pads": [1, 0, 0, 1], **fused},
+        {"auto_pad": "SAME_UPPER", "activation": "Tanh"},
+    ):
         shape = [2, 2 // padding.get("group", 1), 2, 2]
         yield by_onnxruntime("com.microsoft.FusedConv", [image, shape], **padding)
-    levels, unit = np.arange(4, dtype=np.uint8).reshape(1, 1, 2, 2), [floats(1), np.array(0, np.uint8)]
+    levels, unit = (
+        np.arange(4, dtype=np.uint8).reshape(1, 1, 2, 2),
+        [floats(1), np.array(0, np.uint8)],
+    )
     yield by_onnxruntime("ConvInteger", [levels, levels], **window)
-    yield by_onnxruntime("QLinearConv", [levels, *unit, levels, *unit, *unit], pads=[1] * 4, **window)
+    yield by_onnxruntime(
+        "QLinearConv", [levels, *unit, levels, *unit, *unit], pads=[1] * 4, **window
+    )
     yield by_onnxruntime("Upsample", [image], opset=7, mode="linear", scales=[1.0, 1.0, 2.0, 2.0])
 
 
@@ -95,20 +117,41 @@ def scattered_means():
         ("uint64", [2**64 - 1, 1, 7], [2**64 - 1, 2**64 - 2, 2], [2**64 - 2, 1, 7]),
     ]:
         data, updates, means = (np.array(values, dtype) for values in (data, updates, means))
-        for operator, indices in {"ScatterElements": [0, -3, 1], "ScatterND": [[0], [-3], [1]]}.items():
+        for operator, indices in {
+            "ScatterElements": [0, -3, 1],
+            "ScatterND": [[0], [-3], [1]],
+        }.items():
             inputs = [data, np.int32(indices), updates]
-            yield case(f"{operator}_mean_{dtype}", operator, inputs, means, opset=29, reduction="mean")
+            yield case(
+                f"{operator}_mean_{dtype}", operator, inputs, means, opset=29, reduction="mean"
+            )
 
 
 def quantisation():
     small = [np.int8([3]), floats(0.5)]
-    yield case("to_halves", "DequantizeLinear", small, halves([1.5]), opset=23, output_dtype=TensorProto.FLOAT16)
+    yield case(
+        "to_halves",
+        "DequantizeLinear",
+        small,
+        halves([1.5]),
+        opset=23,
+        output_dtype=TensorProto.FLOAT16,
+    )
     signed = {"opset": 23, "output_dtype": TensorProto.INT16}
     inputs = [floats([-2049]), floats(1)]
-    yield case("half_division", "QuantizeLinear", inputs, np.int16([-2048]), precision=TensorProto.FLOAT16, **signed)
+    yield case(
+        "half_division",
+        "QuantizeLinear",
+        inputs,
+        np.int16([-2048]),
+        precision=TensorProto.FLOAT16,
+        **signed,
+    )
     # The quotient is just under 3.5, and float32 rounds it to the tie.
     inputs, exact = [floats([0.35]), floats(0.1)], np.int16([3])
-    yield case("double_division", "QuantizeLinear", inputs, exact, precision=TensorProto.DOUBLE, **signed)
+    yield case(
+        "double_division", "QuantizeLinear", inputs, exact, precision=TensorProto.DOUBLE, **signed
+    )
 
 
 def cases():

@@ -27,12 +27,27 @@ WITHOUT_EFFECT = {
     "seed": "it concerns training",
     "sorted": "a sorted result is right either way",
     "spatial": "the parameters' shapes say the same",
-    "Attention.softmax_precision": "it changes only the rounding, which is never coarser than asked",
+    "Attention.softmax_precision": "it changes only the rounding",
     "Range.stash_type": "each element is computed in float64",
 }
 # The attributes that are refused by name, as tests/loader/upgrade_test.py and refusal_test.py show.
 REFUSED = {
-    *(f"{op}.axis" for op in "Add And Div Equal Greater Less Mul Or Pow Sub Xor".split()),
+    *(
+        f"{op}.axis"
+        for op in [
+            "Add",
+            "And",
+            "Div",
+            "Equal",
+            "Greater",
+            "Less",
+            "Mul",
+            "Or",
+            "Pow",
+            "Sub",
+            "Xor",
+        ]
+    ),
     "BatchNormalization.training_mode",
     "Pad.paddings",
     "Upsample.height_scale",
@@ -78,7 +93,9 @@ def test_each_version_loads_with_its_own_attributes(tmp_path):
         for name, opset, inputs, kinds in schemas()
     ]
     assert len(nodes) > 500
-    for (name, opset, *_), (status, message) in zip(nodes, load_errors(tmp_path, nodes), strict=True):
+    for (name, opset, *_), (status, message) in zip(
+        nodes, load_errors(tmp_path, nodes), strict=True
+    ):
         is_old_form = opset < 7 and status == "refused" and "before opset" in message
         assert "no test_data_set_0" in message or is_old_form, (name, opset, message)
 
@@ -88,7 +105,9 @@ def test_each_operator_refuses_the_attributes_of_all_others(tmp_path):
     every = {key: kind for kinds in own.values() for key, kind in kinds.items()}
     every |= {"flatten": "INT"}  # pipit's own, for an old Softmax
     del every["consumed_inputs"]
-    newest = {name: (opset, inputs) for name, opset, inputs, _ in sorted(schemas(), key=lambda s: s[1])}
+    newest = {
+        name: (opset, inputs) for name, opset, inputs, _ in sorted(schemas(), key=lambda s: s[1])
+    }
     nodes = []
     for name, (opset, inputs) in newest.items():
         foreign = [key for key in every if key not in own[name]]
@@ -96,7 +115,9 @@ def test_each_operator_refuses_the_attributes_of_all_others(tmp_path):
         for first in range(0, len(foreign), 8):
             attributes = {key: SAMPLES[every[key]] for key in foreign[first : first + 8]}
             nodes.append((name, opset, inputs, attributes))
-    for (name, *_, attributes), (status, message) in zip(nodes, load_errors(tmp_path, nodes), strict=True):
+    for (name, *_, attributes), (status, message) in zip(
+        nodes, load_errors(tmp_path, nodes), strict=True
+    ):
         assert status == "refused", (name, message)
         assert [key for key in attributes if f"with '{key}'" not in message] == [], (name, message)
 
@@ -106,7 +127,9 @@ def with_attribute_changed(case, operator, key, name):
     model = onnx.ModelProto()
     model.CopyFrom(case.model)
     for node in all_nodes(model.graph):
-        for attribute in [a for a in node.attribute if (operator_name(node), a.name) == (operator, key)]:
+        for attribute in [
+            a for a in node.attribute if (operator_name(node), a.name) == (operator, key)
+        ]:
             if key not in REPEATING:
                 node.attribute.remove(attribute)
             elif attribute.ints:

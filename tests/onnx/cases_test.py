@@ -36,7 +36,9 @@ def test_pitfalls_in_half_precision(failures, tmp_path, case):
     assert failures([case.save(tmp_path)], "--precision", "fp16") == {}
 
 
-@pytest.mark.parametrize("cases", [attribute_cases.cases, edge_cases.cases], ids=["attributes", "edges"])
+@pytest.mark.parametrize(
+    "cases", [attribute_cases.cases, edge_cases.cases], ids=["attributes", "edges"]
+)
 def test_single_cases(failures, tmp_path, cases):
     assert failures([case.save(tmp_path) for case in cases()]) == {}
 

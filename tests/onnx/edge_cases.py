@@ -39,6 +39,20 @@ def reductions():
             yield g.case(f"edge_top_{used}_of_{source.__name__}", outputs[used], [expected])
 
 
+def long_rankings():
+    """Rows with ties, NaNs and sorted runs, for each way in which TopK selects."""
+    ramp = np.arange(3000, dtype=np.float32) // 3 - 500
+    mixed = np.random.default_rng(0).permutation(ramp)
+    mixed[[5, 700, 2999]], mixed[[9, 800]] = np.nan, [np.inf, -np.inf]
+    rows = np.stack([ramp, -ramp, np.arange(3000, dtype=np.float32), mixed])
+    ranks = np.stack([np.unique(row, return_inverse=True)[1] for row in rows])  # NaN is the largest
+    for k in (1, 2, 32, 33, 400, 3000):
+        for largest in (0, 1):
+            indices = np.argsort(-ranks if largest else ranks, kind="stable")[:, :k]
+            expected = np.take_along_axis(rows, indices, 1), indices
+            yield case(f"top_{k}_{largest}", "TopK", [rows, ints([k])], *expected, largest=largest)
+
+
 def norms():
     x, unit = floats([[[1, 3], [5, 9]]]), floats([[[-1, 1], [-1, 1]]])
     scale, bias = floats([[2], [3]]), floats(10)
@@ -83,5 +97,5 @@ def resamplings():
 
 
 def cases():
-    for group in (reductions, norms, resamplings):
+    for group in (reductions, long_rankings, norms, resamplings):
         yield from group()

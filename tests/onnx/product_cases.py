@@ -88,15 +88,12 @@ def attention(g):
 
     inputs = [heads(kv_heads * group, queries, size), heads(kv_heads, keys, size)]
     inputs += [heads(kv_heads, keys, value_size), None]
-    # onnxruntime ignores is_causal for a single query.
-    attributes = {"scale": g.maybe(0.2), "is_causal": g.maybe(1) if queries > 1 else None}
+    attributes = {"scale": g.maybe(0.2), "is_causal": g.maybe(1), "softcap": g.maybe(1.5)}
     if g.chance(0.6):
         outer = g.choice([[], [batch, 1], [batch, kv_heads if group == 1 else 1]])
         mask = g.array([*outer, queries, past + keys], g.choice(["float32", "bool"]))
         mask[..., 0] = 1  # attention_masks has the rows with no visible key
         inputs[3] = g.either(mask)
-    elif not attributes["is_causal"]:
-        attributes["softcap"] = g.maybe(1.5)  # onnxruntime would apply it to the mask too
     if past:
         inputs += [g.new([batch, kv_heads, past, features]) for features in (size, value_size)]
     if flat:
@@ -133,7 +130,9 @@ def attention_masks(g):
     attributes = {"is_causal": g.maybe(1), "softcap": g.choice([None, None, 1.5])}
     if g.opset >= 25:
         attributes["left_window_size"] = g.maybe(g.randint(-1, 3))
-        attributes["right_window_size"] = g.maybe(g.randint(-1, 0 if attributes["is_causal"] else 3))
+        attributes["right_window_size"] = g.maybe(
+            g.randint(-1, 0 if attributes["is_causal"] else 3)
+        )
     if cache == "counts" or g.chance():
         return by_reference(g, g.op("Attention", *inputs, **attributes))
     attributes["qk_matmul_output_mode"] = g.randint(1, 3)
@@ -149,7 +148,9 @@ def gemm_of_any_rank(g):
     inputs = [g.new(a), g.either(g.array([n, k] if transposed[1] else [k, n]))]
     inputs.append(g.either(g.array(g.narrower([*leading, n]))) if g.chance() else None)
     attributes = {"alpha": g.maybe(0.5), "beta": g.maybe(2.0)}
-    return by_reference(g, g.op("Gemm", *inputs, transA=transposed[0], transB=transposed[1], **attributes))
+    return by_reference(
+        g, g.op("Gemm", *inputs, transA=transposed[0], transB=transposed[1], **attributes)
+    )
 
 
 @family.recipe(10)

@@ -91,7 +91,12 @@ HEADS, STEPS = [1, 2, 3, 4], [[2, 1, 3], [1, 4, 3], [1, 4, 4]]
         ("Attention", [HEADS, HEADS, HEADS, [3, 3], HEADS], {}, "must come together"),
         ("Attention", [HEADS] * 3, {"left_window_size": -2}, "window size"),
         ("Gemm", [[], [2, 2]], {}, "at least 1 axis"),
-        ("ScatterND", [np.array([True]), ints([[0]]), np.array([True])], {"reduction": "mean"}, "not bool"),
+        (
+            "ScatterND",
+            [np.array([True]), ints([[0]]), np.array([True])],
+            {"reduction": "mean"},
+            "not bool",
+        ),
         ("QuantizeLinear", [[2], []], {"precision": 16}, "precision must be"),
         ("RotaryEmbedding", [HEADS, [1, 3, 5], [1, 3, 5]], {}, "the caches give 1x3x5"),
         ("RotaryEmbedding", [HEADS, [1], [1]], {"rotary_embedding_dim": 3}, "cannot rotate 3"),

@@ -62,21 +62,22 @@ static void gives_the_expected_outputs(void **state) {
   free(path);
 }
 
-#define ON_DEVICE(name, device, precision)            \
-  {                                                   \
-    #name " on " #device, gives_the_expected_outputs, \
-        .initial_state = &(reported_case){#name, PIPIT_DEVICE_##device, precision}, \
+#define ON_DEVICE(name, device, precision)                                          \
+  {                                                                                 \
+    name " on " #device, gives_the_expected_outputs, NULL, NULL, &(reported_case) { \
+      name, PIPIT_DEVICE_##device, precision                                        \
+    }                                                                               \
   }
 #define ON_BOTH(name, precision) ON_DEVICE(name, CPU, precision), ON_DEVICE(name, CUDA, precision)
 
 int main(void) {
   const struct CMUnitTest tests[] = {
-      ON_BOTH(fp16_scale_fold, PIPIT_PRECISION_FP32),
-      ON_BOTH(fp16_scale_fold_on_gpu, PIPIT_PRECISION_FP16),
-      ON_BOTH(loop_zero_trips, PIPIT_PRECISION_FP32),
-      ON_BOTH(resize_align_corners_shrink_by_scale, PIPIT_PRECISION_FP32),
-      ON_BOTH(scale_fold_zero, PIPIT_PRECISION_FP32),
-      ON_BOTH(where_mask_nan, PIPIT_PRECISION_FP32),
+      ON_BOTH("fp16_scale_fold", PIPIT_PRECISION_FP32),
+      ON_BOTH("fp16_scale_fold_on_gpu", PIPIT_PRECISION_FP16),
+      ON_BOTH("loop_zero_trips", PIPIT_PRECISION_FP32),
+      ON_BOTH("resize_align_corners_shrink_by_scale", PIPIT_PRECISION_FP32),
+      ON_BOTH("scale_fold_zero", PIPIT_PRECISION_FP32),
+      ON_BOTH("where_mask_nan", PIPIT_PRECISION_FP32),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

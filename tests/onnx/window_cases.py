@@ -54,8 +54,7 @@ def pool(g):
     sizes, attributes = window(g, g.choice([1, 2, 2, 3]), g.opset >= has_dilation)
     if g.opset >= has_ceil and "auto_pad" not in attributes:
         attributes["ceil_mode"] = g.maybe(1)
-    # From opset 19 on, onnxruntime miscounts padding that differs between the axes.
-    if operator == "AveragePool" and (g.opset < 19 or len(sizes) == 1):
+    if operator == "AveragePool":
         attributes["count_include_pad"] = g.maybe(1)
     if operator == "LpPool":
         attributes["p"] = g.randint(1, 3)
