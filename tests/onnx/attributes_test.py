@@ -32,22 +32,8 @@ WITHOUT_EFFECT = {
 }
 # The attributes that are refused by name, as tests/loader/upgrade_test.py and refusal_test.py show.
 REFUSED = {
-    *(
-        f"{op}.axis"
-        for op in [
-            "Add",
-            "And",
-            "Div",
-            "Equal",
-            "Greater",
-            "Less",
-            "Mul",
-            "Or",
-            "Pow",
-            "Sub",
-            "Xor",
-        ]
-    ),
+    *(f"{op}.axis" for op in ["Add", "Div", "Mul", "Pow", "Sub"]),
+    *(f"{op}.axis" for op in ["And", "Equal", "Greater", "Less", "Or", "Xor"]),
     "BatchNormalization.training_mode",
     "Pad.paddings",
     "Upsample.height_scale",
