@@ -40,6 +40,7 @@ pipit_library(
 pipit_library(
     name = "graph",
     srcs = [
+        "attributes.c",
         "builder.c",
         "builder_api.c",
         "link.c",

@@ -1,4 +1,4 @@
-load("//tools/build:defs.bzl", "pipit_py_test")
+load("//tools/build:defs.bzl", "pipit_py_test", "pipit_test")
 
 filegroup(
     name = "cases",
@@ -32,8 +32,27 @@ filegroup(
 ]
 
 pipit_py_test(
+    name = "attributes_test",
+    srcs = ["attributes_test.py"],
+    deps = [":cases"],
+)
+
+pipit_py_test(
     name = "operators_page_test",
     srcs = ["operators_page_test.py"],
     data = ["//tools/docs:operators"],
     deps = [":cases"],
+)
+
+pipit_test(
+    name = "reported_test",
+    srcs = ["reported_test.c"],
+    data = glob(["reported/**"]),
+    gpu = True,
+    visibility = ["//:__pkg__"],
+    deps = [
+        "//engine",
+        "//tests/support",
+        "//tools/cli:commands",
+    ],
 )

@@ -134,7 +134,7 @@ static const struct {
     {{"MatMul", {F32(2, 3), F32(4, 5)}}, PIPIT_INVALID, "cannot multiply the shapes 2x3 and 4x5"},
     {{"MatMul", {F32(2, 1, 3), F32(3, 3, 1)}}, PIPIT_INVALID, "the batches of 2x1x3 and 3x3x1"},
     {{"MatMul", {F32(2), INTS(1, 2)}}, PIPIT_INVALID, "input 1 is int64"},
-    {{"Gemm", {F32(2), F32(2, 2)}}, PIPIT_INVALID, "both need 2 axes"},
+    {{"Gemm", {F32(2, 3), F32(3)}}, PIPIT_INVALID, "B exactly 2"},
     {{"Gemm", {F32(1, 2), F32(2, 2), F32(3, 2)}}, PIPIT_INVALID, "C is 3x2"},
     {{"Conv", {F32(1, 4, 5), F32(2, 3, 1)}}, PIPIT_INVALID, "do not fit the channels"},
     {{"Conv", {F32(1, 4, 5), F32(2, 4, 1)}, {OP_INT("group", 0)}}, PIPIT_INVALID, "group is 0"},
