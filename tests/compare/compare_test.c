@@ -154,7 +154,7 @@ static void only_right_kernels_get_a_time(void **state) {
   require_gpu();
 #if PIPIT_WITH_CUDA
   rig *r = NULL;
-  assert_ok(rig_open(0, &r));
+  assert_ok(rig_open(0, false, &r));
   trial_result result = {0};
   for (op_math math = OP_MATH_FULL; math <= OP_MATH_FP16; math++) {
     problem_list list = small_problems(math);

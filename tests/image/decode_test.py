@@ -67,6 +67,20 @@ def test_jpeg(tmp_path, mode, options):
     assert apart.mean() < 0.2 and apart.max() <= 3
 
 
+@pytest.mark.parametrize("transparency", [{}, {"transparency": 0}, {"transparency": 5}])
+@pytest.mark.parametrize("options", [{}, {"include_color_table": True}, {"comment": "a" * 300}])
+@pytest.mark.parametrize("margin", [0, 3])
+def test_gif_pixels_that_are_not_drawn(tmp_path, transparency, options, margin):
+    picture = noise(19, 17).quantize(8)
+    content = bytearray(encoded(picture, "GIF", **transparency, **options))
+    struct.pack_into("<2H", content, 6, 19 + 2 * margin, 17 + 2 * margin)
+    content[11] = 2  # the background colour, which Pillow does not use
+    frame = content.index(b"," + struct.pack("<4H", 0, 0, 19, 17))
+    struct.pack_into("<2H", content, frame + 1, margin, margin)
+    (tmp_path / "x.gif").write_bytes(content)
+    assert_same(decoded(tmp_path, tmp_path / "x.gif"), pillows(tmp_path / "x.gif"))
+
+
 def test_sixteen_bits_are_scaled(tmp_path):
     picture = Image.fromarray(np.uint16([[0, 0x00FF, 0x8080, 0xFFFF]]))
     assert decoded(tmp_path, save_image(tmp_path, picture), 1).ravel().tolist() == [0, 0, 128, 255]

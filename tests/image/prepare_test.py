@@ -1,6 +1,4 @@
-"""Resizing, cropping and normalising, against Pillow and torchvision's rules; pictures out."""
-
-import json
+"""Resizing, cropping and normalising, against Pillow and torchvision's rules."""
 
 import numpy as np
 import pytest
@@ -13,33 +11,13 @@ from tests.cli.harness import (
     outputs,
     pipit,
     refusal,
-    save_array,
     save_image,
 )
-
-BILINEAR, BICUBIC = Image.Resampling.BILINEAR, Image.Resampling.BICUBIC
-MEAN, STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
+from tests.image.oracle import BILINEAR, MEAN, STD, assert_close, centre, planes, shorter_side
 
 
 def levels(folder, picture, *options):
     return outputs(identity(folder, "uint8[H,W,3]"), save_image(folder, picture), *options)[0]
-
-
-def shorter_side(picture, side, resample=BILINEAR):
-    return picture.resize([int(side * size / min(picture.size)) for size in picture.size], resample)
-
-
-def centre(picture, side, start=lambda margin: round(margin / 2)):
-    left, top = (start(size - side) for size in picture.size)
-    return picture.crop((left, top, left + side, top + side))
-
-
-def planes(picture, scale=1 / 255, mean=0, std=1):
-    return ((np.array(picture, float) * scale - mean) / std).transpose(2, 0, 1)[None]
-
-
-def assert_close(got, expected):
-    np.testing.assert_allclose(got, np.float32(expected), rtol=1e-6, atol=1e-7, strict=True)
 
 
 @pytest.mark.parametrize("name", ["bilinear", "bicubic", "nearest"])
@@ -120,99 +98,3 @@ def test_bgr_with_the_mean_in_the_models_order(tmp_path):
 def test_preparations_that_cannot_work(tmp_path, declared, options, words):
     model, file = identity(tmp_path, declared), save_image(tmp_path, PICTURE)
     assert words in refusal("run", model, file, *options.split())
-
-
-PHOTO = noise(70, 40)
-NORMALISE = {"do_normalize": True, "image_mean": MEAN, "image_std": STD}
-
-
-def floor_centre(picture, side):
-    return centre(picture, side, lambda margin: margin // 2)
-
-
-def from_folder(folder, config, *options):
-    identity(folder, "float[N,C,H,W]")
-    text = "\ufeff" + json.dumps(config, indent=1).replace("\n", "\r\n") + "\r\n\r\n"
-    (folder / "preprocessor_config.json").write_bytes(text.encode())
-    return folder, save_image(folder, PHOTO), *options
-
-
-@pytest.mark.parametrize(
-    "config, picture",
-    [
-        ({"size": 16}, PHOTO.resize((16, 16), BILINEAR)),
-        ({"size": {"height": 8, "width": 6}, "resample": 3}, PHOTO.resize((6, 8), BICUBIC)),
-        ({"size": 20, "crop_size": 16}, floor_centre(shorter_side(PHOTO, 20), 16)),
-        (
-            {"size": {"shortest_edge": 20}, "crop_size": {"height": 17, "width": 17}},
-            floor_centre(shorter_side(PHOTO, 20), 17),
-        ),
-        (
-            {"size": {"shortest_edge": 20}, "crop_size": 16, "do_center_crop": False},
-            shorter_side(PHOTO, 20),
-        ),
-        ({"size": 14, "crop_pct": 0.875}, floor_centre(shorter_side(PHOTO, 16), 14)),
-        ({"size": 384, "crop_pct": 0.875}, PHOTO.resize((384, 384), BILINEAR)),
-        ({"size": {"shortest_edge": 20, "longest_edge": 30}}, PHOTO.resize((30, 17), BILINEAR)),
-        ({"size": 16, "do_resize": False}, PHOTO),
-    ],
-)
-def test_hugging_face_preparation(tmp_path, config, picture):
-    (got,) = outputs(*from_folder(tmp_path, config | NORMALISE))
-    assert_close(got, planes(picture, mean=MEAN, std=STD))
-
-
-def test_hugging_face_switches(tmp_path):
-    config = NORMALISE | {"do_normalize": False, "do_rescale": False, "rescale_factor": 0.5}
-    assert_close(outputs(*from_folder(tmp_path, config))[0], planes(PHOTO, 1))
-
-
-def test_flags_win_over_the_preset_and_the_folder(tmp_path):
-    config = {"size": 16, "resample": 3, "image_mean": 9, "image_std": 9, "rescale_factor": 0.5}
-    options = "--resize", "9x7", "--mean", 1, "--preset", "imagenet", "--crop", "none"
-    (got,) = outputs(*from_folder(tmp_path, config, *options))
-    assert_close(got, planes(PHOTO.resize((9, 7), BICUBIC), 0.5, 1, STD))
-
-
-@pytest.mark.parametrize(
-    "key, value",
-    [("size", "224"), ("size", -1), ("crop_size", {}), ("resample", 1), ("image_std", [1, 0, 1])]
-    + [("image_mean", [1, 2]), ("image_mean", "0.5")],
-)
-def test_bad_setting_is_named(tmp_path, key, value):
-    assert f"preprocessor_config.json: {key}" in refusal(
-        "run", *from_folder(tmp_path, {key: value})
-    )
-
-
-RAMP = np.uint8([[0, 51, 102], [153, 204, 255]]).repeat(2, 1)
-
-
-@pytest.mark.parametrize(
-    "array, expected",
-    [
-        (planes(PICTURE), np.array(PICTURE)),
-        (planes(PICTURE, 1), np.array(PICTURE)),
-        (np.array(PICTURE)[None] / 255, np.array(PICTURE)),
-        (RAMP[None, None] / 255, RAMP),
-        (RAMP[None] * 40.0 + 1000, RAMP),
-        (np.array([[-0.1, 1.2], [np.nan, 0.2]]), np.uint8([[0, 255], [0, 51]])),
-        (np.eye(6)[RAMP // 51].transpose(2, 0, 1)[None], RAMP),
-    ],
-    ids=["0..1", "0..255", "channels last", "mask", "depth", "overshoot", "classes"],
-)
-def test_output_image(tmp_path, array, expected):
-    model = identity(tmp_path, f"float{list(array.shape)}")
-    pipit("run", model, save_array(tmp_path, array), "--output-image", tmp_path / "out.png")
-    assert_same(np.array(Image.open(tmp_path / "out.png")), expected)
-
-
-def test_output_image_undoes_bgr(tmp_path):
-    model, file = identity(tmp_path, "float[1,3,H,W]"), save_image(tmp_path, PICTURE)
-    pipit("run", model, file, "--bgr", "--output-image", tmp_path / "out.png")
-    assert_same(np.array(Image.open(tmp_path / "out.png")), np.array(PICTURE))
-
-
-def test_output_image_needs_a_picture(tmp_path):
-    assert "picture's shape" in refusal("run", "builtin", "--output-image", tmp_path / "out.png")
-    assert not any(tmp_path.iterdir())

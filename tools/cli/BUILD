@@ -4,6 +4,7 @@ BUILTIN = {
     "builtin_labels": "//models:builtin_labels.txt",
     "builtin_model": "//models:builtin.onnx",
     "builtin_sample": "//models:builtin_sample.png",
+    "builtin_processors": "processors.json",
 }
 
 [

@@ -5,6 +5,7 @@
 
 #include "tools/cli/builtin.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/idle_options.h"
 #include "tools/cli/job.h"
 #include "tools/cli/tensors.h"
 
@@ -154,6 +155,7 @@ static pipit_status report_device(const options *given, json_t *report) {
   pipit_status status = pipit_runner_create(model, &given->runner, &runner);
   if (status == PIPIT_OK) {
     json_object_set_new(report, "device", json_text(pipit_runner_device_name(runner)));
+    if (pipit_runner_device_index(runner) < 0) idle_on_the_cpu(given);
   }
   pipit_runner_destroy(runner);
   pipit_model_destroy(model);

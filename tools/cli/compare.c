@@ -5,6 +5,7 @@
 
 #include "engine/runtime/device.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/idle_options.h"
 #include "tools/cli/inputs.h"
 #include "tools/cli/standings.h"
 
@@ -133,6 +134,9 @@ static pipit_status hold_trials(const schedule *s, rig *r, standings *all) {
     if (f->problem.op && f->problem.math != start_list(s->given).math) {
       notice("%s problems run in fp16, as the planner would run them", f->family);
     }
+    if (!f->problem.op && s->given->runner.precision != PIPIT_PRECISION_FP32) {
+      notice("--precision has no effect on the memory family");
+    }
     OP_TRY(f->problem.op ? trial_run(r, &f->problem, wants_vendor(s->given), result)
                          : trial_memory(r, f->index, result));
     all->count++;
@@ -170,7 +174,7 @@ static pipit_status play(const schedule *s, json_t *report) {
   if (given->memory_limit) {
     status = pipit_pool_set_limit(PIPIT_DEVICE, given->runner.device_index, given->memory_limit);
   }
-  if (status == PIPIT_OK) status = rig_open(given->runner.device_index, &r);
+  if (status == PIPIT_OK) status = rig_open(given->runner.device_index, given->serial, &r);
   if (status == PIPIT_OK) status = hold_trials(s, r, &all);
   if (status == PIPIT_OK) status = publish(&all, given->html, report);
   rig_close(r);
@@ -213,6 +217,7 @@ pipit_status command_compare(const options *given, json_t *report) {
   schedule s = {given};
   if (given->size.rank) {
     OP_REQUIRE(!name || !strcmp(name, "gemm"), "--size is for gemm, not for '%s'", name);
+    idle_without_a_model(given);
     const int64_t *size = given->size.shape;
     problem_list list = start_list(given);
     list.group = "size";
@@ -228,6 +233,7 @@ pipit_status command_compare(const options *given, json_t *report) {
     if (name) nearest_offer(&guess, family->name);
   }
   if (!name || s.groups.count || status != PIPIT_OK) {
+    idle_without_a_model(given);
     if (status == PIPIT_OK && given->operands.count > 1) {
       status = OP_FAIL(PIPIT_INVALID, "name one family, or none for all of them");
     }

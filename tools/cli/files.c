@@ -51,6 +51,27 @@ const char *path_name(const char *path) {
   return slash ? slash + 1 : path;
 }
 
+char *path_once_made(const char *path) {
+  char *parts = format_text("%s", path), *rest = parts;
+  char *resolved = format_text("%s", *path == '/' ? "/" : ".");
+  for (int missing = 0; rest;) {
+    const char *part = strsep(&rest, "/");
+    if (!*part || !strcmp(part, ".")) continue;
+    if (missing && !strcmp(part, "..")) {
+      char *slash = strrchr(resolved, '/');
+      slash[slash == resolved] = '\0';
+      missing--;
+      continue;
+    }
+    char *longer = path_join(resolved, part);
+    free(resolved);
+    resolved = longer;
+    if (missing || access(resolved, F_OK) != 0) missing++;
+  }
+  free(parts);
+  return resolved;
+}
+
 static pipit_status read_all(int file, const char *path, bytes *content) {
   struct stat status;
   if (fstat(file, &status) != 0) return FAIL_WITH_ERRNO("read", path);

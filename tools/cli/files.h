@@ -27,6 +27,10 @@ char *path_join(const char *folder, const char *name);
 // Points into `path`.
 const char *path_name(const char *path);
 
+// What `path` leads to once its missing folders are made, as "new/../a.png" does to "a.png". The
+// caller frees the result.
+char *path_once_made(const char *path);
+
 // Reads a file or a pipe. The caller frees the data, also after a failure.
 PIPIT_MUST_USE pipit_status file_read(const char *path, bytes *content);
 // A text file's content without the byte order mark that Windows programs put first.

@@ -1,14 +1,14 @@
 #include "tools/cli/inputs.h"
 
-#include <ctype.h>
-#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
-#include "ops/core/element.h"
 #include "tools/cli/builtin.h"
+#include "tools/cli/fill.h"
 #include "tools/cli/npy.h"
+#include "tools/cli/sizes.h"
 #include "tools/cli/tensors.h"
 
 char *port_text(const pipit_port *port) {
@@ -160,7 +160,32 @@ static pipit_status fit_array(const pipit_port *port, pipit_tensor *tensor) {
   return PIPIT_OK;
 }
 
-static pipit_status read_image(const job *task, const pipit_port *port, bytes file,
+static pipit_status prepare_image(job *task, const pipit_port *port, const image_layout *layout,
+                                  image *picture, pipit_tensor *tensor) {
+  task->prepared_image = true;
+  for (size_t i = 0; i < task->recipe_remarks.count; i++)
+    notice("%s", task->recipe_remarks.items[i]);
+  image_recipe recipe = task->recipe;
+  if (image_recipe_yield(&recipe, layout, (image_size){picture->width, picture->height})) {
+    notice(
+        "warning: input '%s' has a fixed size, which is not the one that the folder's processor "
+        "gives, so pictures are stretched to it",
+        port->name);
+  }
+  OP_TRY(image_prepare(picture, &recipe, layout, tensor));
+
+  char preparation[512];
+  image_recipe_describe(&recipe, layout, preparation, sizeof preparation);
+  notice("input '%s': %s", port->name, preparation);
+  if (image_recipe_mean_is_stray(&recipe, layout)) {
+    notice(
+        "warning: the mean lies outside the range of the scaled pixels; for a mean in 0..255, "
+        "add --scale 1");
+  }
+  return PIPIT_OK;
+}
+
+static pipit_status read_image(job *task, const pipit_port *port, bytes file,
                                pipit_tensor *tensor) {
   image_layout layout = {.channels = 3};
   bool takes_images = image_layout_find(port->type, port->rank, port->shape, &layout);
@@ -171,26 +196,16 @@ static pipit_status read_image(const job *task, const pipit_port *port, bytes fi
                                      "that is no picture of 1 or 3 channels; give "
                                      "it a .npy file"));
   }
-  if (status == PIPIT_OK) status = image_prepare(&picture, &task->recipe, &layout, tensor);
+  if (status == PIPIT_OK) status = prepare_image(task, port, &layout, &picture, tensor);
   free(picture.pixels);
-  OP_TRY(status);
-
-  char preparation[512];
-  image_recipe_describe(&task->recipe, &layout, preparation, sizeof preparation);
-  notice("input '%s': %s", port->name, preparation);
-  if (image_recipe_mean_is_stray(&task->recipe, &layout)) {
-    notice(
-        "warning: the mean lies outside the range of the scaled pixels; for a mean in 0..255, "
-        "add --scale 1");
-  }
-  return PIPIT_OK;
+  return status;
 }
 
 static bool starts_with(bytes file, const char *prefix) {
   return file.size >= strlen(prefix) && !memcmp(file.data, prefix, strlen(prefix));
 }
 
-static pipit_status parse_file(const job *task, const pipit_port *port, bytes file,
+static pipit_status parse_file(job *task, const pipit_port *port, bytes file,
                                pipit_tensor *tensor) {
   OP_REQUIRE(file.size, "the file is empty");
   OP_REQUIRE(!starts_with(file, "version https://git-lfs"),
@@ -203,8 +218,7 @@ static pipit_status parse_file(const job *task, const pipit_port *port, bytes fi
   return name_port(port, fit_array(port, tensor));
 }
 
-pipit_status input_read(const job *task, const pipit_port *port, const char *path,
-                        pipit_tensor *tensor) {
+pipit_status input_read(job *task, const pipit_port *port, const char *path, pipit_tensor *tensor) {
   *tensor = (pipit_tensor){0};
   if (!path) {
     return read_image(task, port, (bytes){(uint8_t *)builtin_sample, builtin_sample_size}, tensor);
@@ -218,84 +232,7 @@ pipit_status input_read(const job *task, const pipit_port *port, const char *pat
   return status;
 }
 
-// ---- Numbers, and inputs that are made up
-
-// The size that another input's file or --shape gives to a name, or else 1.
-static int64_t size_named(const job *task, const char *name) {
-  for (const job_input *other = task->inputs; other < task->inputs + task->input_count; other++) {
-    for (int axis = 0; name && axis < other->port.rank; axis++) {
-      if (!other->port.size_names[axis] || strcmp(other->port.size_names[axis], name)) continue;
-      if (other->tensor.data) return other->tensor.shape[axis];
-      if (other->port.shape[axis] >= 0) return other->port.shape[axis];
-    }
-  }
-  return 1;
-}
-
-static pipit_status allocate_input(const job *task, job_input *input) {
-  const pipit_port *port = &input->port;
-  pipit_tensor tensor = {.type = port->type ? port->type : PIPIT_FLOAT32};
-  for (; tensor.rank < port->rank; tensor.rank++) {
-    int64_t size = port->shape[tensor.rank];
-    tensor.shape[tensor.rank] = size >= 0 ? size : size_named(task, port->size_names[tensor.rank]);
-  }
-  OP_TRY(tensor_allocate(&tensor));
-  input->tensor = tensor;
-  return PIPIT_OK;
-}
-
-// Gives a scalar of the type that holds the number exactly, with its data in `bits`.
-static bool parse_number(const char *text, uint64_t *bits, pipit_tensor *number) {
-  *number = (pipit_tensor){.data = bits, .type = *text == '-' ? PIPIT_INT64 : PIPIT_UINT64};
-  *bits = !strcasecmp(text, "true");
-  if (*bits || !strcasecmp(text, "false")) return true;
-  if (!*text || isspace((uint8_t)*text)) return false;
-  char *end;
-  errno = 0;
-  *bits = *text == '-' ? (uint64_t)strtoll(text, &end, 10) : strtoull(text, &end, 10);
-  if (!*end && !errno) return true;
-  double value = strtod(text, &end);
-  memcpy(bits, &value, sizeof value);
-  number->type = PIPIT_FLOAT64;
-  return !*end;
-}
-
-static pipit_status fill_with_number(const job *task, job_input *input, pipit_tensor number) {
-  OP_TRY(allocate_input(task, input));
-  number.data = memcpy(must_have(malloc(sizeof(uint64_t))), number.data, sizeof(uint64_t));
-  pipit_status status = tensor_convert(&number, input->tensor.type);
-  size_t size = pipit_type_size(number.type), total = op_tensor_bytes(&input->tensor);
-  for (size_t at = 0; status == PIPIT_OK && at < total; at += size) {
-    memcpy((char *)input->tensor.data + at, number.data, size);
-  }
-  free(number.data);
-  return status;
-}
-
-// Floats lie in -1..1 and bytes take any value. Other integers are 0 or 1, valid both as an index
-// and as a mask, and start with 1.
-static pipit_status fill_seeded(const job *task, job_input *input) {
-  OP_TRY(allocate_input(task, input));
-  const pipit_tensor *tensor = &input->tensor;
-  uint64_t state = (uint64_t)(input - task->inputs) + 1;
-  for (int64_t i = 0, count = pipit_tensor_count(tensor); i < count; i++) {
-    state = state * 6364136223846793005u + 1442695040888963407u;
-    if (OP_TYPE_IN(tensor->type, OP_FLOATS)) {
-      op_store_double(tensor->data, tensor->type, i, (double)(state >> 40) * 0x1p-23 - 1);
-    } else if (tensor->type == PIPIT_UINT8 || tensor->type == PIPIT_INT8) {
-      op_store_int(tensor->data, tensor->type, i, (int64_t)(state >> 56));
-    } else {
-      op_store_int(tensor->data, tensor->type, i, i == 0 || state >> 63);
-    }
-  }
-  bool dynamic = input->port.rank < 0;
-  for (int axis = 0; axis < input->port.rank; axis++) dynamic |= input->port.shape[axis] < 0;
-  notice("input '%s': seeded %s %s%s", input->port.name, pipit_type_name(tensor->type),
-         op_shape_text(tensor).text, dynamic ? "; --shape sets another size" : "");
-  return PIPIT_OK;
-}
-
-static pipit_status load_file(const job *task, job_input *input) {
+static pipit_status load_file(job *task, job_input *input) {
   OP_TRY(input_read(task, &input->port, input->source, &input->tensor));
   if (shape_fits(&input->port, &input->tensor)) return PIPIT_OK;
   pipit_tensor one = input->tensor;  // an image, which fills the whole batch
@@ -304,22 +241,31 @@ static pipit_status load_file(const job *task, job_input *input) {
   return status;
 }
 
+// ---- All inputs
+
+static pipit_status load_input(job *task, job_input *input, source_kind kind, const json_t *sizes) {
+  if (kind == SOURCE_FILE) return load_file(task, input);
+  uint64_t seed = (uint64_t)(input - task->inputs) + 1;
+  return name_port(&input->port, kind == SOURCE_LIST     ? fill_with_list(input, sizes)
+                                 : kind == SOURCE_NUMBER ? fill_with_number(input, sizes)
+                                                         : fill_seeded(input, sizes, seed));
+}
+
+static pipit_status load_all_of_kind(job *task, source_kind kind) {
+  json_t *sizes = sizes_solve(task);
+  pipit_status status = PIPIT_OK;
+  for (int i = 0; i < task->input_count && status == PIPIT_OK; i++) {
+    job_input *input = &task->inputs[i];
+    if (source_kind_of(input->source) == kind) status = load_input(task, input, kind, sizes);
+  }
+  json_decref(sizes);
+  return status;
+}
+
+// Files and lists come first, since they give sizes to the others.
 pipit_status inputs_load(job *task, bool seeded) {
-  job_input *end = task->inputs + task->input_count;
-  uint64_t bits;
-  pipit_tensor number;
-  // Files come first, since they give sizes to the others.
-  for (job_input *input = task->inputs; input < end; input++) {
-    if (input->source && !parse_number(input->source, &bits, &number)) {
-      OP_TRY(load_file(task, input));
-    }
-  }
-  for (job_input *input = task->inputs; input < end; input++) {
-    if (input->source && parse_number(input->source, &bits, &number)) {
-      OP_TRY(name_port(&input->port, fill_with_number(task, input, number)));
-    } else if (!input->source && seeded) {
-      OP_TRY(name_port(&input->port, fill_seeded(task, input)));
-    }
-  }
-  return PIPIT_OK;
+  OP_TRY(load_all_of_kind(task, SOURCE_FILE));
+  OP_TRY(load_all_of_kind(task, SOURCE_LIST));
+  OP_TRY(load_all_of_kind(task, SOURCE_NUMBER));
+  return seeded ? load_all_of_kind(task, SOURCE_NONE) : PIPIT_OK;
 }

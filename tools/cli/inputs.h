@@ -16,7 +16,7 @@ PIPIT_MUST_USE pipit_status inputs_load(job *task, bool seeded);
 
 // Reads an image or a .npy file for an input; NULL reads the embedded sample. An image is a batch
 // of one, whatever the input's batch. The caller frees the data, also after a failure. Thread-safe.
-PIPIT_MUST_USE pipit_status input_read(const job *task, const pipit_port *port, const char *path,
+PIPIT_MUST_USE pipit_status input_read(job *task, const pipit_port *port, const char *path,
                                        pipit_tensor *tensor);
 
 #endif  // TOOLS_CLI_INPUTS_H

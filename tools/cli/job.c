@@ -5,7 +5,9 @@
 
 #include "tools/cli/builtin.h"
 #include "tools/cli/hub.h"
+#include "tools/cli/idle_options.h"
 #include "tools/cli/labels.h"
+#include "tools/cli/sources.h"
 #include "tools/cli/tensors.h"
 
 static pipit_status load_model(job *task, const char *name) {
@@ -22,7 +24,7 @@ static pipit_status load_model(job *task, const char *name) {
   }
   free(path);
   OP_TRY(status);
-  return hub_read_recipe(name, &task->recipe);
+  return hub_read_recipe(name, &task->recipe, &task->recipe_remarks);
 }
 
 static pipit_status load_labels(job *task, const char *model_name) {
@@ -42,11 +44,21 @@ static pipit_status load_labels(job *task, const char *model_name) {
   return is_folder(model_name) ? hub_read_labels(model_name, &task->labels) : PIPIT_OK;
 }
 
+// `run` checks its own files later, since their names depend on its inputs.
+static pipit_status protect_sources(job *task) {
+  const options *given = task->given;
+  if (!given->output_dir && !given->output_image && !given->trace && !given->html) return PIPIT_OK;
+  task->sources = sources_find(given);
+  OP_TRY(sources_protect(task->sources, "--trace", given->trace));
+  return sources_protect(task->sources, "--html", given->html);
+}
+
 static pipit_status open_job(job *task) {
   const char *name = task->given->operands.items[0];
   double start = clock_ms();
   OP_TRY(load_model(task, name));
   task->load_ms = clock_ms() - start;
+  OP_TRY(protect_sources(task));
   int count = pipit_model_input_count(task->model);
   task->inputs = must_have(calloc(count + 1, sizeof *task->inputs));
   task->input_count = count;
@@ -58,10 +70,13 @@ pipit_status job_do(const options *given, json_t *report, pipit_status (*work)(j
   job task = {.given = given, .recipe = given->recipe};
   pipit_status status = open_job(&task);
   if (status == PIPIT_OK) status = work(&task, report);
+  if (status == PIPIT_OK && !task.prepared_image) idle_without_images(given);
   pipit_runner_destroy(task.runner);
   pipit_model_destroy(task.model);
   for (int i = 0; i < task.input_count; i++) tensor_free(&task.inputs[i].tensor);
   free(task.inputs);
+  json_decref(task.sources);
+  text_list_free(&task.recipe_remarks);
   text_list_free(&task.labels);
   text_list_free(&task.files);
   return status;
@@ -92,6 +107,7 @@ pipit_status job_start(job *task, pipit_memory output_memory, json_t *report) {
   settings.output_memory = output_memory;
   settings.log = print_notice;
   OP_TRY(runner_open(task->model, &settings, task->given->memory_limit, &task->runner));
+  if (pipit_runner_device_index(task->runner) < 0) idle_on_the_cpu(task->given);
   if (task->given->serial) inspect_runner_serialise(task->runner);
   json_object_set_new(report, "device", json_text(pipit_runner_device_name(task->runner)));
   json_object_set_new(report, "precision", json_string(precision_names[settings.precision]));

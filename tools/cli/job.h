@@ -2,13 +2,15 @@
 #ifndef TOOLS_CLI_JOB_H
 #define TOOLS_CLI_JOB_H
 
+#include <stdatomic.h>
+
 #include "engine/inspect.h"
 #include "tools/cli/options.h"
 #include "tools/cli/print.h"
 
 typedef struct job_input {
   pipit_port port;      // as --shape leaves it
-  const char *source;   // a path or a number, from the command line; NULL if there is none
+  const char *source;   // a path or numbers, from the command line; NULL if there is none
   pipit_tensor tensor;  // on the host, once it is loaded
 } job_input;
 
@@ -17,7 +19,10 @@ typedef struct job {
   bool builtin;
   pipit_model *model;
   double load_ms;
-  image_recipe recipe;  // the options, completed from a Hugging Face folder
+  image_recipe recipe;       // the options, completed from a Hugging Face folder
+  text_list recipe_remarks;  // for the user, once a picture is prepared
+  atomic_bool prepared_image;
+  json_t *sources;  // the files that are read; NULL if the command writes none
   text_list labels;
   job_input *inputs;
   int input_count;

@@ -19,7 +19,7 @@ typedef struct slot {
 } slot;
 
 struct loader {
-  const job *task;
+  job *task;
   const pipit_port *port;
   pthread_t threads[MOST_THREADS];
   int thread_count;
@@ -63,7 +63,7 @@ static int usable_cpus(void) {
   return sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? CPU_COUNT(&cpus) : 1;
 }
 
-pipit_status loader_start(const job *task, const pipit_port *port, size_t ahead, loader **started) {
+pipit_status loader_start(job *task, const pipit_port *port, size_t ahead, loader **started) {
   size_t threads = task->given->runner.threads ? task->given->runner.threads : usable_cpus();
   threads = OP_MIN(OP_MIN(threads, MOST_THREADS), task->files.count);
   size_t slot_count = ahead + threads;

@@ -7,7 +7,7 @@
 typedef struct loader loader;
 
 // Keeps up to `ahead` files ready.
-PIPIT_MUST_USE pipit_status loader_start(const job *task, const pipit_port *port, size_t ahead,
+PIPIT_MUST_USE pipit_status loader_start(job *task, const pipit_port *port, size_t ahead,
                                          loader **started);
 // Waits for the next file in order. The caller frees the data; a failure is that file's alone.
 PIPIT_MUST_USE pipit_status loader_next(loader *files, pipit_tensor *tensor);

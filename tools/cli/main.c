@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "tools/cli/commands.h"
+#include "tools/cli/idle_options.h"
 
 enum { EXIT_USAGE = 2 };
 
@@ -127,6 +128,7 @@ static pipit_status return_to_users_folder(void) {
 
 static int run_command(const command *chosen, const options *given) {
   print_start(given->json);
+  idle_in_command(chosen->name, given);
   json_t *report = json_object();
   pipit_status status = return_to_users_folder();
   if (status == PIPIT_OK) status = chosen->run(given, report);

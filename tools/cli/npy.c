@@ -107,8 +107,10 @@ pipit_status npy_parse(bytes file, pipit_tensor *tensor) {
   return PIPIT_OK;
 }
 
+#define LONGEST_HEADER 320
+
 pipit_status npy_write(const char *path, const pipit_tensor *dense) {
-  char header[320] = SIGNATURE "\x01";
+  char header[LONGEST_HEADER] = SIGNATURE "\x01";
   int size = 10;
   size += sprintf(header + size, "{'descr': '%c%s', 'fortran_order': False, 'shape': (",
                   pipit_type_size(dense->type) == 1 ? '|' : '<', type_codes[dense->type]);
@@ -122,4 +124,17 @@ pipit_status npy_write(const char *path, const pipit_tensor *dense) {
   memcpy(header + 8, &length, sizeof length);
   size_t data_size = pipit_tensor_count(dense) * pipit_type_size(dense->type);
   return file_write(path, (bytes[]){{(uint8_t *)header, size}, {dense->data, data_size}}, 2);
+}
+
+bool npy_is_from_pipit(const char *path) {
+  char header[LONGEST_HEADER + 1] = "";
+  FILE *file = fopen(path, "rbe");
+  if (!file) return false;
+  size_t size = fread(header, 1, LONGEST_HEADER, file);
+  fclose(file);
+  if (!npy_has_signature((bytes){(uint8_t *)header, size})) return false;
+  const char *shape = value_of(header + 10, "shape");
+  if (*shape != '(') return false;
+  const char *end = shape + 1 + strspn(shape + 1, "0123456789,");
+  return (end[-1] == ',' || end[-1] == '(') && !strncmp(end, ")}", 2);
 }

@@ -194,7 +194,7 @@ static const option table[] = {
     OPTION("--memory-limit", "SIZE", DEVICE, bytes, memory_limit,
            "cap the device's memory, as in 512M or 2G"),
     OPTION("--serial", NULL, INPUTS, flag, serial, "let no GPU kernel overlap another"),
-    OPTION("--input", "NAME=FILE|NUMBER", INPUTS, binding, inputs, "bind an input by name"),
+    OPTION("--input", "NAME=FILE|NUMBER[,...]", INPUTS, binding, inputs, "bind an input by name"),
     OPTION("--shape", "NAME=1x3x224x224", INPUTS, shape_binding, shapes, "size a dynamic input"),
     OPTION("--preset", "imagenet", INPUTS, preset, preset,
            "resize 256, crop 224, ImageNet's mean and std"),
@@ -212,7 +212,7 @@ static const option table[] = {
     OPTION("--top", "K", RESULTS, count, top, "print the best K classes, from 1 (5)"),
     OPTION("--output-dir", "DIR", RESULTS, path, output_dir, "write output_0.npy, ..."),
     OPTION("--output-image", "FILE", RESULTS, path, output_image,
-           "write a picture-shaped output as PNG"),
+           "draw an output as .png, .jpg, .bmp or .tga"),
     OPTION("--tensor", "NAME", RESULTS, name, tensors, "also return an intermediate tensor"),
     OPTION("--batch", "N", RESULTS, count, batch, "the most files in one run, from 1 (32)"),
     OPTION("--plan", NULL, PLAN, flag, plan, "list the kernels that would run; needs no GPU"),
@@ -229,6 +229,8 @@ static const option table[] = {
     OPTION("--json", NULL, COMMON, flag, json, "print one JSON document"),
     OPTION("--help", NULL, COMMON, flag, help, "print this"),
 };
+
+_Static_assert(OP_COUNT(table) <= 64, "options.present has a bit for each option");
 
 static pipit_status find_option(const char *argument, unsigned groups, const option **found) {
   char name[64] = "";
@@ -258,6 +260,7 @@ pipit_status options_parse(int count, char *const *arguments, unsigned groups, o
     if (only_operands) continue;
     const option *row;
     OP_TRY(find_option(argument, groups | OPTIONS_COMMON, &row));
+    parsed->present |= (uint64_t)1 << (row - table);
     const char *equals = strchr(argument, '='), *value = equals ? equals + 1 : "";
     OP_REQUIRE(row->value || !equals, "%s takes no value", row->name);
     if (row->value && !equals) {
@@ -270,6 +273,13 @@ pipit_status options_parse(int count, char *const *arguments, unsigned groups, o
   }
   if (parsed->preset) image_recipe_complete(&parsed->recipe, parsed->preset);
   return PIPIT_OK;
+}
+
+bool options_has(const options *parsed, const char *name) {
+  for (int i = 0; i < OP_COUNT(table); i++) {
+    if (!strcmp(table[i].name, name)) return parsed->present >> i & 1;
+  }
+  return false;
 }
 
 void options_free(options *parsed) {

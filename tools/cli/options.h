@@ -22,6 +22,7 @@ typedef enum option_group {
 // What was not given is zero, apart from `tolerance`.
 typedef struct options {
   text_list operands;
+  uint64_t present;  // a bit for each option that was given; see options_has()
   pipit_runner_options runner;
   size_t memory_limit;
   text_list inputs, shapes;  // each NAME=VALUE
@@ -41,6 +42,7 @@ extern const char *const precision_names[];
 // `arguments` must outlive `parsed`, which is to be freed also after a failure.
 PIPIT_MUST_USE pipit_status options_parse(int count, char *const *arguments, unsigned groups,
                                           options *parsed);
+bool options_has(const options *parsed, const char *name);
 void options_free(options *parsed);
 void options_print_help(unsigned groups);
 

@@ -1,11 +1,9 @@
 #include "tools/cli/results.h"
 
-#include <ctype.h>
-#include <stdio.h>
-#include <stdlib.h>
+#include <string.h>
 
 #include "ops/core/element.h"
-#include "tools/cli/npy.h"
+#include "tools/cli/result_files.h"
 #include "tools/cli/tensors.h"
 
 #define FIRST_VALUES 8
@@ -51,95 +49,18 @@ static json_t *summarise(const result *output, const char *indent) {
                    (json_int_t)nans, "first_values", values);
 }
 
-static int length_without_extension(const char *path) {
-  const char *name = path_name(path), *dot = strrchr(name + strspn(name, "."), '.');
-  return (int)(dot ? (size_t)(dot - path) : strlen(path));
-}
-
-// Counts a use of the name, whatever its case, since some file systems ignore that.
-static json_int_t count_use(json_t *used_names, const char *name) {
-  char *key = format_text("%s", name);
-  for (char *at = key; *at; at++) *at = (char)tolower((uint8_t)*at);
-  json_int_t uses = json_integer_value(json_object_get(used_names, key)) + 1;
-  json_object_set_new_nocheck(used_names, key, json_integer(uses));
-  free(key);
-  return uses;
-}
-
-// The file's name without its extension, and with a number if an earlier run has that name.
-static char *name_run(results *record, const char *file) {
-  char *stem = format_text("%.*s", length_without_extension(path_name(file)), path_name(file));
-  json_int_t uses = count_use(record->used_names, stem);
-  if (uses == 1) return stem;
-  for (;; uses = count_use(record->used_names, stem)) {
-    char *numbered = format_text("%s-%lld", stem, uses);
-    if (count_use(record->used_names, numbered) == 1) {
-      free(stem);
-      return numbered;
-    }
-    free(numbered);
-  }
-}
-
-static pipit_status write_arrays(const char *folder, const result *outputs, int count) {
-  pipit_status status = folder_create(folder);
-  for (int i = 0; i < count && status == PIPIT_OK; i++) {
-    char *path = format_text("%s/output_%d.npy", folder, i);
-    status = npy_write(path, &outputs[i].tensor);
-    free(path);
-  }
-  return status;
-}
-
-static pipit_status write_picture(const char *path, bool bgr, const result *outputs, int count) {
-  const result *output = outputs;
-  while (output < outputs + count && !image_fits_tensor(&output->tensor)) output++;
-  OP_REQUIRE(output < outputs + count,
-             "no output has a picture's shape, such as 1x3xHxW or HxW; use --output-dir");
-  image picture = {0};
-  bytes png = {0};
-  const char *how = "";
-  pipit_status status = image_from_tensor(&output->tensor, bgr, &picture, &how);
-  if (status == PIPIT_OK) status = image_encode_png(&picture, &png.data, &png.size);
-  if (status == PIPIT_OK) status = file_write(path, &png, 1);
-  if (status == PIPIT_OK) notice("drew '%s', with %s", output->name, how);
-  free(picture.pixels);
-  free(png.data);
-  return status;
-}
-
-// `name` is the run's, or NULL if it is the only one.
-static pipit_status write_files(const job *task, const char *name, const result *outputs, int count,
-                                json_t *run) {
-  const char *folder = task->given->output_dir, *picture = task->given->output_image;
-  pipit_status status = PIPIT_OK;
-  if (folder) {
-    char *path = name ? path_join(folder, name) : format_text("%s", folder);
-    status = write_arrays(path, outputs, count);
-    if (status == PIPIT_OK) json_object_set_new(run, "output_dir", json_text(path));
-    free(path);
-  }
-  if (picture && status == PIPIT_OK) {
-    int stem = length_without_extension(picture);
-    char *path =
-        format_text("%.*s%s%s%s", stem, picture, name ? "-" : "", name ? name : "", picture + stem);
-    status = write_picture(path, task->recipe.bgr, outputs, count);
-    if (status == PIPIT_OK) json_object_set_new(run, "output_image", json_text(path));
-    free(path);
-  }
-  return status;
-}
-
-pipit_status results_add(results *record, const char *file, const result *outputs, int count) {
+pipit_status results_add(results *record, const finished_run *finished) {
   const options *given = record->task->given;
+  const text_list *files = &record->task->files;
+  const char *file = files->count ? files->items[finished->file] : NULL;
+  const char *name = record->names.count ? record->names.items[finished->file] : NULL;
+  const result *outputs = finished->outputs;
+  int count = finished->output_count;
   json_t *summaries = json_array();
   json_t *run = json_pack("{so so}", "file", json_text(file), "outputs", summaries);
-  bool named = record->several && (given->output_dir || given->output_image);
-  char *name = named ? name_run(record, file) : NULL;
-  pipit_status status = write_files(record->task, name, outputs, count, run);
+  pipit_status status = result_files_write(record, finished, run);
   if (status == PIPIT_OK && record->several)
     say("%s%s%s", file, name ? " -> " : "", name ? name : "");
-  free(name);
 
   const char *indent = record->several ? "  " : "";
   const result *scores = NULL;

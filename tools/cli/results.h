@@ -12,14 +12,20 @@ typedef struct result {
 // The record of all runs.
 typedef struct results {
   const job *task;
-  bool several;        // whether runs are told apart by their files' names
-  json_t *runs;        // for --json
-  json_t *used_names;  // of the runs' subfolders
+  bool several;     // whether runs are told apart by their files' names
+  json_t *runs;     // for --json
+  text_list names;  // of several runs that write files: one for each of the job's files
+  image_format picture_format;
 } results;
 
-// `file` is the one that the run was for, or NULL.
-PIPIT_MUST_USE pipit_status results_add(results *record, const char *file, const result *outputs,
-                                        int count);
+typedef struct finished_run {
+  size_t file;                // its index among the job's files, if the job has any
+  const pipit_tensor *input;  // what was read from that file, or NULL
+  const result *outputs;
+  int output_count;
+} finished_run;
+
+PIPIT_MUST_USE pipit_status results_add(results *record, const finished_run *finished);
 
 // Prints and reports the best classes, if labels or --top ask for them. `shown` is then the
 // output that holds the scores, and otherwise NULL.

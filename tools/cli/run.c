@@ -5,7 +5,7 @@
 #include "tools/cli/commands.h"
 #include "tools/cli/inputs.h"
 #include "tools/cli/loader.h"
-#include "tools/cli/results.h"
+#include "tools/cli/result_files.h"
 #include "tools/cli/tensors.h"
 
 #define DEFAULT_BATCH 32
@@ -15,7 +15,7 @@
 typedef struct batch {
   pipit_runner *runner;
   pipit_tensor *tensors, stacked;
-  const char **paths;
+  size_t *indices;  // among the job's files
   size_t count;
   int64_t rows;  // of what was passed, or 0 if one file was passed as it is
   bool started;
@@ -93,7 +93,8 @@ static pipit_status await_files(session *work, batch *files, size_t count) {
 }
 
 // With several files, the failure of one is reported, and the others go on.
-static pipit_status note_failure(session *work, const char *path, pipit_status status) {
+static pipit_status note_failure(session *work, size_t file, pipit_status status) {
+  const char *path = work->task->files.items[file];
   if (!work->record.several || status == PIPIT_DEVICE_ERROR) return status;
   complain("%s", pipit_last_error());
   work->failures++;
@@ -101,7 +102,7 @@ static pipit_status note_failure(session *work, const char *path, pipit_status s
     json_array_append_new(work->record.runs, json_pack("{so so}", "file", json_text(path), "error",
                                                        json_text(pipit_last_error())));
   }
-  return PIPIT_OK;
+  return result_files_withdraw(&work->record, file);
 }
 
 static pipit_status record_files(session *work, const batch *files, size_t first, size_t count) {
@@ -110,7 +111,9 @@ static pipit_status record_files(session *work, const batch *files, size_t first
       work->rows[i] = work->outputs[i];
       if (files->rows) work->rows[i].tensor = tensor_row(&work->outputs[i].tensor, (int64_t)file);
     }
-    OP_TRY(results_add(&work->record, files->paths[first + file], work->rows, work->output_count));
+    finished_run run = {files->indices[first + file], &files->tensors[first + file], work->rows,
+                        work->output_count};
+    OP_TRY(results_add(&work->record, &run));
   }
   return PIPIT_OK;
 }
@@ -119,9 +122,9 @@ static pipit_status run_one_by_one(session *work, batch *files) {
   for (size_t i = 0; i < files->count; i++) {
     pipit_status status = start_files(work, files, i, 1);
     if (status == PIPIT_OK) status = await_files(work, files, 1);
-    if (status != PIPIT_OK) op_message_prefix("%s", files->paths[i]);
+    if (status != PIPIT_OK) op_message_prefix("%s", work->task->files.items[files->indices[i]]);
     OP_TRY(status == PIPIT_OK ? record_files(work, files, i, 1)
-                              : note_failure(work, files->paths[i], status));
+                              : note_failure(work, files->indices[i], status));
   }
   return PIPIT_OK;
 }
@@ -139,8 +142,8 @@ static pipit_status finish_batch(session *work, batch *files) {
   if (status == PIPIT_OK) {
     status = record_files(work, files, 0, files->count);
   } else if (files->count == 1) {
-    op_message_prefix("%s", files->paths[0]);
-    status = note_failure(work, files->paths[0], status);
+    op_message_prefix("%s", work->task->files.items[files->indices[0]]);
+    status = note_failure(work, files->indices[0], status);
   } else {
     // The batch was too large for the card, or the model's declaration was wrong.
     notice("running the files one by one, since a batch failed: %s", pipit_last_error());
@@ -174,12 +177,12 @@ static pipit_status run_all_files(session *work, loader *files) {
     pipit_tensor tensor;
     pipit_status status = loader_next(files, &tensor);
     if (status != PIPIT_OK) {
-      OP_TRY(note_failure(work, paths->items[i], status));
+      OP_TRY(note_failure(work, i, status));
       continue;
     }
     if (!joins_batch(work, &tensor)) status = next_batch(work);
     work->filling->tensors[work->filling->count] = tensor;
-    work->filling->paths[work->filling->count++] = paths->items[i];
+    work->filling->indices[work->filling->count++] = i;
     OP_TRY(status);
     if (work->record.several) print_progress(i, paths->count);
   }
@@ -197,7 +200,7 @@ static pipit_status prepare_runner(const job *task, pipit_runner *runner) {
 }
 
 static pipit_status run_batches(session *work, batch batches[2]) {
-  const job *task = work->task;
+  job *task = work->task;
   work->filling = work->running = &batches[0];
   batches[0].runner = task->runner;
   // A second runner needs a second arena, which a limit on memory may not leave room for.
@@ -224,11 +227,14 @@ static pipit_status run_repeatedly(session *work, job_input *repeated) {
   } else if (!has_free_batch(task, port)) {
     limit = 1;
   }
+  if (task->given->batch > 1 && limit == 1) {
+    notice("--batch has no effect, since this model takes one file in a run");
+  }
   work->batch_limit = limit = OP_MIN(limit, task->files.count);
   batch batches[2] = {0};
   for (batch *files = batches; files < batches + 2; files++) {
     files->tensors = must_have(calloc(limit, sizeof *files->tensors));
-    files->paths = must_have(calloc(limit, sizeof *files->paths));
+    files->indices = must_have(calloc(limit, sizeof *files->indices));
   }
   pipit_status status = run_batches(work, batches);
   pipit_runner_destroy(batches[1].runner);
@@ -236,16 +242,15 @@ static pipit_status run_repeatedly(session *work, job_input *repeated) {
     empty_batch(files);
     tensor_free(&files->stacked);
     free(files->tensors);
-    free(files->paths);
+    free(files->indices);
   }
   work->filling = work->running = NULL;
   return status;
 }
 
-static pipit_status load_inputs(job *task, job_input **repeated) {
-  OP_TRY(inputs_assign(task, repeated));
+static pipit_status load_inputs(job *task, const job_input *repeated) {
   for (job_input *input = task->inputs; input < task->inputs + task->input_count; input++) {
-    if (input->source || input == *repeated) continue;
+    if (input->source || input == repeated) continue;
     OP_REQUIRE(task->builtin, "input '%s' has no value; give a file, or --input '%s=FILE'",
                input->port.name, input->port.name);
     notice("no file given: using the embedded sample, an ankle boot");
@@ -258,7 +263,14 @@ static pipit_status run_session(session *work, json_t *report) {
   job *task = work->task;
   const options *given = task->given;
   job_input *repeated;
-  OP_TRY(load_inputs(task, &repeated));
+  OP_TRY(inputs_assign(task, &repeated));
+  size_t files = task->files.count;
+  // A folder that happens to hold one file is laid out like any other.
+  const text_list *operands = &given->operands;
+  work->record.several = repeated && (files > 1 || operands->count != 2 ||
+                                      strcmp(operands->items[1], task->files.items[0]));
+  OP_TRY(result_files_plan(&work->record, work->output_count));
+  OP_TRY(load_inputs(task, repeated));
   OP_TRY(job_start(task, PIPIT_HOST, report));
   OP_TRY(prepare_runner(task, task->runner));
   int declared = pipit_model_output_count(task->model);
@@ -269,17 +281,13 @@ static pipit_status run_session(session *work, json_t *report) {
   if (given->output_dir) OP_TRY(folder_create(given->output_dir));
 
   json_object_set(report, "runs", work->record.runs);
-  size_t files = task->files.count;
   if (repeated) {
-    // A folder that happens to hold one file is laid out like any other.
-    const text_list *operands = &given->operands;
-    work->record.several =
-        files > 1 || operands->count != 2 || strcmp(operands->items[1], task->files.items[0]);
     OP_TRY(run_repeatedly(work, repeated));
   } else {
+    if (given->batch) notice("--batch has no effect, since there is only one run");
     OP_TRY(start_run(work, task->runner));
     OP_TRY(finish_run(work, task->runner));
-    OP_TRY(results_add(&work->record, NULL, work->outputs, work->output_count));
+    OP_TRY(results_add(&work->record, &(finished_run){0, NULL, work->outputs, work->output_count}));
   }
   json_object_set_new(report, "run_ms", json_real(work->run_ms));
   notice("ran on %s in %.2f ms, planning included", pipit_runner_device_name(task->runner),
@@ -291,7 +299,7 @@ static pipit_status run_session(session *work, json_t *report) {
 static pipit_status run_job(job *task, json_t *report) {
   int count = pipit_model_output_count(task->model) + (int)task->given->tensors.count;
   session work = {.task = task,
-                  .record = {.task = task, .runs = json_array(), .used_names = json_object()},
+                  .record = {.task = task, .runs = json_array()},
                   .outputs = must_have(calloc(count + 1, sizeof(result))),
                   .rows = must_have(calloc(count + 1, sizeof(result))),
                   .output_count = count};
@@ -299,7 +307,7 @@ static pipit_status run_job(job *task, json_t *report) {
   free(work.outputs);
   free(work.rows);
   json_decref(work.record.runs);
-  json_decref(work.record.used_names);
+  text_list_free(&work.record.names);
   return status;
 }
 

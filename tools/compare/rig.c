@@ -129,7 +129,7 @@ static pipit_status measure_copy(rig *r) {
   return PIPIT_OK;
 }
 
-pipit_status rig_open(int index, rig **opened) {
+pipit_status rig_open(int index, bool serial, rig **opened) {
   op_target target;
   char name[DEVICE_NAME_SIZE];
   int previous = 0;
@@ -138,8 +138,9 @@ pipit_status rig_open(int index, rig **opened) {
   OP_TRY(device_enter(index, &previous));
   rig *r = *opened = calloc(1, sizeof *r);
   if (!r) return OP_NO_MEMORY();
-  *r = (rig){index, previous, .context = {target, .vendor = &r->vendor, .step = 1},
-             .vendor = {.searching = true}};
+  *r =
+      (rig){index, previous, .context = {target, .vendor = &r->vendor, .step = 1, .serial = serial},
+            .vendor = {.searching = true}};
   OP_TRY(inspect_card_at(index, &r->card));
   OP_TRY(device_stream_create(&r->context.stream));
   for (int i = 0; i < OP_COUNT(r->events); i++) OP_TRY(device_event_create(true, &r->events[i]));

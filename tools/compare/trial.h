@@ -36,8 +36,8 @@ typedef struct trial_result {
 // A card, with a stream and the vendor libraries. It is current on this thread while it is open.
 typedef struct rig rig;
 
-// Close it also after a failure.
-PIPIT_MUST_USE pipit_status rig_open(int index, rig **opened);
+// With `serial`, no launch overlaps the one before it. Close the rig also after a failure.
+PIPIT_MUST_USE pipit_status rig_open(int index, bool serial, rig **opened);
 void rig_close(rig *r);
 // Bytes read and written in a second by a large copy.
 double rig_copy_bandwidth(const rig *r);

@@ -39,8 +39,13 @@ static inline int64_t image_big_endian(const uint8_t *data, int count) {
 // Decodes PNG, JPEG, BMP, GIF, PGM or PPM to an upright image of 1 or 3 channels.
 PIPIT_MUST_USE pipit_status image_decode(const uint8_t *file, size_t size, int channels,
                                          image *picture);
-// The caller frees `*file` with free().
-PIPIT_MUST_USE pipit_status image_encode_png(const image *picture, uint8_t **file, size_t *size);
+
+typedef enum image_format { IMAGE_PNG, IMAGE_JPEG, IMAGE_BMP, IMAGE_TGA } image_format;
+// The format that an extension such as ".jpg" names, in either case. No extension means PNG.
+PIPIT_MUST_USE pipit_status image_format_of(const char *extension, image_format *format);
+// The caller frees `*file` with free(), also after a failure.
+PIPIT_MUST_USE pipit_status image_encode(const image *picture, image_format format, uint8_t **file,
+                                         size_t *size);
 
 // From grey or RGB, with or without alpha, to 1 or 3 channels.
 PIPIT_MUST_USE pipit_status image_set_channels(image *picture, int channels);

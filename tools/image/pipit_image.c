@@ -87,7 +87,7 @@ pipit_status pipit_image_save_png(const char *path, const pipit_tensor *pixels) 
   uint8_t *png = NULL;
   size_t size = 0;
   pipit_status status = copy_pixels(pixels, &picture);
-  if (status == PIPIT_OK) status = image_encode_png(&picture, &png, &size);
+  if (status == PIPIT_OK) status = image_encode(&picture, IMAGE_PNG, &png, &size);
   if (status == PIPIT_OK) status = write_file(path, png, size);
   free(png);
   free(picture.pixels);

@@ -18,9 +18,10 @@ void image_recipe_complete(image_recipe *recipe, const image_recipe *defaults) {
   if (!recipe->resize.given) recipe->resize = defaults->resize;
   if (!recipe->crop.given) recipe->crop = defaults->crop;
   if (!recipe->filter_given) recipe->filter = defaults->filter;
-  if (!recipe->scale.count) recipe->scale = defaults->scale;
+  if (!recipe->scale.count) recipe->scale = defaults->scale, recipe->offset = defaults->offset;
   if (!recipe->mean.count) recipe->mean = defaults->mean;
   if (!recipe->std.count) recipe->std = defaults->std;
+  recipe->pad = defaults->pad;
   recipe->filter_given |= defaults->filter_given;
   recipe->bgr |= defaults->bgr;
 }
@@ -35,7 +36,7 @@ static double scale_of(const image_recipe *recipe) {
 
 static double input_value(const image_recipe *recipe, pipit_type type, int channel, int level) {
   if (!OP_TYPE_IN(type, OP_FLOATS)) return type == PIPIT_INT8 ? level - 128 : level;
-  return (level * scale_of(recipe) - number_for(&recipe->mean, channel, 0)) /
+  return (level * scale_of(recipe) - recipe->offset - number_for(&recipe->mean, channel, 0)) /
          number_for(&recipe->std, channel, 1);
 }
 
@@ -44,14 +45,6 @@ bool image_recipe_mean_is_stray(const image_recipe *recipe, const image_layout *
     if (recipe->mean.values[i] < 0 || recipe->mean.values[i] > 255 * scale_of(recipe)) return true;
   }
   return false;
-}
-
-// The size to resize to, with 0 for a side that is kept or follows from the shorter one.
-static void fixed_size(const image_recipe *recipe, const image_layout *layout, int64_t *width,
-                       int64_t *height) {
-  bool from_input = !recipe->resize.given && !recipe->crop.width;
-  *width = from_input ? layout->width : recipe->resize.width;
-  *height = from_input ? layout->height : recipe->resize.height;
 }
 
 __attribute__((format(printf, 3, 4))) static void append(char *text, size_t size,
@@ -68,26 +61,41 @@ static void append_numbers(char *text, size_t size, const char *name, const imag
   for (int i = 1; i < numbers->count; i++) append(text, size, ",%g", numbers->values[i]);
 }
 
+static void append_sizing(char *text, size_t size, const image_recipe *recipe,
+                          const image_layout *layout) {
+  const image_sizing *resize = &recipe->resize;
+  image_size target = image_recipe_target(recipe, layout);
+  if (resize->shorter) {
+    append(text, size, "shorter side %d", resize->shorter);
+    if (resize->longest) append(text, size, ", longer at most %d", resize->longest);
+  } else if (target.width && target.height) {
+    const char *how = resize->fit == IMAGE_FIT_INSIDE        ? "in proportion to fit in"
+                      : resize->fit == IMAGE_FIT_NEARER_SIDE ? "in proportion to the nearer side of"
+                                                             : "to";
+    append(text, size, "resized %s %" PRId64 "x%" PRId64, how, target.width, target.height);
+  } else if (target.width || target.height) {
+    append(text, size, "resized to %s %" PRId64, target.width ? "width" : "height",
+           target.width + target.height);
+  } else if (resize->multiple > 1) {
+    append(text, size, "resized");
+  } else {
+    append(text, size, "not resized");
+    return;
+  }
+  if (resize->multiple > 1) append(text, size, ", in multiples of %d", resize->multiple);
+  append(text, size, " (%s)", image_filter_names[recipe->filter]);
+}
+
 void image_recipe_describe(const image_recipe *recipe, const image_layout *layout, char *text,
                            size_t size) {
   snprintf(text, size, "%s, ", layout->channels == 1 ? "grey" : recipe->bgr ? "BGR" : "RGB");
-  int64_t width, height;
-  fixed_size(recipe, layout, &width, &height);
-  if (recipe->resize.shorter) {
-    append(text, size, "shorter side %d", recipe->resize.shorter);
-    if (recipe->resize.longest) append(text, size, ", longer at most %d", recipe->resize.longest);
-  } else if (width && height) {
-    append(text, size, "resized to %" PRId64 "x%" PRId64, width, height);
-  } else if (width || height) {
-    append(text, size, "resized to %s %" PRId64, width ? "width" : "height", width + height);
-  } else {
-    append(text, size, "not resized");
-  }
-  if (recipe->resize.shorter || width || height) {
-    append(text, size, " (%s)", image_filter_names[recipe->filter]);
-  }
+  append_sizing(text, size, recipe, layout);
   if (recipe->crop.width) {
     append(text, size, ", centre crop %dx%d", recipe->crop.width, recipe->crop.height);
+  }
+  if (recipe->pad.multiple) append(text, size, ", padded to multiples of %d", recipe->pad.multiple);
+  if (recipe->pad.width) {
+    append(text, size, ", padded to %dx%d", recipe->pad.width, recipe->pad.height);
   }
   if (!OP_TYPE_IN(layout->type, OP_FLOATS)) {
     append(text, size, ", levels %s with no scale, mean or std",
@@ -99,6 +107,7 @@ void image_recipe_describe(const image_recipe *recipe, const image_layout *layou
   } else {
     append(text, size, ", scale %g", scale_of(recipe));
   }
+  if (recipe->offset != 0) append(text, size, " less %g", recipe->offset);
   append_numbers(text, size, "mean", &recipe->mean, 0);
   append_numbers(text, size, "std", &recipe->std, 1);
 }
@@ -127,53 +136,47 @@ bool image_layout_find(pipit_type type, int rank, const int64_t *shape, image_la
   return true;
 }
 
-static pipit_status resize(image *picture, const image_recipe *recipe, const image_layout *layout) {
-  int64_t width, height;
-  fixed_size(recipe, layout, &width, &height);
-  if (recipe->resize.shorter) {
-    double ratio =
-        (double)OP_MAX(picture->width, picture->height) / OP_MIN(picture->width, picture->height);
-    int64_t shorter = recipe->resize.shorter;
-    int64_t longer =
-        shorter * OP_MAX(picture->width, picture->height) / OP_MIN(picture->width, picture->height);
-    if (recipe->resize.longest && longer > recipe->resize.longest) {
-      longer = recipe->resize.longest;
-      shorter = OP_MAX(lrint(longer / ratio), 1);
-    }
-    width = picture->width <= picture->height ? shorter : longer;
-    height = picture->width <= picture->height ? longer : shorter;
-  }
-  return image_resize(picture, width ? width : picture->width, height ? height : picture->height,
-                      recipe->filter);
-}
-
 // A negative margin pads. There the two libraries put the odd pixel on opposite sides.
 static int crop_start(int margin, bool round_down) {
   if (round_down) return (int)floor(margin / 2.0);
   return margin < 0 ? margin / 2 : (int)lrint(margin / 2.0);
 }
 
+// The picture's row or column that a padded one shows, or -1 for none.
+static int source_of(const image_padding *pad, int64_t at, int length, int64_t padded_length) {
+  if (pad->centred) at -= (padded_length - length) / 2;
+  if (at >= 0 && at < length) return (int)at;
+  if (!pad->mirrored) return -1;
+  int64_t there_and_back = 2 * (int64_t)length, phase = at % there_and_back;
+  return (int)(phase < length ? phase : there_and_back - 1 - phase);
+}
+
 static pipit_status make_tensor(const image *picture, const image_recipe *recipe,
-                                const image_layout *layout, pipit_tensor *tensor) {
+                                const image_layout *layout, image_size size, pipit_tensor *tensor) {
   int rank = 0, channels = picture->channels;
   int64_t shape[4];
   if (layout->batch_axis) shape[rank++] = 1;
   if (layout->channel_axis && !layout->channels_last) shape[rank++] = channels;
-  shape[rank++] = picture->height;
-  shape[rank++] = picture->width;
+  shape[rank++] = size.height;
+  shape[rank++] = size.width;
   if (layout->channels_last) shape[rank++] = channels;
   *tensor = op_tensor(layout->type, rank, shape);
   tensor->data = malloc(op_tensor_bytes(tensor));
   if (!tensor->data) return OP_NO_MEMORY();
 
-  int64_t pixels = (int64_t)picture->width * picture->height;
+  int64_t pixels = size.width * size.height;
   for (int channel = 0; channel < channels; channel++) {
     double values[256];
     for (int i = 0; i < 256; i++) values[i] = input_value(recipe, layout->type, channel, i);
-    const uint8_t *levels = picture->pixels + (recipe->bgr ? channels - 1 - channel : channel);
-    for (int64_t i = 0; i < pixels; i++) {
-      int64_t at = layout->channels_last ? i * channels + channel : channel * pixels + i;
-      op_store_double(tensor->data, layout->type, at, values[levels[i * channels]]);
+    int from = recipe->bgr ? channels - 1 - channel : channel;
+    for (int64_t y = 0, i = 0; y < size.height; y++) {
+      int row = source_of(&recipe->pad, y, picture->height, size.height);
+      for (int64_t x = 0; x < size.width; x++, i++) {
+        int column = source_of(&recipe->pad, x, picture->width, size.width);
+        double value = row < 0 || column < 0 ? 0 : values[image_pixel(picture, column, row)[from]];
+        int64_t at = layout->channels_last ? i * channels + channel : channel * pixels + i;
+        op_store_double(tensor->data, layout->type, at, value);
+      }
     }
   }
   return PIPIT_OK;
@@ -183,18 +186,22 @@ pipit_status image_prepare(image *picture, const image_recipe *recipe, const ima
                            pipit_tensor *tensor) {
   OP_REQUIRE(recipe->mean.count <= layout->channels && recipe->std.count <= layout->channels,
              "the input is grey, so --mean and --std take one number each");
-  OP_TRY(resize(picture, recipe, layout));
+  image_size size =
+      image_resized_size(recipe, layout, (image_size){picture->width, picture->height});
+  OP_TRY(image_resize(picture, size.width, size.height, recipe->filter));
   const image_cropping *crop = &recipe->crop;
   if (crop->width) {
     OP_TRY(image_crop(picture, crop_start(picture->width - crop->width, crop->round_down),
                       crop_start(picture->height - crop->height, crop->round_down), crop->width,
                       crop->height));
   }
-  int64_t width = layout->width ? layout->width : picture->width;
-  int64_t height = layout->height ? layout->height : picture->height;
-  OP_REQUIRE(width == picture->width && height == picture->height,
-             "the prepared image is %dx%d, and the input takes %" PRId64 "x%" PRId64
-             "; change --resize or --crop",
-             picture->width, picture->height, width, height);
-  return make_tensor(picture, recipe, layout, tensor);
+  size = image_padded_size(recipe, layout, (image_size){picture->width, picture->height});
+  OP_TRY_IN(image_check_size(size.width, size.height), "padding");
+  int64_t width = layout->width ? layout->width : size.width;
+  int64_t height = layout->height ? layout->height : size.height;
+  OP_REQUIRE(width == size.width && height == size.height,
+             "the prepared image is %" PRId64 "x%" PRId64 ", and the input takes %" PRId64
+             "x%" PRId64 "; change --resize or --crop",
+             size.width, size.height, width, height);
+  return make_tensor(picture, recipe, layout, size, tensor);
 }

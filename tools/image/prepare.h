@@ -1,4 +1,4 @@
-// From a picture to a model's input, and from an output to a picture.
+// From a picture to a model's input.
 #ifndef TOOLS_IMAGE_PREPARE_H
 #define TOOLS_IMAGE_PREPARE_H
 
@@ -12,13 +12,43 @@ typedef struct image_layout {
   int64_t width, height;
 } image_layout;
 
+typedef struct image_size {
+  int64_t width, height;
+} image_size;
+
+// How a picture meets a width and a height. The last two keep its proportions.
+typedef enum image_fit {
+  IMAGE_FIT_EXACTLY,
+  IMAGE_FIT_BY_SCALING,   // the same, through a factor for each side, which may round otherwise
+  IMAGE_FIT_INSIDE,       // as large as both allow
+  IMAGE_FIT_NEARER_SIDE,  // it meets the one that changes it less
+} image_fit;
+
+typedef enum image_rounding {
+  IMAGE_ROUND_DOWN,
+  IMAGE_ROUND_HALF_UP,
+  IMAGE_ROUND_HALF_EVEN,
+} image_rounding;
+
 // Unless given, the picture takes the input's size, or keeps its own if it is to be cropped.
 // Given with no sizes, it keeps its own.
 typedef struct image_sizing {
   bool given;
   int shorter, longest;  // the shorter side's length, and a cap on the longer side
   int width, height;
+  image_fit fit;
+  int multiple;  // each side is then rounded to a multiple of this, or with 0 to whole pixels
+  image_rounding rounding;
+  bool yields;  // see image_recipe_yield()
 } image_sizing;
+
+// Zeros that are added after normalising, on the right and at the bottom.
+typedef struct image_padding {
+  int multiple;       // up to a multiple of this
+  int width, height;  // or up to this size
+  bool centred;       // on all four sides
+  bool mirrored;      // the picture's mirror image in place of zeros, and always at least one pixel
+} image_padding;
 
 typedef struct image_cropping {
   bool given;
@@ -36,9 +66,11 @@ typedef struct image_numbers {
 typedef struct image_recipe {
   image_sizing resize;
   image_cropping crop;
+  image_padding pad;
   bool filter_given;
   image_filter filter;
   image_numbers scale, mean, std;
+  double offset;  // subtracted after scaling
   bool bgr;
 } image_recipe;
 
@@ -53,13 +85,21 @@ bool image_recipe_mean_is_stray(const image_recipe *recipe, const image_layout *
 
 // False if an input of this shape, with dynamic sizes negative, holds no picture.
 bool image_layout_find(pipit_type type, int rank, const int64_t *shape, image_layout *layout);
-// Resizes and crops `picture`, and makes a tensor of it, whose data the caller frees with free().
+// Resizes and crops `picture`, and makes a padded tensor of it, whose data the caller frees.
 PIPIT_MUST_USE pipit_status image_prepare(image *picture, const image_recipe *recipe,
                                           const image_layout *layout, pipit_tensor *tensor);
 
-bool image_fits_tensor(const pipit_tensor *tensor);
-// Draws a dense tensor that fits. `how` gets a phrase for the way that values became levels.
-PIPIT_MUST_USE pipit_status image_from_tensor(const pipit_tensor *tensor, bool bgr, image *picture,
-                                              const char **how);
+// ---- geometry.c
+
+// The width and height that the recipe or the input asks for; 0 for a side that neither names.
+image_size image_recipe_target(const image_recipe *recipe, const image_layout *layout);
+image_size image_resized_size(const image_recipe *recipe, const image_layout *layout,
+                              image_size own);
+// A picture that has the input's fixed size is not padded.
+image_size image_padded_size(const image_recipe *recipe, const image_layout *layout,
+                             image_size size);
+// Where a sizing that yields would miss the input's fixed size, changes the recipe to stretch the
+// picture to that size. Says whether it did.
+bool image_recipe_yield(image_recipe *recipe, const image_layout *layout, image_size own);
 
 #endif  // TOOLS_IMAGE_PREPARE_H

@@ -1,5 +1,5 @@
 // Compiles stb_image and stb_image_write, with only the formats that have a signature to tell
-// them by. PGM and PPM are read by codec.c.
+// them by. PGM and PPM are read by decode.c.
 #ifndef __clang_analyzer__
 #define STB_IMAGE_IMPLEMENTATION
 #define STB_IMAGE_WRITE_IMPLEMENTATION

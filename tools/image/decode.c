@@ -1,14 +1,13 @@
-// Image files to pixels and back.
+// Image files to pixels.
 #include <ctype.h>
 #include <limits.h>
 #include <math.h>
 #include <stb_image.h>
-#include <stb_image_write.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "ops/core/tensor.h"
-#include "tools/image/image.h"
+#include "tools/image/gif.h"
 
 typedef struct reader {
   const uint8_t *at, *end;
@@ -59,6 +58,16 @@ static pipit_status decode_png(const uint8_t *data, size_t size, image *picture)
   return decode_with_stb(data, size, picture);
 }
 
+static pipit_status decode_gif(const uint8_t *data, size_t size, image *picture) {
+  uint8_t *opaque = malloc(size);
+  if (!opaque) return OP_NO_MEMORY();
+  gif_frame frame = gif_make_opaque(memcpy(opaque, data, size), size);
+  pipit_status status = decode_with_stb(opaque, size, picture);
+  free(opaque);
+  if (status == PIPIT_OK && frame.width) gif_paint_surround(&frame, picture);
+  return status;
+}
+
 // Gives 0 where there is no number, and leaves `file` on the character after it.
 static int64_t netpbm_number(reader *file) {
   for (bool comment = false; file->at < file->end; file->at++) {
@@ -99,7 +108,7 @@ typedef struct format {
 
 static const format formats[] = {
     {"PNG", 0, "\x89PNG", decode_png}, {"JPEG", 0, "\xff\xd8\xff", decode_with_stb},
-    {"BMP", 0, "BM", decode_with_stb}, {"GIF", 0, "GIF8", decode_with_stb},
+    {"BMP", 0, "BM", decode_with_stb}, {"GIF", 0, "GIF8", decode_gif},
     {"PGM", 0, "P5", decode_netpbm},   {"PPM", 0, "P6", decode_netpbm},
     {"WebP", 8, "WEBP", NULL},         {"AVIF", 4, "ftypavi", NULL},
     {"HEIC", 4, "ftyphe", NULL},       {"HEIC or AVIF", 4, "ftypmif1", NULL},
@@ -145,25 +154,4 @@ pipit_status image_decode(const uint8_t *file, size_t size, int channels, image 
   OP_TRY_IN(kind->decode(file, size, picture), "%s", kind->name);
   OP_TRY(image_set_channels(picture, channels));
   return image_turn_upright(picture, file, size);
-}
-
-typedef struct encoded {
-  uint8_t *data;
-  size_t size;
-} encoded;
-
-// stb_image_write hands a PNG over in one piece.
-static void keep_encoded(void *context, void *data, int size) {
-  encoded *file = context;
-  *file = (encoded){malloc(size), size};
-  if (file->data) memcpy(file->data, data, size);
-}
-
-pipit_status image_encode_png(const image *picture, uint8_t **file, size_t *size) {
-  encoded png = {0};
-  stbi_write_png_to_func(keep_encoded, &png, picture->width, picture->height, picture->channels,
-                         picture->pixels, 0);
-  *file = png.data;
-  *size = png.size;
-  return png.data ? PIPIT_OK : OP_NO_MEMORY();
 }

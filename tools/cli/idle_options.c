@@ -1,0 +1,67 @@
+#include "tools/cli/idle_options.h"
+
+#include <string.h>
+
+#include "tools/cli/print.h"
+
+#define NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+static void name_idle(const options *given, const char *const *names, const char *reason) {
+  for (; *names; names++) {
+    if (options_has(given, *names)) notice("%s has no effect %s", *names, reason);
+  }
+}
+
+static void idle_in_info(const options *given) {
+  name_idle(given, NAMES("--threads", "--memory-limit", "--serial"), "on info, which runs nothing");
+  if (given->plan) {
+    if (given->runner.device == PIPIT_DEVICE_CPU) idle_on_the_cpu(given);
+    return;
+  }
+  name_idle(given, NAMES("--device", "--precision", "--kernels", "--input", "--shape"),
+            "on info without --plan");
+  if (given->operands.count > 1) notice("info reads input files only with --plan");
+}
+
+static void idle_in_compare(const options *given) {
+  name_idle(given, NAMES("--threads"), "on compare, which times only GPU kernels");
+  if (given->runner.kernels == PIPIT_KERNELS_VENDOR) {
+    notice("--kernels vendor has no effect on compare, which times our kernels and the vendor's");
+  }
+  if (given->plan) {
+    name_idle(given, NAMES("--html", "--memory-limit", "--serial"),
+              "with --plan, which times nothing");
+  }
+  if (given->size.rank && given->operands.count > 1) notice("compare reads no files with --size");
+}
+
+void idle_in_command(const char *command, const options *given) {
+  if (!strcmp(command, "info")) idle_in_info(given);
+  if (!strcmp(command, "compare")) idle_in_compare(given);
+  if (!strcmp(command, "verify") && given->runs) {
+    name_idle(given, NAMES("--tolerance", "--verbose"), "with --runs, which compares bits");
+  }
+}
+
+void idle_on_the_cpu(const options *given) {
+  if (given->runner.precision != PIPIT_PRECISION_FP32) {
+    notice("--precision has no effect on the CPU, which computes at full accuracy");
+  }
+  if (given->runner.kernels == PIPIT_KERNELS_VENDOR) {
+    notice("--kernels vendor has no effect on the CPU, where pipit uses its own kernels");
+  }
+  name_idle(given, NAMES("--serial"), "on the CPU, where kernels never overlap");
+}
+
+void idle_without_images(const options *given) {
+  static const char reason[] = "here, since no image was read";
+  name_idle(given,
+            NAMES("--preset", "--resize", "--crop", "--filter", "--scale", "--mean", "--std"),
+            reason);
+  if (!given->output_image) name_idle(given, NAMES("--bgr"), reason);
+}
+
+void idle_without_a_model(const options *given) {
+  name_idle(given, NAMES("--input", "--shape"), "without a model");
+  idle_without_images(given);
+}

@@ -1,0 +1,159 @@
+#include "tools/cli/result_files.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "tools/cli/output_folder.h"
+#include "tools/cli/sources.h"
+#include "tools/image/draw.h"
+
+static int length_without_extension(const char *path) {
+  const char *name = path_name(path), *dot = strrchr(name + strspn(name, "."), '.');
+  return (int)(dot ? (size_t)(dot - path) : strlen(path));
+}
+
+// Counts a use of the name, whatever its case, since some file systems ignore that.
+static json_int_t count_use(json_t *used_names, const char *name) {
+  char *key = format_text("%s", name);
+  for (char *at = key; *at; at++) *at = (char)tolower((uint8_t)*at);
+  json_int_t uses = json_integer_value(json_object_get(used_names, key)) + 1;
+  json_object_set_new_nocheck(used_names, key, json_integer(uses));
+  free(key);
+  return uses;
+}
+
+// The file's name without its extension, and with a number if an earlier run has that name.
+static char *name_run(json_t *used_names, const char *file) {
+  char *stem = format_text("%.*s", length_without_extension(path_name(file)), path_name(file));
+  json_int_t uses = count_use(used_names, stem);
+  if (uses == 1) return stem;
+  for (;; uses = count_use(used_names, stem)) {
+    char *numbered = format_text("%s-%lld", stem, uses);
+    if (count_use(used_names, numbered) == 1) {
+      free(stem);
+      return numbered;
+    }
+    free(numbered);
+  }
+}
+
+// The caller frees the results of these two.
+static char *folder_of_run(const results *record, size_t file) {
+  const char *folder = record->task->given->output_dir;
+  return record->several ? path_join(folder, record->names.items[file]) : format_text("%s", folder);
+}
+
+static char *picture_of_run(const results *record, size_t file) {
+  const char *path = record->task->given->output_image;
+  if (!record->several) return format_text("%s", path);
+  int stem = length_without_extension(path);
+  return format_text("%.*s-%s%s", stem, path, record->names.items[file], path + stem);
+}
+
+static pipit_status choose_format(const char *path, image_format *format) {
+  OP_TRY_IN(image_format_of(path + length_without_extension(path), format), "--output-image %s",
+            path);
+  return PIPIT_OK;
+}
+
+static pipit_status check_run(const results *record, size_t file, int output_count) {
+  const job *task = record->task;
+  char *folder = task->given->output_dir ? folder_of_run(record, file) : NULL;
+  char *picture = task->given->output_image ? picture_of_run(record, file) : NULL;
+  pipit_status status = sources_protect(task->sources, "--output-image", picture);
+  if (status == PIPIT_OK && folder)
+    status = output_folder_check(folder, output_count, task->sources);
+  free(folder);
+  free(picture);
+  return status;
+}
+
+pipit_status result_files_plan(results *record, int output_count) {
+  const job *task = record->task;
+  const char *folder = task->given->output_dir, *picture = task->given->output_image;
+  if (!folder && !picture) return PIPIT_OK;
+  json_t *used_names = json_object();
+  for (size_t i = 0; record->several && i < task->files.count; i++) {
+    text_list_take(&record->names, name_run(used_names, task->files.items[i]));
+  }
+  json_decref(used_names);
+  for (size_t i = 0; i < OP_MAX(record->names.count, 1); i++) {
+    OP_TRY(check_run(record, i, output_count));
+  }
+  if (picture) OP_TRY(choose_format(picture, &record->picture_format));
+  if (folder && record->several && is_file_in(folder, "output_0.npy")) {
+    notice("warning: output_0.npy in %s is not from this run, whose results are in subfolders",
+           folder);
+  }
+  return PIPIT_OK;
+}
+
+static pipit_status write_arrays(const char *folder, const finished_run *run) {
+  OP_TRY(folder_create(folder));
+  for (int i = 0; i < run->output_count; i++) {
+    OP_TRY(output_folder_write(folder, i, &run->outputs[i].tensor));
+  }
+  return output_folder_remove_stale(folder, run->output_count);
+}
+
+// That of the first input with colour channels, else of any that is shaped like a picture.
+static image_layout layout_of_input(const job *task, const finished_run *run) {
+  image_layout best = {0}, layout;
+  for (int i = 0; i < task->input_count && !best.channel_axis; i++) {
+    const pipit_tensor *tensor = task->inputs[i].tensor.data ? &task->inputs[i].tensor : run->input;
+    if (!tensor || !image_layout_find(tensor->type, tensor->rank, tensor->shape, &layout)) continue;
+    if (layout.channel_axis || !best.width) best = layout;
+  }
+  return best;
+}
+
+static pipit_status write_picture(const char *path, const results *record,
+                                  const finished_run *run) {
+  const result *output = run->outputs, *end = output + run->output_count;
+  while (output < end && !image_fits_tensor(&output->tensor)) output++;
+  OP_REQUIRE(output < end,
+             "no output has a picture's shape, such as 1x3xHxW or HxW; use --output-dir");
+  image_layout input = layout_of_input(record->task, run);
+  image picture = {0};
+  bytes file = {0};
+  const char *how = "";
+  pipit_status status =
+      image_from_tensor(&output->tensor, &input, record->task->recipe.bgr, &picture, &how);
+  if (status == PIPIT_OK) {
+    status = image_encode(&picture, record->picture_format, &file.data, &file.size);
+  }
+  if (status == PIPIT_OK) status = file_write(path, &file, 1);
+  if (status == PIPIT_OK) {
+    notice("drew '%s' at %dx%d, with %s", output->name, picture.width, picture.height, how);
+  }
+  free(picture.pixels);
+  free(file.data);
+  return status;
+}
+
+pipit_status result_files_write(const results *record, const finished_run *run, json_t *report) {
+  const options *given = record->task->given;
+  pipit_status status = PIPIT_OK;
+  if (given->output_dir) {
+    char *path = folder_of_run(record, run->file);
+    status = write_arrays(path, run);
+    if (status == PIPIT_OK) json_object_set_new(report, "output_dir", json_text(path));
+    free(path);
+  }
+  if (given->output_image && status == PIPIT_OK) {
+    char *path = picture_of_run(record, run->file);
+    status = write_picture(path, record, run);
+    if (status == PIPIT_OK) json_object_set_new(report, "output_image", json_text(path));
+    free(path);
+  }
+  return status;
+}
+
+pipit_status result_files_withdraw(const results *record, size_t file) {
+  if (!record->task->given->output_dir) return PIPIT_OK;
+  char *folder = folder_of_run(record, file);
+  pipit_status status = output_folder_remove_stale(folder, 0);
+  free(folder);
+  return status;
+}

@@ -1,0 +1,88 @@
+#include "tools/cli/sources.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "tools/cli/hub.h"
+
+// The same for all links to a file and all spellings of its path. Empty if there is no such file.
+static op_text identity_of(const char *path) {
+  op_text identity = {""};
+  struct stat about;
+  if (stat(path, &about) == 0) {
+    snprintf(identity.text, sizeof identity.text, "%jx:%jx", (uintmax_t)about.st_dev,
+             (uintmax_t)about.st_ino);
+  }
+  return identity;
+}
+
+static void add_file(json_t *sources, const char *path) {
+  op_text identity = identity_of(path);
+  if (*identity.text && !json_object_get(sources, identity.text)) {
+    json_object_set_new(sources, identity.text, json_text(path));
+  }
+}
+
+// A folder that cannot be listed is reported when it is read.
+static void add_input(json_t *sources, const char *path) {
+  text_list files = {0};
+  if (!is_folder(path)) {
+    add_file(sources, path);
+  } else if (folder_list(path, false, &files) == PIPIT_OK) {
+    for (size_t i = 0; i < files.count; i++) add_file(sources, files.items[i]);
+  }
+  text_list_free(&files);
+}
+
+static void add_model(json_t *sources, const char *path) {
+  static const char *const configs[] = {HUB_CONFIG, HUB_PREPROCESSOR_CONFIG};
+  if (!strcmp(path, "builtin")) return;
+  if (!is_folder(path)) add_file(sources, path);
+  for (int i = 0; i < OP_COUNT(configs); i++) {
+    char *config = path_join(path, configs[i]);
+    add_file(sources, config);
+    free(config);
+  }
+}
+
+// A loaded model keeps its file and its external weights mapped. This finds the program itself too.
+static void add_mapped_files(json_t *sources) {
+  FILE *maps = fopen("/proc/self/maps", "re");
+  if (!maps) return;
+  char *line = NULL;
+  for (size_t room = 0; getline(&line, &room, maps) > 0;) {
+    line[strcspn(line, "\n")] = '\0';
+    if (strchr(line, '/')) add_file(sources, strchr(line, '/'));
+  }
+  free(line);
+  fclose(maps);
+}
+
+json_t *sources_find(const options *given) {
+  json_t *sources = json_object();
+  add_model(sources, given->operands.items[0]);
+  for (size_t i = 1; i < given->operands.count; i++) add_input(sources, given->operands.items[i]);
+  for (size_t i = 0; i < given->inputs.count; i++) {
+    // An input's name may hold '=' too.
+    for (const char *at = given->inputs.items[i]; (at = strchr(at, '='));) add_input(sources, ++at);
+  }
+  if (given->labels) add_file(sources, given->labels);
+  add_mapped_files(sources);
+  return sources;
+}
+
+const char *sources_name_of(const json_t *sources, const char *path) {
+  char *resolved = path_once_made(path);
+  const json_t *name = json_object_get(sources, identity_of(resolved).text);
+  free(resolved);
+  return json_string_value(name);
+}
+
+pipit_status sources_protect(const json_t *sources, const char *option, const char *path) {
+  const char *source = path ? sources_name_of(sources, path) : NULL;
+  OP_REQUIRE(!source, "%s would overwrite %s, which this command reads; write somewhere else",
+             option, source);
+  return PIPIT_OK;
+}
