@@ -129,7 +129,7 @@ static pipit_status measure_copy(rig *r) {
   return PIPIT_OK;
 }
 
-pipit_status rig_open(int index, rig **opened) {
+pipit_status rig_open(int index, bool serial, rig **opened) {
   op_target target;
   char name[DEVICE_NAME_SIZE];
   int capture_mode = 0;
@@ -138,7 +138,8 @@ pipit_status rig_open(int index, rig **opened) {
   OP_TRY(device_enter(index, &capture_mode));
   rig *r = *opened = calloc(1, sizeof *r);
   if (!r) return OP_NO_MEMORY();
-  *r = (rig){index, capture_mode, .context = {target, .vendor = &r->vendor, .step = r},
+  *r = (rig){index, capture_mode,
+             .context = {target, .vendor = &r->vendor, .step = r, .serial = serial},
              .vendor = {.searching = true}};
   OP_TRY(inspect_card_at(index, &r->card));
   OP_TRY(device_stream_create(&r->context.stream));
