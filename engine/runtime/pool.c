@@ -1,12 +1,14 @@
 // A pool cuts slabs from the system into blocks. Their records are kept apart from the memory,
-// which may be a GPU's, in one array that is sorted by address.
+// which may be a GPU's: the free ones in a list, and the others in a tree by address.
 #include "engine/runtime/pool.h"
 
 #include <pthread.h>
+#include <search.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/queue.h>
 
 #include "engine/pipit.h"
 #include "engine/runtime/device.h"
@@ -28,17 +30,19 @@
 #define SPARE_BYTES ((size_t)64 << 20)
 
 typedef struct pool_block {
-  char *start, *slab;
+  char *start;
   size_t bytes, slab_bytes;
   size_t requested;
   bool used;
+  struct pool_block *below, *above;  // in its slab
+  LIST_ENTRY(pool_block) free;
 } pool_block;
 
 typedef struct memory_pool {
   pipit_memory memory;
   int device;
-  pool_block *blocks;
-  size_t count, capacity;
+  LIST_HEAD(, pool_block) free_blocks;
+  void *used_blocks;
   size_t limit;
   pipit_pool_stats stats;
 } memory_pool;
@@ -111,68 +115,57 @@ static void system_free(const memory_pool *pool, const pool_block *slab) {
 
 // ---- Blocks
 
-// The place of the first block that starts at `start` or later.
-static size_t place_of(const memory_pool *pool, const void *start) {
-  size_t low = 0, high = pool->count;
-  while (low < high) {
-    size_t middle = low + (high - low) / 2;
-    if ((uintptr_t)pool->blocks[middle].start < (uintptr_t)start) {
-      low = middle + 1;
-    } else {
-      high = middle;
-    }
-  }
-  return low;
+static int by_address(const void *a, const void *b) {
+  uintptr_t x = (uintptr_t)((const pool_block *)a)->start,
+            y = (uintptr_t)((const pool_block *)b)->start;
+  return (x > y) - (x < y);
 }
 
-// One allocation adds at most two records: a slab, and what is left of it.
-static pipit_status reserve_records(memory_pool *pool) {
-  if (pool->count + 2 <= pool->capacity) return PIPIT_OK;
-  size_t capacity = 2 * pool->capacity + 64;
-  pool_block *blocks = reallocarray(pool->blocks, capacity, sizeof *blocks);
-  if (!blocks) return OP_NO_MEMORY();
-  pool->blocks = blocks;
-  pool->capacity = capacity;
+// Leaves `bytes` in a free block, and makes another of the rest.
+static pipit_status split(pool_block *block, size_t bytes) {
+  if (block->bytes == bytes) return PIPIT_OK;
+  pool_block *rest = malloc(sizeof *rest);
+  if (!rest) return OP_NO_MEMORY();
+  *rest = (pool_block){block->start + bytes, block->bytes - bytes, block->slab_bytes,
+                       .below = block, .above = block->above};
+  if (rest->above) rest->above->below = rest;
+  block->above = rest;
+  block->bytes = bytes;
+  LIST_INSERT_AFTER(block, rest, free);
   return PIPIT_OK;
 }
 
-static pool_block *insert(memory_pool *pool, pool_block block) {
-  size_t place = place_of(pool, block.start);
-  memmove(pool->blocks + place + 1, pool->blocks + place, (pool->count++ - place) * sizeof block);
-  pool->blocks[place] = block;
-  return &pool->blocks[place];
+static void merge_with_above(pool_block *block) {
+  pool_block *above = block ? block->above : NULL;
+  if (!above || block->used || above->used) return;
+  block->bytes += above->bytes;
+  block->above = above->above;
+  if (block->above) block->above->below = block;
+  LIST_REMOVE(above, free);
+  free(above);
 }
 
-static void merge_with_next(memory_pool *pool, size_t place) {
-  if (place + 1 >= pool->count) return;
-  pool_block *block = &pool->blocks[place], *next = block + 1;
-  if (block->used || next->used || block->slab != next->slab) return;
-  block->bytes += next->bytes;
-  memmove(next, next + 1, (--pool->count - place - 1) * sizeof *next);
-}
-
+// Among equals it takes the lowest, so that like runs get the same addresses.
 static pool_block *best_fit(const memory_pool *pool, size_t bytes, size_t largest_slab) {
   pool_block *best = NULL;
-  for (size_t i = 0; i < pool->count; i++) {
-    pool_block *block = &pool->blocks[i];
-    if (block->used || block->bytes < bytes || block->slab_bytes > largest_slab) continue;
-    if (!best || block->bytes < best->bytes) best = block;
+  for (pool_block *block = LIST_FIRST(&pool->free_blocks); block; block = LIST_NEXT(block, free)) {
+    if (block->bytes < bytes || block->slab_bytes > largest_slab) continue;
+    if (!best || block->bytes < best->bytes ||
+        (block->bytes == best->bytes && by_address(block, best) < 0))
+      best = block;
   }
   return best;
 }
 
 static void trim(memory_pool *pool) {
-  size_t kept = 0;
-  for (size_t i = 0; i < pool->count; i++) {
-    pool_block block = pool->blocks[i];
-    if (block.used || block.bytes < block.slab_bytes) {
-      pool->blocks[kept++] = block;
-    } else {
-      system_free(pool, &block);
-      pool->stats.reserved_bytes -= block.bytes;
-    }
+  for (pool_block *block = LIST_FIRST(&pool->free_blocks), *next; block; block = next) {
+    next = LIST_NEXT(block, free);
+    if (block->bytes < block->slab_bytes) continue;
+    system_free(pool, block);
+    pool->stats.reserved_bytes -= block->bytes;
+    LIST_REMOVE(block, free);
+    free(block);
   }
-  pool->count = kept;
 }
 
 static bool within_limit(const memory_pool *pool, size_t more) {
@@ -181,12 +174,19 @@ static bool within_limit(const memory_pool *pool, size_t more) {
 
 static pipit_status add_slab(memory_pool *pool, size_t bytes, pool_block **block) {
   if (!within_limit(pool, bytes)) return PIPIT_OUT_OF_MEMORY;
-  void *slab;
-  OP_TRY(system_alloc(pool, bytes, &slab));
+  void *slab = NULL;
+  pool_block *record = malloc(sizeof *record);
+  pipit_status status = record ? system_alloc(pool, bytes, &slab) : PIPIT_OUT_OF_MEMORY;
+  if (status != PIPIT_OK) {
+    free(record);
+    return status;
+  }
   if (pool->memory == PIPIT_HOST) ASAN_POISON_MEMORY_REGION(slab, bytes);
   pool->stats.reserved_bytes += bytes;
   pool->stats.system_allocations++;
-  *block = insert(pool, (pool_block){slab, slab, bytes, bytes});
+  *record = (pool_block){slab, bytes, bytes};
+  LIST_INSERT_HEAD(&pool->free_blocks, record, free);
+  *block = record;
   return PIPIT_OK;
 }
 
@@ -239,20 +239,21 @@ static pipit_status allocate(memory_pool *pool, size_t requested, void **data) {
   if (requested > SIZE_MAX / 2 / MAX_SLAB_RATIO) return out_of_memory(pool, requested, false);
   size_t bytes = OP_ROUND_UP(OP_MAX(requested, 1), POOL_ALIGNMENT);
   if (pool->memory == PIPIT_HOST) bytes += RED_ZONE;
-  OP_TRY(reserve_records(pool));
   pool_block *block;
   pipit_status status = find_room(pool, bytes, &block);
   if (status == PIPIT_OUT_OF_MEMORY) {
     return out_of_memory(pool, requested, !within_limit(pool, bytes));
   }
   OP_TRY(status);
-
-  pool_block rest = {block->start + bytes, block->slab, block->bytes - bytes, block->slab_bytes};
-  block->bytes = bytes;
+  OP_TRY(split(block, bytes));
+  if (!tsearch(block, &pool->used_blocks, by_address)) {
+    merge_with_above(block);
+    return OP_NO_MEMORY();
+  }
+  LIST_REMOVE(block, free);
   block->requested = requested;
   block->used = true;
   *data = block->start;
-  if (rest.bytes > 0) insert(pool, rest);
   if (pool->memory == PIPIT_HOST) ASAN_UNPOISON_MEMORY_REGION(*data, requested);
   pool->stats.allocations++;
   pool->stats.used_bytes += requested;
@@ -272,14 +273,16 @@ pipit_status pool_alloc(pipit_memory memory, int device, size_t bytes, void **da
 void pool_free(pipit_memory memory, int device, void *data) {
   memory_pool *pool;
   if (!data || lock_pool(memory, device, &pool) != PIPIT_OK) return;
-  size_t place = place_of(pool, data);
-  if (place < pool->count && pool->blocks[place].start == data && pool->blocks[place].used) {
-    pool_block *block = &pool->blocks[place];
+  pool_block **found = tfind(&(pool_block){data}, &pool->used_blocks, by_address);
+  if (found) {
+    pool_block *block = *found;
+    tdelete(block, &pool->used_blocks, by_address);
+    LIST_INSERT_HEAD(&pool->free_blocks, block, free);
     if (memory == PIPIT_HOST) ASAN_POISON_MEMORY_REGION(data, block->bytes);
     block->used = false;
     pool->stats.used_bytes -= block->requested;
-    merge_with_next(pool, place);
-    if (place > 0) merge_with_next(pool, place - 1);
+    merge_with_above(block);
+    merge_with_above(block->below);
     if (!within_limit(pool, 0)) trim(pool);
   }
   unlock_pool(pool);

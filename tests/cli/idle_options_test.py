@@ -18,7 +18,7 @@ SAMPLE = "models/builtin_sample.png"
         ("bench builtin --runs=1 --preset=imagenet", "--preset"),
         ("info builtin --device=cpu --shape=image=2x1x28x28", "--device --shape"),
         ("info builtin --plan --device=cpu --shape=image=2x1x28x28", ""),
-        ("info builtin --plan --serial --memory-limit=1G", "--memory-limit --serial"),
+        ("info builtin --plan --serial --memory-limit=1G", "--serial"),
         ("verify builtin --runs=1 --tolerance=1 --verbose", "--tolerance --verbose"),
         ("verify builtin --tolerance=1 --verbose", ""),
         ("compare --plan gemm --serial --html=a --threads=2", "--threads --html --serial"),

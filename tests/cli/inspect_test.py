@@ -36,6 +36,25 @@ def test_plan_for_a_gpu_needs_none():
     assert plan["kernels"] > 0 and plan["vendor_kernels"] == plan["cpu_nodes"] == 0
 
 
+def test_plan_counts_the_cpu_nodes_that_follow_it(tmp_path):
+    model = save_model(tmp_path, "(float[9] x) => (int64[1, N] y) {r = Relu(x)\ny = NonZero(r)}")
+    if not report("devices")["built_with_cuda"]:
+        pytest.skip("this build has no CUDA kernels")
+    assert report("info", model, "--plan", "--device=cuda")["cpu_nodes"] == 1
+    assert report("info", model, "--plan", "--device=cpu")["cpu_nodes"] == 0
+
+
+def test_planning_keeps_to_the_memory_limit(tmp_path):
+    graph = """(float[1] x) => (float[1] y) <int64[1] one = {1}, int64[1] many = {4000000}> {
+        ones = Expand(one, many)
+        size = ReduceMax(ones)
+        y = Reshape(x, size)
+    }"""
+    arguments = "info", save_model(tmp_path, graph), "--plan"
+    assert "planning" in refusal(*arguments, "--memory-limit=8M")
+    assert report(*arguments, "--memory-limit=64M")["steps"]
+
+
 def test_bench():
     options = "--shape", "image=2x1x28x28", "--precision", "fp16"
     bench = report("bench", "builtin", "--runs", 7, *options)

@@ -7,7 +7,7 @@ import pickle
 import shutil
 import sys
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import numpy as np
 import onnx.parser
@@ -144,6 +144,24 @@ def test_other_threads_go_on_during_a_run(pipit):
     go, trips = np.ones(1, bool), 10_000_000
     threading.Timer(0.2, go.fill, [False]).start()
     assert runner.run({"trips": trips, "go": go, "x": np.zeros(1, np.float32)})["y"] < trips
+
+
+def test_another_thread_can_cancel_a_run(pipit):
+    graph = """(int64 trips, float[1] x) => (float[1] y) {
+        y = Loop(trips, "", x) <body = b (int64 i, bool c, float[1] a) => (bool d, float[1] b) {
+            d = Identity(c)
+            b = Neg(a)
+        }>
+    }"""
+    runner, x = pipit.Runner(pipit.Model(onnx_bytes(graph)), "cpu"), np.ones(1, np.float32)
+    with ThreadPoolExecutor(1) as thread:
+        endless = thread.submit(runner.run, {"trips": 2**62, "x": x})
+        while wait([endless], 0.01).not_done:
+            runner.cancel()
+    assert endless.exception().status == "CANCELLED"
+    assert runner.run({"trips": 3, "x": x})["y"] == -1
+    runner.close()
+    runner.cancel()
 
 
 @pytest.mark.parametrize(

@@ -76,6 +76,7 @@ static pipit_status describe_job(job *task, json_t *report) {
   OP_TRY(inputs_assign(task, NULL));
   if (!task->given->plan) return PIPIT_OK;
   OP_TRY(inputs_load(task, true));
+  OP_TRY(pipit_pool_set_limit(PIPIT_HOST, 0, task->given->memory_limit));
   pipit_tensor *inputs = must_have(calloc(task->input_count + 1, sizeof *inputs));
   for (int i = 0; i < task->input_count; i++) inputs[i] = task->inputs[i].tensor;
   inspect_plan plan;

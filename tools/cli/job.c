@@ -94,6 +94,7 @@ pipit_status runner_open(const pipit_model *model, const pipit_runner_options *s
   *runner = NULL;
   OP_TRY(pipit_pool_trim(pool, OP_MAX(card, 0)));
   OP_TRY(pipit_pool_set_limit(pool, OP_MAX(card, 0), memory_limit));
+  OP_TRY(pipit_pool_set_limit(PIPIT_HOST, 0, memory_limit));  // planning counts against this one
   return pipit_runner_create(model, settings, runner);
 }
 

@@ -192,7 +192,7 @@ static const option table[] = {
            "ours, cuBLAS and cuDNN, or plain CPU code"),
     OPTION("--threads", "N", DEVICE, count, runner.threads, "CPU threads, from 1 (all)"),
     OPTION("--memory-limit", "SIZE", DEVICE, bytes, memory_limit,
-           "cap the device's memory, as in 512M or 2G"),
+           "cap the memory of a run and of planning, as in 512M or 2G"),
     OPTION("--serial", NULL, INPUTS, flag, serial, "let no GPU kernel overlap another"),
     OPTION("--input", "NAME=FILE|NUMBER[,...]", INPUTS, binding, inputs, "bind an input by name"),
     OPTION("--shape", "NAME=1x3x224x224", INPUTS, shape_binding, shapes, "size a dynamic input"),
