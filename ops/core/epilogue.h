@@ -58,9 +58,10 @@ OP_INLINE float op_gelu(float x) {
 #ifdef __CUDA_ARCH__
   const float terms[] = {3.37182282e-5f,  -1.61209173e-4f, -1.91887215e-4f, 7.12707639e-3f,
                          -5.25337383e-2f, -0.459198236f,   -1.151106f,      -1};
-  float size = fminf(fabsf(x), 16), tail = -2.33316632e-6f;
+  float size = fabsf(x), tail = -2.33316632e-6f;
   for (float term : terms) tail = tail * size + term;
   asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(tail));
+  size = fabsf(fminf(x, 16));  // the tail is 0 by then, and only -infinity must make a NaN of it
   asm("max.NaN.f32 %0, %0, 0f00000000;" : "+f"(x));
   return x - size * tail;
 #else
