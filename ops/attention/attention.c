@@ -25,9 +25,9 @@ static pipit_status infer(op_attrs attrs, op_call *call) {
   scores.shape[q->rank - 1] = k->shape[k->rank - 2];
   OP_REQUIRE(!op_present(mask) || op_same_shape(mask, &scores), "the mask must have the shape %s",
              op_shape_text(&scores).text);
-  *(attention_params *)call->params =
-      (attention_params){op_attr_float(attrs, "scale", 1), op_attr_int(attrs, "causal", 0) != 0,
-                         op_attr_int(attrs, "zero_nan", 0) != 0};
+  *(attention_params *)call->params = (attention_params){
+      op_attr_float(attrs, "scale", 1), op_attr_int(attrs, "causal", 0) != 0,
+      op_attr_int(attrs, "zero_nan", 0) != 0, op_attr_int(attrs, "mask_fills", 0) != 0};
   call->outputs[0] = op_tensor(q->type, q->rank, q->shape);
   return PIPIT_OK;
 }
@@ -76,11 +76,12 @@ static double element(const attention_job *job, int operand, int row, int column
 }
 
 static double score(const attention_job *job, int query, int key) {
-  double sum = 0;
+  double sum = 0, mask = element(job, ATTENTION_MASK, query, key);
+  if (job->params.mask_fills && mask != 0) return mask;
   for (int i = 0; i < job->width; i++) {
     sum += element(job, ATTENTION_Q, query, i) * element(job, ATTENTION_K, key, i);
   }
-  return sum * job->params.scale + element(job, ATTENTION_MASK, query, key);
+  return sum * job->params.scale + mask;
 }
 
 static void attend(const attention_job *job, int query) {
@@ -90,11 +91,13 @@ static void attend(const attention_job *job, int query) {
   for (int key = 0; key < keys; key++) {
     double weight = exp(score(job, query, key) - highest);
     total += weight;
+    if (isnan(weight)) weight = 0;  // the total tells of it
     for (int i = 0; i < job->width; i++) sums[i] += weight * element(job, ATTENTION_V, key, i);
   }
   const attention_operand *y = &job->operands[ATTENTION_Y];
   for (int i = 0; i < job->width; i++) {
-    double result = job->params.zero_nan && isnan(total) ? 0 : sums[i] / total;
+    // Zeros times a value that is not finite are still NaN.
+    double result = job->params.zero_nan && isnan(total) ? sums[i] * 0 : sums[i] / total;
     op_store_float(y->data, y->type, query * y->row + i * y->column, (float)result);
   }
 }

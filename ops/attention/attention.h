@@ -18,8 +18,10 @@ enum { ATTENTION_Q, ATTENTION_K, ATTENTION_V, ATTENTION_MASK, ATTENTION_Y, ATTEN
 
 typedef struct attention_params {
   float scale;
-  int causal;    // a query sees the keys up to its own place, both counted from the start
-  int zero_nan;  // a row whose softmax is NaN, as when all its keys are masked, gives zeros
+  int causal;      // a query sees the keys up to its own place, both counted from the start; the
+                   // values of later keys may be read or not, so they must be finite
+  int zero_nan;    // where a row's softmax is NaN, as when all its keys are masked, it is zeros
+  int mask_fills;  // where the mask is not 0, it takes the score's place, even that of a NaN
 } attention_params;
 
 typedef struct attention_operand {

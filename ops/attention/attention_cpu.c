@@ -36,6 +36,15 @@ static float *row_of(const attention_job *job, int operand, int64_t head, int ro
   return (float *)job->operands[operand].data + attention_offset(job, operand, (int)head, row, 0);
 }
 
+static void scale_row(float *row, int64_t width, float factor) {
+  for (int64_t i = 0; i < width; i += SIMD_LANES) {
+    simd_store_some(row + i, simd_load_some(row + i, width - i) * factor, width - i);
+  }
+}
+
+// A scale below 1 goes into the packed keys, as the unscaled scores could overflow.
+static bool scales_keys(const attention_job *job) { return fabsf(job->params.scale) < 1; }
+
 static void pack_heads(const void *context, int64_t first, int64_t end) {
   const work *w = context;
   const attention_job *job = &w->job;
@@ -49,8 +58,10 @@ static void pack_heads(const void *context, int64_t first, int64_t end) {
                            .rank = 2,
                            .shape = {job->keys, job->width},
                            .strides = {v->row, v->column}};
-    gemm_cpu_pack(NULL, &keys, w->packed + head * w->head_floats);
-    gemm_cpu_pack(NULL, &values, w->packed + head * w->head_floats + w->key_floats);
+    float *packed = w->packed + head * w->head_floats;
+    gemm_cpu_pack(NULL, &keys, packed);
+    if (scales_keys(job)) scale_row(packed, w->key_floats, job->params.scale);
+    gemm_cpu_pack(NULL, &values, packed + w->key_floats);
   }
 }
 
@@ -61,12 +72,18 @@ typedef struct progress {
 
 // Turns a block of one query's scores into weights, of which only `seen` can be other than zero.
 // Returns the factor that brings what earlier blocks gave to the same scale.
-static float weigh(float *scores, int count, int seen, float scale, const float *mask,
+// A NaN goes into the total alone, so that the results can still be made zeros.
+static float weigh(const attention_job *job, float *scores, int count, int seen, const float *mask,
                    progress *so_far) {
+  float scale = scales_keys(job) ? 1 : job->params.scale;
+  bool fills = job->params.mask_fills;
   floats highest = simd_all(so_far->highest), total = simd_all(0);
   for (int i = 0; i < count; i += SIMD_LANES) {
     floats x = simd_load_some(scores + i, count - i) * scale;
-    if (mask) x += simd_load_some(mask + i, count - i);
+    if (mask) {
+      floats addend = simd_load_some(mask + i, count - i);
+      x = fills ? simd_select(addend != 0, addend, x) : x + addend;
+    }
     x = simd_select(simd_first(seen - i), x, simd_all(-INFINITY));
     simd_store(scores + i, x);
     highest = simd_at_least(highest, x);
@@ -74,20 +91,16 @@ static float weigh(float *scores, int count, int seen, float scale, const float 
   float before = so_far->highest;
   so_far->highest = simd_highest_lane(highest);
   float centre = so_far->highest == -INFINITY ? 0 : so_far->highest;
+  // Weights add up to at most 1, so that a sum of large values cannot overflow.
+  float share = 1 / (float)job->keys;
   for (int i = 0; i < count; i += SIMD_LANES) {
-    floats weight = simd_exp(simd_load(scores + i) - centre);
-    simd_store(scores + i, weight);
+    floats weight = simd_exp(simd_load(scores + i) - centre) * share;
+    simd_store(scores + i, simd_at_least(simd_all(0), weight));
     total += weight;
   }
   float factor = before == -INFINITY ? 0 : expf(before - centre);
   so_far->total = so_far->total * factor + simd_sum_lanes(total);
-  return factor;
-}
-
-static void scale_row(float *row, int width, float factor) {
-  for (int i = 0; i < width; i += SIMD_LANES) {
-    simd_store_some(row + i, simd_load_some(row + i, width - i) * factor, width - i);
-  }
+  return isnan(factor) ? 0 : factor;
 }
 
 // Multiplies by the rows [first, first + depth) of panels that have `panel_rows` each.
@@ -130,7 +143,7 @@ static void attend(const work *w, int64_t head, int first, int count) {
              job->width);
     for (int i = 0; i < count; i++) {
       int seen = job->params.causal ? OP_MIN(used, first + i + 1 - key) : used;
-      float factor = weigh(scores + i * KEYS, used, seen, job->params.scale,
+      float factor = weigh(job, scores + i * KEYS, used, seen,
                            mask ? mask + i * operands[ATTENTION_MASK].row + key : NULL, &so_far[i]);
       if (key > 0) scale_row(y + to_results[i].to[GEMM_TO_Y], job->width, factor);
     }
@@ -138,9 +151,8 @@ static void attend(const work *w, int64_t head, int first, int count) {
              job->width, job->keys, key, used);
   }
   for (int i = 0; i < count; i++) {
-    float *row = y + to_results[i].to[GEMM_TO_Y];
-    scale_row(row, job->width, 1 / so_far[i].total);
-    if (job->params.zero_nan && !(so_far[i].total > 0)) memset(row, 0, job->width * sizeof *row);
+    bool zeroed = job->params.zero_nan && !(so_far[i].total > 0);
+    scale_row(y + to_results[i].to[GEMM_TO_Y], job->width, zeroed ? 0 : 1 / so_far[i].total);
   }
 }
 

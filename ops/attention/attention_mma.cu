@@ -1,6 +1,7 @@
 // Attention in fp16 on mma.sync or wgmma, whose known register layout lets the scores go from the
 // first product, through a running softmax, into the second without touching memory.
 #include "ops/attention/attention.h"
+#include "ops/cuda/halves.cuh"
 #include "ops/cuda/hopper.cuh"
 #include "ops/cuda/launch.cuh"
 #include "ops/cuda/mma.cuh"
@@ -95,6 +96,12 @@ __device__ void finish_scores(float (&scores)[Blocks][4], const attention_job &j
       for (int i = 0; i < 2 * Blocks; i++) {
         if (i / 2 * 8 + i % 2 < seen) addends[i] = row[i / 2 * 8 + i % 2];
       }
+      if (job.params.mask_fills) {
+#pragma unroll
+        for (int i = 0; i < 2 * Blocks; i++) {
+          if (addends[i] != 0) scores[i / 2][2 * half + i % 2] = 0;
+        }
+      }
     }
 #pragma unroll
     for (int i = 0; i < 2 * Blocks; i++) {
@@ -111,7 +118,14 @@ __device__ float weight_of(const attention_job &job, float score, float highest)
   return op_fast_exp2((score - (highest == -INFINITY ? 0 : highest)) * factor);
 }
 
-// Turns scores into weights, and rescales what has been summed to the new highest score.
+// The factor that brings sums from one highest score to another. It is 0, not NaN, where both are
+// +infinity: the total is NaN by then.
+__device__ float rescale_of(const attention_job &job, float before, float highest) {
+  return fmaxf(weight_of(job, before, highest), 0);
+}
+
+// Turns scores into weights, and rescales what has been summed to the new highest score. A NaN goes
+// into the total alone, so that the results can still be made zeros.
 template <int Blocks, int Width>
 __device__ void update_softmax(float (&scores)[Blocks][4], running<Width> &state,
                                const attention_job &job) {
@@ -123,7 +137,7 @@ __device__ void update_softmax(float (&scores)[Blocks][4], running<Width> &state
     for (int i = 0; i < 2 * Blocks; i++) highest = fmaxf(highest, scores[i / 2][2 * half + i % 2]);
     highest = fmaxf(highest, __shfl_xor_sync(~0u, highest, 1));
     highest = fmaxf(highest, __shfl_xor_sync(~0u, highest, 2));
-    float rescale = weight_of(job, state.highest[half], highest);
+    float rescale = rescale_of(job, state.highest[half], highest);
     state.highest[half] = highest;
     shifts[half] = highest == -INFINITY ? 0 : highest * factor;
     state.total[half] *= rescale;
@@ -145,6 +159,10 @@ __device__ void update_softmax(float (&scores)[Blocks][4], running<Width> &state
   }
 #pragma unroll
   for (int i = 0; i < 4 * Blocks; i++) state.total[i % 4 / 2] += scores[i / 4][i % 4];
+  if (__builtin_expect(__any_sync(~0u, isnan(state.total[0] + state.total[1])), 0)) {
+#pragma unroll
+    for (int i = 0; i < 4 * Blocks; i++) scores[i / 4][i % 4] = fmaxf(scores[i / 4][i % 4], 0);
+  }
 }
 
 // A warp's work on `Keys` keys, from row 0 of `k` and `v`.
@@ -228,6 +246,11 @@ __device__ float sum_over_row(float share) {
   return share + __shfl_xor_sync(~0u, share, 2);
 }
 
+// What normalises a row's sums. Zeros times a value that is not finite are still NaN.
+__device__ float inverse_of(const attention_job &job, float total) {
+  return total > 0 || !job.params.zero_nan ? __fdividef(1, total) : 0;
+}
+
 // Normalises a warp's own rows, and stores them 16 bytes at a time by way of its rows of `tile`.
 template <int Width>
 __device__ void store_rows(__half (*tile)[Width], const running<Width> &state,
@@ -236,13 +259,15 @@ __device__ void store_rows(__half (*tile)[Width], const running<Width> &state,
   __syncwarp();
 #pragma unroll
   for (int half = 0; half < 2; half++) {
-    float total = sum_over_row(state.total[half]), inverse = __fdividef(1, total);
+    float inverse = inverse_of(job, sum_over_row(state.total[half])), results[Width / 4];
+#pragma unroll
+    for (int i = 0; i < Width / 4; i++) results[i] = state.sums[i / 2][2 * half + i % 2] * inverse;
+    uint32_t pairs[Width / CHUNK];
+    op_round_pairs(results, pairs);
 #pragma unroll
     for (int chunk = 0; chunk < Width / CHUNK; chunk++) {
-      const float *sums = &state.sums[chunk][2 * half];
       reinterpret_cast<uint32_t *>(chunk_at(tile, lane / 4 + 8 * half, chunk))[lane % 4] =
-          total > 0 || !job.params.zero_nan ? op_pack_halves(sums[0] * inverse, sums[1] * inverse)
-                                            : 0;
+          pairs[chunk];
     }
   }
   __syncwarp();
@@ -285,22 +310,18 @@ __device__ void join_rows(typename Tiling::shared &shared, running<Tiling::width
     }
     for (int w = 0; w < Tiling::key_warps; w++) {
       float2 scale = out.scales[w][query];
-      float weight = weight_of(job, scale.x, highest);
+      float weight = rescale_of(job, scale.x, highest);
       total += weight * scale.y;
       const float *part =
           static_cast<const float *>(__builtin_assume_aligned(&out.sums[w][query][column], 16));
       for (int c = 0; c < CHUNK; c++) sums[c] += weight * part[c];
     }
-    float inverse = __fdividef(1, total);
-    uint4 packed = {};
-    if (total > 0 || !job.params.zero_nan) {
-      packed = {op_pack_halves(sums[0] * inverse, sums[1] * inverse),
-                op_pack_halves(sums[2] * inverse, sums[3] * inverse),
-                op_pack_halves(sums[4] * inverse, sums[5] * inverse),
-                op_pack_halves(sums[6] * inverse, sums[7] * inverse)};
-    }
-    *reinterpret_cast<uint4 *>(y + (first_query + query) * job.operands[ATTENTION_Y].row + column) =
-        packed;
+    float inverse = inverse_of(job, total);
+    for (float &sum : sums) sum *= inverse;
+    uint32_t pairs[CHUNK / 2];
+    op_round_pairs(sums, pairs);
+    *reinterpret_cast<uint4 *>(y + (first_query + query) * job.operands[ATTENTION_Y].row +
+                               column) = {pairs[0], pairs[1], pairs[2], pairs[3]};
   }
 }
 

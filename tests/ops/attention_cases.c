@@ -18,6 +18,25 @@
     PIPIT_FLOAT32, 2, {2, 8}, .values = (const double[16]) { first, 1, [8] = -3 } \
   }
 
+#define VALUES(rows, columns, ...)                                                       \
+  {                                                                                      \
+    PIPIT_FLOAT32, 3, {1, rows, columns}, .values = (const double[(rows) * (columns)]) { \
+      __VA_ARGS__                                                                        \
+    }                                                                                    \
+  }
+// Keys 1 and 2 give scores that are NaN and infinite; `width` is 8 or more.
+#define BAD_KEYS(keys, width) \
+  VALUES(keys, width, 1, -1, [width] = NAN, [2 * (width)] = INFINITY, [3 * (width)] = 0.5)
+// Queries 0 to 2 hide both bad keys, each with another fill, and query 3 hides only the NaN.
+#define FILLS(queries, keys)                                                                     \
+  VALUES(queries, keys, [1] = HIDDEN, HIDDEN, [(keys) + 1] = -3e38, -1e4, [2 * (keys) + 1] = -1, \
+         2, [3 * (keys) + 1] = HIDDEN)
+#define POSITIVE(...) TYPED(PIPIT_FLOAT32, 0.25, 1, __VA_ARGS__)
+#define BEHIND_FILLS(queries, keys, width, values) \
+  { POSITIVE(1, queries, width), BAD_KEYS(keys, width), values, FILLS(queries, keys) }
+#define FILLING OP_INT("mask_fills", 1)
+#define GUARDED OP_INT("zero_nan", 1)
+
 static const kernel_case cases[] = {
     // Few heads, so that warps share out the keys.
     {"pipit.Attention", {F32(1, 8), F32(1, 8), F32(1, 8)}},
@@ -41,6 +60,26 @@ static const kernel_case cases[] = {
     {"pipit.Attention", {QKV(17, 83, 48, 3), F32(3, 17, 83)}},
     {"pipit.Attention", {QKV(1, 261, 24, 5), F32(5, 1, 261)}},
     {"pipit.Attention", {QKV(2, 5, 104, 5, 2)}, {OP_FLOAT("scale", 0.2f)}},
+    // A mask that fills hides any score, and one that is added does not. Few queries, then many.
+    {"pipit.Attention", BEHIND_FILLS(4, 5, 8, F32(1, 5, 8)), {FILLING}},
+    {"pipit.Attention", BEHIND_FILLS(4, 5, 8, F32(1, 5, 8))},
+    {"pipit.Attention",
+     BEHIND_FILLS(70, 270, 64, F32(1, 270, 64)),
+     {FILLING, OP_FLOAT("scale", -2)}},
+    {"pipit.Attention", BEHIND_FILLS(70, 37, 24, F32(1, 37, 24)), {FILLING}},
+    // A row of NaN weights becomes zeros, but for the columns whose values are not all finite.
+    {"pipit.Attention",
+     BEHIND_FILLS(5, 270, 8, VALUES(270, 8, 1, NAN, 2, [2100] = NAN)),
+     {FILLING, GUARDED}},
+    {"pipit.Attention",
+     BEHIND_FILLS(70, 140, 64, VALUES(140, 64, 1, NAN, 2, [8900] = NAN)),
+     {FILLING, GUARDED}},
+    {"pipit.Attention",
+     {F32(1, 4, 8), F32(1, 3, 8), VALUES(3, 8, 1, NAN, 2), HARD_MASK},
+     {GUARDED}},
+    // A mean of the largest values is no larger, however its weights are rounded.
+    {"pipit.Attention", {F32(1, 9, 8), F32(1, 3, 8), TYPED(PIPIT_FLOAT32, 65504, 65504, 1, 3, 8)}},
+    {"pipit.Attention", {F32(1, 70, 8), F32(1, 3, 8), TYPED(PIPIT_FLOAT32, 65504, 65504, 1, 3, 8)}},
 };
 
 KERNEL_CASES(attention, cases);
