@@ -68,7 +68,9 @@ pipit_library(
         "rewrite/*.h",
     ]),
     hdrs = ["rewrite.h"],
+    copts = ["-ftree-vectorize"],
     deps = [
+        ":graph",
         ":trace",
         "//ops/attention",
         "//ops/conv",

@@ -12,11 +12,17 @@
 // Values are numbered across the whole model, so a subgraph names an outer value as its own.
 #define GRAPH_ABSENT (-1)
 
+// The sizes of a constant's elements. `smallest` leaves out zeros, and a NaN counts as infinite.
+typedef struct graph_magnitudes {
+  float smallest, largest;
+} graph_magnitudes;
+
 typedef struct graph_value {
   const char *name;
   // op_present() for a weight or a Constant node's result. Dense; its data may be misaligned, as
   // it stays where the file has it.
   pipit_tensor constant;
+  _Atomic graph_magnitudes magnitudes;  // zeros until a rewrite has needed them
 } graph_value;
 
 typedef struct graph_ids {

@@ -56,7 +56,8 @@ typedef struct trace {
   // Gives an input's data, on the host.
   pipit_status (*fetch)(void *context, int source, const void **data);
   void *fetch_context;
-  op_target target;  // what the rewrites aim at
+  const struct pipit_model *model;  // remembers what the rewrites learn of its weights
+  op_target target;                 // what the rewrites aim at
   op_math math;
   bool vendor_first;   // so convolutions must stay as a vendor library knows them
   bool share_results;  // repeating a call gives the earlier call's result
@@ -116,6 +117,8 @@ trace_value *trace_leaf(trace *t, const pipit_tensor *tensor, int source);
 const pipit_tensor *trace_read_data(trace *t, trace_value *value);
 // A constant's data if it is known or cheap to compute; else NULL, and no failure.
 const pipit_tensor *trace_peek(trace *t, trace_value *value);
+// The same, computing at most `budget` elements.
+const pipit_tensor *trace_peek_within(trace *t, trace_value *value, double budget);
 // Computes a node's outputs on the host, from inputs that are known there.
 void trace_fold(trace *t, trace_node *node);
 // Whether a node's results are likely to be too large for fp16.

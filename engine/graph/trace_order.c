@@ -178,11 +178,16 @@ const pipit_tensor *trace_read_data(trace *t, trace_value *value) {
   return read_value(t, value, false);
 }
 
-const pipit_tensor *trace_peek(trace *t, trace_value *value) {
+const pipit_tensor *trace_peek_within(trace *t, trace_value *value, double budget) {
   if (!value->constant) return NULL;
-  double work = t->work;
+  double work = 0;
   for (const trace_node *node = order_for(t, &value, 1); node; node = node->next) {
     work += work_of(node);
   }
-  return value->tensor.data || work <= TRACE_WORK_LIMIT / 4.0 ? trace_read(t, value) : NULL;
+  bool cheap = work <= budget && t->work + work <= TRACE_WORK_LIMIT / 4.0;
+  return value->tensor.data || cheap ? trace_read(t, value) : NULL;
+}
+
+const pipit_tensor *trace_peek(trace *t, trace_value *value) {
+  return trace_peek_within(t, value, TRACE_WORK_LIMIT);
 }

@@ -11,6 +11,7 @@ pipit_status plan_make(const pipit_model *model, const graph *g, int start,
       .model = model,
       .source = source,
   };
+  segment.trace.model = model;
   segment.trace.target = options->target;
   segment.trace.math = options->math;
   segment.trace.vendor_first = options->kernels == PIPIT_KERNELS_VENDOR;

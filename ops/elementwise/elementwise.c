@@ -39,7 +39,11 @@ static pipit_status infer(op_attrs attrs, op_call *call) {
   for (int i = 1; i < call->input_count; i++) {
     const pipit_tensor *input = &call->inputs[i];
     if (!op_present(input)) continue;
-    OP_REQUIRE(input->type == type || (function == ELEMENTWISE_POW && input->type != PIPIT_BOOL),
+    bool may_differ = function == ELEMENTWISE_POW
+                          ? input->type != PIPIT_BOOL
+                          : function == ELEMENTWISE_MUL_ADD && type == PIPIT_FLOAT16 &&
+                                input->type == PIPIT_FLOAT32;
+    OP_REQUIRE(input->type == type || may_differ,
                "the inputs are %s and %s, but must have one type", pipit_type_name(type),
                pipit_type_name(input->type));
     OP_TRY(op_broadcast_shape(&call->outputs[0], input));

@@ -42,8 +42,8 @@ static pipit_status batch_norm(trace *t, lower_call *call) {
   trace_value *scale =
       TRACE(t, "Div", in[SCALE], TRACE(t, "Sqrt", TRACE(t, "Add", in[VARIANCE], epsilon)));
   trace_value *shift = TRACE(t, "Sub", in[BIAS], TRACE(t, "Mul", in[MEAN], scale));
-  trace_value *scaled = TRACE(t, "Mul", x, trace_cast(t, scale, x->tensor.type));
-  call->outputs[0] = TRACE(t, "Add", scaled, trace_cast(t, shift, x->tensor.type));
+  // Both stay wide, as they may outgrow float16 where the result does not.
+  call->outputs[0] = TRACE(t, "pipit.MulAdd", x, scale, shift);
   return PIPIT_OK;
 }
 

@@ -2,14 +2,10 @@
 // how they mask, and whether the heads are folded into the batch.
 #include "ops/attention/attention.h"
 
-#include "engine/graph/rewrite/passes.h"
-#include "ops/core/element.h"
-#include "ops/norm/norm.h"
+#include <math.h>
 
-// A constant mask is looked at only up to this size.
-#define READ_MASK_LIMIT (1 << 20)
-// Adding a number below this leaves nothing of a score.
-#define HIDING (-1e30)
+#include "engine/graph/rewrite/passes.h"
+#include "ops/norm/norm.h"
 
 typedef struct pattern {
   attention_params params;
@@ -19,11 +15,13 @@ typedef struct pattern {
   const trace_node *product;
 } pattern;
 
-// Looks through casts between floats, and through reshapes of the leading axes.
-static const trace_value *beneath(const trace_value *value) {
+// Looks through reshapes of the leading axes, and casts between floats. A cast to float16 rounds
+// and overflows, so it is passed only if that cannot matter.
+static const trace_value *beneath(const trace_value *value, bool may_narrow) {
   for (const trace_node *node; (node = rewrite_sole(value, NULL)); value = node->inputs[0]) {
     const pipit_tensor *input = &node->inputs[0]->tensor;
-    bool cast = rewrite_is(node, "Cast") && OP_TYPE_IN(input->type, OP_FAST_FLOATS);
+    bool cast = rewrite_is(node, "Cast") && OP_TYPE_IN(input->type, OP_FAST_FLOATS) &&
+                (may_narrow || value->tensor.type == PIPIT_FLOAT32);
     if (!cast && !(rewrite_is(node, "Reshape") && rewrite_same_matrices(input, &value->tensor)))
       break;
   }
@@ -31,13 +29,14 @@ static const trace_value *beneath(const trace_value *value) {
 }
 
 // For `value` = x * number or x / number, x, with the factor applied to `scale`. Else `value`.
-static trace_value *unscaled(trace_value *value, float *scale) {
+static trace_value *unscaled(trace_value *value, bool (*may_move)(double factor), float *scale) {
   const trace_node *node = rewrite_sole(value, NULL);
   double number = 0;
   for (int side = 0; side < (rewrite_is(node, "Mul") ? 2 : rewrite_is(node, "Div")); side++) {
-    if (!rewrite_number(node->inputs[1 - side], &number) || !isnormal(number)) continue;
-    if (!op_same_shape(&node->inputs[side]->tensor, &value->tensor)) continue;
-    *scale *= (float)(rewrite_is(node, "Mul") ? number : 1 / number);
+    if (!rewrite_number(node->inputs[1 - side], &number)) continue;
+    double factor = rewrite_is(node, "Mul") ? number : 1 / number;
+    if (!may_move(factor) || !op_same_shape(&node->inputs[side]->tensor, &value->tensor)) continue;
+    *scale *= (float)factor;
     return node->inputs[side];
   }
   return value;
@@ -54,10 +53,18 @@ static const trace_node *guarded_softmax(const trace_value *value) {
                                                                                     : NULL;
 }
 
+// Whether a factor stays a normal float when those of the queries and the keys join it.
+static bool leaves_room(double factor) { return fabs(factor) >= 0x1p-64 && fabs(factor) <= 0x1p64; }
+
+// Any other factor may be there to bring the queries or the keys into range.
+static bool shrinks_modestly(double factor) {
+  return rewrite_is_modest(factor) && fabs(factor) <= 1;
+}
+
 static bool match_product(const trace_value *scores, pattern *found) {
   float scale = 1;
-  const trace_value *product = beneath(unscaled((trace_value *)beneath(scores), &scale));
-  found->product = rewrite_sole(product, "MatMul");
+  const trace_value *product = unscaled((trace_value *)beneath(scores, false), leaves_room, &scale);
+  found->product = rewrite_sole(beneath(product, false), "MatMul");
   found->params.scale = scale;
   return found->product && found->product->input_count == 2 &&
          op_same_shape(&scores->tensor, &found->scores);
@@ -73,7 +80,7 @@ static bool match_scores(const trace_value *scores, pattern *found) {
       return true;
     }
     if (rewrite_is(node, "Where") && rewrite_number(node->inputs[2 - side], &number) &&
-        number < HIDING && match_product(node->inputs[1 + side], found)) {
+        number != 0 && match_product(node->inputs[1 + side], found)) {
       found->choice = node;
       return true;
     }
@@ -82,14 +89,15 @@ static bool match_scores(const trace_value *scores, pattern *found) {
 }
 
 static bool match(const trace_node *node, pattern *found) {
-  const trace_value *weights = beneath(node->inputs[0]);
+  const trace_value *weights =
+      beneath(node->inputs[0], node->outputs[0]->tensor.type == PIPIT_FLOAT16);
   const trace_node *softmax = guarded_softmax(weights);
   found->params.zero_nan = softmax != NULL;
   if (!softmax) softmax = rewrite_sole(weights, NULL);
   if (!rewrite_is(softmax, "Softmax")) return false;
   const norm_params *params = softmax->params;
   return params->first_axis == weights->tensor.rank - 1 &&
-         match_scores(beneath(softmax->inputs[0]), found);
+         match_scores(beneath(softmax->inputs[0], false), found);
 }
 
 // A factor of `product`, with the leading sizes of `like`. NULL if it is a vector.
@@ -107,26 +115,14 @@ static trace_value *with_leading(trace *t, trace_value *factor, const trace_node
   return trace_reshape(t, factor, shapes[1].rank, shapes[1].shape);
 }
 
-// Drops a constant mask that hides nothing, or only later keys, which the kernel does unaided.
-static void simplify_mask(trace *t, pattern *found) {
-  trace_value *mask = found->mask;
-  if (!mask || !mask->constant) return;
-  while (rewrite_is(mask->producer, "Expand")) mask = mask->producer->inputs[0];
-  int64_t count = pipit_tensor_count(&mask->tensor);
-  const pipit_tensor *values = count <= READ_MASK_LIMIT ? trace_peek(t, mask) : NULL;
-  if (!values) return;
-  int64_t keys = found->scores.shape[found->scores.rank - 1];
-  int64_t queries = found->scores.shape[found->scores.rank - 2];
-  bool clear = true, causal = rewrite_same_matrices(values, &found->scores);
-  for (int64_t i = 0; i < count && (clear || causal); i++) {
-    double value = op_load_double(values->data, values->type, i);
-    clear &= value == 0;
-    causal &= i % keys <= i / keys % queries ? value == 0 : value < HIDING;
-  }
-  if (clear || causal) found->mask = NULL;
-  found->params.causal = causal && !clear;
+// Only such a mask can be dropped. Even a causal one must stay: the keys that it hides still meet
+// the values, where a NaN or an infinity reaches every query.
+static bool hides_nothing(trace *t, trace_value *mask) {
+  mask = rewrite_unarranged(mask);
+  return trace_peek(t, mask) && rewrite_magnitudes(t, mask).largest == 0;
 }
 
+// Zero where the score is chosen, and the fill elsewhere.
 static trace_value *mask_of_choice(trace *t, const trace_node *where) {
   trace_value *sides[2];
   for (int i = 0; i < 2; i++) {
@@ -144,8 +140,8 @@ void rewrite_attention(trace *t, trace_node *node) {
   if (!match(node, &found) || found.scores.rank < 2) return;
   const pipit_tensor *scores = &found.scores;
   const trace_node *product = found.product;
-  trace_value *q = unscaled(product->inputs[0], &found.params.scale);
-  trace_value *k = unscaled(product->inputs[1], &found.params.scale);
+  trace_value *q = unscaled(product->inputs[0], shrinks_modestly, &found.params.scale);
+  trace_value *k = unscaled(product->inputs[1], shrinks_modestly, &found.params.scale);
   q = with_leading(t, q, product, scores);
   k = with_leading(t, k, product, scores);
   trace_value *v = with_leading(t, node->inputs[1], node, scores);
@@ -156,11 +152,11 @@ void rewrite_attention(trace *t, trace_node *node) {
 
   t->share_results = true;  // every layer has the same mask
   if (found.choice) found.mask = mask_of_choice(t, found.choice);
-  simplify_mask(t, &found);
+  if (found.mask && hides_nothing(t, found.mask)) found.mask = NULL;
   trace_value *mask = found.mask ? trace_expand(t, found.mask, scores->rank, scores->shape) : NULL;
   t->share_results = false;
   op_attrs attrs =
-      OP_ATTRS(OP_FLOAT("scale", found.params.scale), OP_INT("causal", found.params.causal),
+      OP_ATTRS(OP_FLOAT("scale", found.params.scale), OP_INT("mask_fills", found.choice != NULL),
                OP_INT("zero_nan", found.params.zero_nan));
   trace_value *y = TRACE_WITH(t, "pipit.Attention", attrs, q, k, v, mask);
   rewrite_replace(t, result, trace_reshape(t, y, result->tensor.rank, result->tensor.shape));

@@ -1,6 +1,7 @@
 // Joining float elementwise operators into one pipit.Chain, which saves a GPU a launch and a trip
 // to memory for each. A chain grows back from its last node, and takes in each node whose result
 // only the chain reads.
+#include <math.h>
 #include <string.h>
 
 #include "engine/graph/rewrite/passes.h"
@@ -39,8 +40,10 @@ static bool can_join(const trace_node *node) {
   for (int i = 0; i < node->input_count; i++) {
     const trace_value *input = node->inputs[i];
     double number = 0;
-    if (input && !OP_TYPE_IN(input->tensor.type, OP_FAST_FLOATS) && !rewrite_number(input, &number))
-      return false;
+    if (!input || (rewrite_number(input, &number) && !isnan(number))) continue;
+    // Clip ignores a bound that is NaN, which the chain's Max and Min would pass on.
+    bool bound = i > 0 && rewrite_is(node, "Clip");
+    if (bound || !OP_TYPE_IN(input->tensor.type, OP_FAST_FLOATS)) return false;
   }
   return OP_TYPE_IN(node->outputs[0]->tensor.type, OP_FAST_FLOATS) && !rewrite_is(node, "Where");
 }

@@ -17,7 +17,7 @@ static bool gather_node(const trace_node *node, factors *found, int depth);
 
 static bool gather_factors(trace_value *value, factors *found, int depth) {
   double number = 0;
-  if (rewrite_number(value, &number)) {
+  if (rewrite_number(value, &number) && rewrite_is_modest(number)) {
     found->number *= number;
     return true;
   }
@@ -31,7 +31,8 @@ static bool gather_factors(trace_value *value, factors *found, int depth) {
 
 static bool gather_node(const trace_node *node, factors *found, int depth) {
   double divisor = 0;
-  if (rewrite_is(node, "Div") && rewrite_number(node->inputs[1], &divisor)) {
+  if (rewrite_is(node, "Div") && rewrite_number(node->inputs[1], &divisor) &&
+      rewrite_is_modest(divisor)) {
     found->number /= divisor;
     return gather_factors(node->inputs[0], found, depth);
   }
@@ -105,11 +106,13 @@ void rewrite_activation_spellings(trace *t, trace_node *node) {
   }
 }
 
-// Above all for a BatchNormalization that follows no product.
+// Above all for a scale and a shift that follow no product.
 void rewrite_multiply_add(trace *t, trace_node *node) {
   for (int i = 0; rewrite_is(node, "Add") && i < 2; i++) {
     const trace_node *product = rewrite_sole(node->inputs[i], "Mul");
     if (!product || product->inputs[0] == product->inputs[1]) continue;  // squares are stored wide
+    // A sum is stored as its first computed term is, which may be wide. A chain keeps to that.
+    if (t->target.cuda && i == 1 && !node->inputs[0]->constant) continue;
     rewrite_replace(
         t, node->outputs[0],
         TRACE(t, "pipit.MulAdd", product->inputs[0], product->inputs[1], node->inputs[1 - i]));

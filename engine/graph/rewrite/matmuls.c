@@ -93,8 +93,8 @@ void rewrite_sibling_matmuls(trace *t, trace_node *node) {
     weights[i] = siblings[i]->inputs[OP_PRODUCT_WEIGHTS];
     biases[i] = siblings[i]->inputs[OP_PRODUCT_BIAS];
     if (biases[i]) continue;
-    biases[i] =
-        trace_expand(t, trace_scalar(t, x->tensor.type, 0), 1, &(int64_t){width_of(siblings[i])});
+    trace_value *neutral = trace_scalar(t, x->tensor.type, -0.0);  // +0 would turn a -0 into +0
+    biases[i] = trace_expand(t, neutral, 1, &(int64_t){width_of(siblings[i])});
   }
   op_attrs last_axis = OP_ATTRS(OP_INT("axis", -1));
   trace_value *joined =

@@ -39,9 +39,10 @@ bool rewrite_number(const trace_value *value, double *number) {
 
 bool rewrite_equals(const trace_value *value, double number) {
   double given = 0;
-  if (!rewrite_number(value, &given)) return false;
-  return fabs(given - number) <= fabs(number) * (value->tensor.type == PIPIT_FLOAT16 ? 1e-3 : 1e-6);
+  return rewrite_number(value, &given) && given == number;
 }
+
+bool rewrite_is_modest(double factor) { return fabs(factor) >= 0x1p-8 && fabs(factor) <= 0x1p8; }
 
 bool rewrite_same_matrices(const pipit_tensor *a, const pipit_tensor *b) {
   return a->rank >= 2 && b->rank >= 2 && a->shape[a->rank - 1] == b->shape[b->rank - 1] &&

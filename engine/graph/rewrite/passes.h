@@ -1,11 +1,18 @@
 // The passes, and what they share. A pass is shown each node in order. It may change how that
 // node's result is computed, but never the result; what is then unread is dropped.
+//
+// That holds for NaN, infinities and subnormals too. A pass may only change the rounding, and spare
+// a value that it does not store from overflowing.
 #ifndef ENGINE_GRAPH_REWRITE_PASSES_H
 #define ENGINE_GRAPH_REWRITE_PASSES_H
 
 #include <string.h>
 
+#include "engine/graph/graph.h"
 #include "engine/graph/trace.h"
+
+// The elements that every plan may compute to learn one scale or bias.
+#define REWRITE_PEEK_BUDGET (1 << 16)
 
 void rewrite_reshape_chains(trace *t, trace_node *node);
 void rewrite_activation_spellings(trace *t, trace_node *node);
@@ -28,8 +35,16 @@ static inline bool rewrite_is(const trace_node *node, const char *op) {
 trace_node *rewrite_sole(const trace_value *value, const char *op);
 // Whether `value` is a known constant of one element, which is then put in `*number`.
 bool rewrite_number(const trace_value *value, double *number);
-// Whether `value` is that number, as closely as fp16 can give it.
+// Whether `value` is exactly that number.
 bool rewrite_equals(const trace_value *value, double number);
+// Whether a factor is so near 1 in size that it may change places with its neighbours.
+bool rewrite_is_modest(double factor);
+// The value that has the same elements, before they were moved, repeated or widened.
+trace_value *rewrite_unarranged(trace_value *value);
+// Of a float16 or float32 value. From 0 to infinity if it is not cheap to know.
+graph_magnitudes rewrite_magnitudes(trace *t, trace_value *value);
+// Moves `scale`, which has a number for each channel, into a product. False if that is not safe.
+bool rewrite_fold_scale(trace *t, trace_node *product, trace_value *scale, bool divides);
 // Whether two tensors have the same last two sizes.
 bool rewrite_same_matrices(const pipit_tensor *a, const pipit_tensor *b);
 trace_value *rewrite_swap_last_axes(trace *t, trace_value *x);

@@ -5,6 +5,10 @@
 #include "ops/core/epilogue.h"
 #include "ops/elementwise/elementwise.h"
 
+// Two biases are added to each other first only up to this size. Larger ones may overflow, or be
+// there to round the sum, as in (x + 2^23) - 2^23.
+#define LARGEST_JOINED_BIAS 0x1p10
+
 // The product that makes `value`, if it can still take on more and the result keeps its shape.
 static trace_node *open_product(const trace_value *value, const trace_value *result) {
   trace_node *product = rewrite_sole(value, NULL);
@@ -26,52 +30,43 @@ static trace_value *per_channel(trace *t, const trace_node *product, trace_value
   return trace_expand(t, flat, 1, &result->shape[channel_axis]);
 }
 
+static bool is_small_bias(trace *t, trace_value *bias) {
+  return rewrite_magnitudes(t, bias).largest <= LARGEST_JOINED_BIAS;
+}
+
+// The residual is added last, so nothing can be added after it.
 static bool take_addend(trace *t, trace_node *product, trace_value *addend) {
+  if (product->inputs[OP_PRODUCT_RESIDUAL]) return false;
   trace_value *bias = product->inputs[OP_PRODUCT_BIAS];
-  bool foldable = !bias || (bias->constant && addend->constant);
-  trace_value *channels = foldable ? per_channel(t, product, addend) : NULL;
-  if (channels) {
+  trace_value *channels = per_channel(t, product, addend);
+  if (channels && (!bias || (is_small_bias(t, bias) && is_small_bias(t, addend)))) {
     rewrite_set_input(product, OP_PRODUCT_BIAS, bias ? TRACE(t, "Add", bias, channels) : channels);
-  } else if (!product->inputs[OP_PRODUCT_RESIDUAL]) {
+  } else {
     const pipit_tensor *result = &product->outputs[0]->tensor;
     rewrite_set_input(product, OP_PRODUCT_RESIDUAL,
                       trace_expand(t, addend, result->rank, result->shape));
-  } else {
-    return false;
   }
   return true;
 }
 
-static bool is_finite(const trace_value *value) {
-  double number = 0;
-  return !rewrite_number(value, &number) || isfinite(number);
+static bool take_scale(trace *t, trace_node *product, trace_value *scale, bool divides) {
+  trace_value *channels = per_channel(t, product, scale);
+  return channels && rewrite_fold_scale(t, product, channels, divides);
 }
 
-// `op` is Mul or Div.
-static bool take_scale(trace *t, trace_node *product, const char *op, trace_value *scale) {
-  trace_value *weights = product->inputs[OP_PRODUCT_WEIGHTS];
-  trace_value *bias = product->inputs[OP_PRODUCT_BIAS];
-  if (!scale->constant || !weights->constant || (bias && !bias->constant)) return false;
-  if (product->inputs[OP_PRODUCT_RESIDUAL] || !is_finite(scale)) return false;
-  // A transposed convolution's groups split its channels over two axes of the weights.
-  int64_t channels = product->outputs[0]->tensor.shape[1];
-  bool transposed = rewrite_is(product, "ConvTranspose");
-  if (transposed && weights->tensor.shape[1] != channels) return false;
-  scale = per_channel(t, product, scale);
-  if (!scale) return false;
-  int64_t shape[PIPIT_MAX_RANK] = {1, 1, 1, 1, 1, 1, 1, 1};
-  int rank = weights->tensor.rank;
-  shape[rewrite_is(product, "MatMul") ? rank - 1 : transposed] = scale->tensor.shape[0];
-  rewrite_set_input(product, OP_PRODUCT_WEIGHTS,
-                    TRACE(t, op, weights, trace_reshape(t, scale, rank, shape)));
-  if (bias) rewrite_set_input(product, OP_PRODUCT_BIAS, TRACE(t, op, bias, scale));
-  return true;
+// A BatchNormalization's scale and shift, which are fp32 in an fp16 model too.
+static bool take_affine(trace *t, trace_node *product, trace_value *scale, trace_value *shift) {
+  pipit_type type = product->outputs[0]->tensor.type;
+  if (shift->tensor.type != type && !is_small_bias(t, shift)) return false;
+  return take_scale(t, product, scale, false) &&
+         take_addend(t, product, trace_cast(t, shift, type));
 }
 
 static bool clip_bounds(const trace_node *clip, op_epilogue *epilogue) {
   double low = -INFINITY, high = INFINITY;
   if (clip->inputs[1] && !rewrite_number(clip->inputs[1], &low)) return false;
   if (clip->inputs[2] && !rewrite_number(clip->inputs[2], &high)) return false;
+  if (isnan(low) || isnan(high)) return false;  // Clip ignores it, and a GPU's epilogue would not
   *epilogue = (op_epilogue){OP_ACTIVATION_CLIP, (float)low, (float)high};
   return true;
 }
@@ -96,15 +91,15 @@ static bool take_activation(trace_node *product, const trace_node *node) {
 
 // `side` is the input of `node` that the product makes.
 static bool take(trace *t, trace_node *product, const trace_node *node, int side) {
-  if (node->input_count != 2) return side == 0 && take_activation(product, node);
-  trace_value *other = node->inputs[1 - side];
+  trace_value *other = node->input_count > 1 ? node->inputs[1 - side] : NULL;
+  if (!other) return side == 0 && take_activation(product, node);
   switch (node->op->variant) {
     case ELEMENTWISE_ADD: return take_addend(t, product, other);
-    case ELEMENTWISE_MUL: return take_scale(t, product, "Mul", other);
+    case ELEMENTWISE_MUL: return take_scale(t, product, other, false);
+    case ELEMENTWISE_MUL_ADD: return take_affine(t, product, other, node->inputs[2]);
     case ELEMENTWISE_SUB:
       return side == 0 && other->constant && take_addend(t, product, TRACE(t, "Neg", other));
-    case ELEMENTWISE_DIV:
-      return side == 0 && !rewrite_equals(other, 0) && take_scale(t, product, "Div", other);
+    case ELEMENTWISE_DIV: return side == 0 && take_scale(t, product, other, true);
     default: return side == 0 && take_activation(product, node);
   }
 }
