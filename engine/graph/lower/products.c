@@ -16,6 +16,13 @@ static pipit_status lower_gemm(trace *t, lower_call *call) {
   OP_SUPPORT(
       OP_TYPE_IN(a->tensor.type, OP_FLOATS) || (alpha == truncf(alpha) && beta == truncf(beta)),
       "alpha and beta must be whole numbers for %s", pipit_type_name(a->tensor.type));
+  // In float16, a factor or the term that it scales could overflow where the result does not.
+  pipit_type type = a->tensor.type;
+  if (type == PIPIT_FLOAT16 && (alpha != 1 || (beta != 0 && beta != 1))) {
+    a = trace_cast(t, a, PIPIT_FLOAT32);
+    b = trace_cast(t, b, PIPIT_FLOAT32);
+    if (c) c = trace_cast(t, c, PIPIT_FLOAT32);
+  }
   static const int64_t swapped[] = {1, 0};
   if (op_attr_int(call->attrs, "transA", 0)) a = trace_transpose(t, a, swapped);
   if (op_attr_int(call->attrs, "transB", 0)) b = trace_transpose(t, b, swapped);
@@ -25,6 +32,7 @@ static pipit_status lower_gemm(trace *t, lower_call *call) {
       !c || t->status != PIPIT_OK || op_same_shape(&call->outputs[0]->tensor, &product->tensor),
       "C is %s, which does not broadcast to the product's %s", op_shape_text(&c->tensor).text,
       op_shape_text(&product->tensor).text);
+  call->outputs[0] = trace_cast(t, call->outputs[0], type);
   return PIPIT_OK;
 }
 
