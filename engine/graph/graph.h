@@ -13,6 +13,11 @@
 // Values are numbered across the whole model, so a subgraph names an outer value as its own.
 #define GRAPH_ABSENT (-1)
 
+// The sizes of a constant's elements. `smallest` leaves out zeros, and a NaN counts as infinite.
+typedef struct graph_magnitudes {
+  float smallest, largest;
+} graph_magnitudes;
+
 typedef struct graph_value {
   const char *name;
   // op_present() for a weight or a Constant node's result. Dense; its data may be misaligned, as
@@ -20,6 +25,7 @@ typedef struct graph_value {
   pipit_tensor constant;
   // Among the nodes of its own graph. INT_MAX is the last reader of that graph's outputs.
   int producer, last_reader;
+  _Atomic graph_magnitudes magnitudes;  // zeros until a rewrite has needed them
 } graph_value;
 
 typedef struct graph_ids {

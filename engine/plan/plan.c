@@ -10,6 +10,7 @@ static pipit_status run_stages(const pipit_model *model, const plan_source *sour
       .model = model,
       .source = source,
   };
+  segment.trace.model = model;
   segment.trace.target = options->target;
   segment.trace.math = options->math;
   segment.trace.vendor_first = options->kernels == PIPIT_KERNELS_VENDOR;
