@@ -13,12 +13,13 @@ static void name_idle(const options *given, const char *const *names, const char
 }
 
 static void idle_in_info(const options *given) {
-  name_idle(given, NAMES("--threads", "--memory-limit", "--serial"), "on info, which runs nothing");
+  name_idle(given, NAMES("--threads", "--serial"), "on info, which runs nothing");
   if (given->plan) {
     if (given->runner.device == PIPIT_DEVICE_CPU) idle_on_the_cpu(given);
     return;
   }
-  name_idle(given, NAMES("--device", "--precision", "--kernels", "--input", "--shape"),
+  name_idle(given,
+            NAMES("--device", "--precision", "--kernels", "--input", "--shape", "--memory-limit"),
             "on info without --plan");
   if (given->operands.count > 1) notice("info reads input files only with --plan");
 }
