@@ -19,6 +19,7 @@ SAMPLE = "models/builtin_sample.png"
         ("info builtin --device=cpu --shape=image=2x1x28x28", "--device --shape"),
         ("info builtin --plan --device=cpu --shape=image=2x1x28x28", ""),
         ("info builtin --plan --serial --memory-limit=1G", "--memory-limit --serial"),
+        ("info builtin --plan --precision=fp16", "--precision"),
         ("verify builtin --runs=1 --tolerance=1 --verbose", "--tolerance --verbose"),
         ("verify builtin --tolerance=1 --verbose", ""),
         ("compare --plan gemm --serial --html=a --threads=2", "--threads --html --serial"),
@@ -28,5 +29,5 @@ SAMPLE = "models/builtin_sample.png"
 def test_idle_options(line, idle):
     if line.startswith("compare") and not report("devices")["built_with_cuda"]:
         pytest.skip("this build has no CUDA kernels")
-    notices = pipit(*line.split()).stderr
+    notices = pipit(*line.split(), env={"CUDA_VISIBLE_DEVICES": ""}).stderr
     assert set(re.findall(r"(--[a-z-]+) has no effect", notices)) == set(idle.split())

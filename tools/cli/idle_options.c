@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "engine/inspect.h"
 #include "tools/cli/print.h"
 
 #define NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
@@ -12,10 +13,17 @@ static void name_idle(const options *given, const char *const *names, const char
   }
 }
 
+static bool plans_for_the_cpu(const pipit_runner_options *runner) {
+  if (runner->device != PIPIT_DEVICE_AUTO) return runner->device == PIPIT_DEVICE_CPU;
+  inspect_card card;
+  return runner->kernels == PIPIT_KERNELS_REFERENCE || inspect_card_at(0, &card) != PIPIT_OK ||
+         !card.usable;
+}
+
 static void idle_in_info(const options *given) {
   name_idle(given, NAMES("--threads", "--memory-limit", "--serial"), "on info, which runs nothing");
   if (given->plan) {
-    if (given->runner.device == PIPIT_DEVICE_CPU) idle_on_the_cpu(given);
+    if (plans_for_the_cpu(&given->runner)) idle_on_the_cpu(given);
     return;
   }
   name_idle(given, NAMES("--device", "--precision", "--kernels", "--input", "--shape"),
