@@ -38,8 +38,8 @@ pipit_library(
     visibility = ["//visibility:public"],
     deps = [
         "//engine/graph",
-        "//engine/graph:trace",
         "//engine/onnx",
         "//engine/runtime",
+        "//engine/trace",
     ],
 )

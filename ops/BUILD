@@ -26,6 +26,5 @@ pipit_library(
         "//ops/pool",
         "//ops/reduce",
         "//ops/resize",
-        "//ops/select",
     ],
 )

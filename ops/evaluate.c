@@ -15,19 +15,21 @@ int op_output_slots(const op_def *op, int output_count) {
   return op->signature.max_outputs == OP_VARIADIC ? output_count : op->signature.max_outputs;
 }
 
-void op_arrange(const op_kernel *kernel, op_call *call, const op_target *target) {
-  if (kernel->arrange) {
-    kernel->arrange(call, target);
-    return;
-  }
+unsigned op_arrange(const op_kernel *kernel, op_call *call, const op_target *target,
+                    unsigned misaligned) {
+  unsigned moved = misaligned & kernel->aligned_inputs;
   for (int i = 0; i < call->input_count; i++) {
-    if (op_present(&call->inputs[i])) op_layout_dense(&call->inputs[i]);
+    pipit_tensor given = call->inputs[i];
+    if (!op_present(&given)) continue;
+    if (OP_HAS_BIT(moved, i)) op_layout_like(&call->inputs[i], &given);
+    if (!kernel->arrange) op_layout_dense(&call->inputs[i]);
   }
+  if (kernel->arrange) kernel->arrange(call, target);
+  return moved;
 }
 
 bool op_needs_copy(const pipit_tensor *given, const pipit_tensor *arranged) {
-  return op_present(given) &&
-         (!arranged->data || arranged->type != given->type || !op_same_strides(given, arranged));
+  return op_present(given) && (arranged->type != given->type || !op_same_strides(given, arranged));
 }
 
 size_t op_tensor_lead(const pipit_tensor *tensor) {
@@ -94,7 +96,7 @@ static pipit_status evaluate_arranged(const op_call *given, pipit_tensor *operan
   op_call call = *given;
   call.inputs = operands;
   call.outputs = operands + input_slots;
-  op_arrange(reference_of(call.op), &call, &(op_target){0});
+  op_arrange(reference_of(call.op), &call, &(op_target){0}, 0);
   for (int i = 0; i < count; i++) {
     const pipit_tensor *own =
         i < input_slots ? &given->inputs[i] : &given->outputs[i - input_slots];

@@ -11,8 +11,10 @@ int op_output_slots(const op_def *op, int output_count);
 // Concat has neither kernels nor a view: its inputs are copied into parts of its output.
 static inline bool op_is_concat(const op_def *op) { return !op->view && !op->kernels; }
 
-// Lets `kernel` ask for its layouts and workspace.
-void op_arrange(const op_kernel *kernel, op_call *call, const op_target *target);
+// Lets `kernel` ask for its layouts and workspace. `misaligned` is a bit set of the inputs that do
+// not start on OP_ALIGNMENT. Returns those of them that must therefore be copied.
+unsigned op_arrange(const op_kernel *kernel, op_call *call, const op_target *target,
+                    unsigned misaligned);
 // Whether an operand that lies as `given` must be copied to be as `arrange` left it.
 bool op_needs_copy(const pipit_tensor *given, const pipit_tensor *arranged);
 // Bytes from a tensor's lowest element up to its first: zero unless a stride is negative.

@@ -11,19 +11,12 @@ extern const op_family op_norm_family;
 extern const op_family op_pool_family;
 extern const op_family op_reduce_family;
 extern const op_family op_resize_family;
-extern const op_family op_select_family;
 const op_family *const op_families[] = {
-    &op_attention_family,
-    &op_conv_family,
-    &op_elementwise_family,
-    &op_gemm_family,
-    &op_movement_family,
-    &op_norm_family,
-    &op_pool_family,
-    &op_reduce_family,
-    &op_resize_family,
-    &op_select_family,
-    NULL,
+    &op_attention_family,   &op_conv_family,
+    &op_elementwise_family, &op_gemm_family,
+    &op_movement_family,    &op_norm_family,
+    &op_pool_family,        &op_reduce_family,
+    &op_resize_family,      NULL,
 };
 
 const op_def *op_find(const char *name) {

@@ -13,31 +13,6 @@ pipit_library(
 )
 
 pipit_library(
-    name = "trace",
-    srcs = [
-        "custom.c",
-        "lower.c",
-    ] + glob([
-        "lower/*.c",
-        "lower/*.h",
-        "trace*.c",
-    ]),
-    hdrs = [
-        "custom.h",
-        "lower.h",
-        "trace.h",
-    ],
-    deps = [
-        ":region",
-        "//engine:api",
-        "//ops",
-        "//ops/core",
-        "//ops/movement",
-        "//ops/norm",
-    ],
-)
-
-pipit_library(
     name = "graph",
     srcs = [
         "attributes.c",
@@ -55,30 +30,9 @@ pipit_library(
     ],
     deps = [
         ":region",
-        ":trace",
         "//engine:api",
+        "//engine/trace",
         "//ops/core",
         "//ops/resize",
-    ],
-)
-
-pipit_library(
-    name = "rewrite",
-    srcs = glob([
-        "rewrite/*.c",
-        "rewrite/*.h",
-    ]),
-    hdrs = ["rewrite.h"],
-    copts = ["-ftree-vectorize"],
-    deps = [
-        ":graph",
-        ":trace",
-        "//ops/attention",
-        "//ops/conv",
-        "//ops/core",
-        "//ops/elementwise",
-        "//ops/movement",
-        "//ops/norm",
-        "//ops/reduce",
     ],
 )

@@ -7,8 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "engine/graph/custom.h"
-#include "engine/graph/lower.h"
+#include "engine/trace/custom.h"
+#include "engine/trace/lower.h"
 
 pipit_status pipit_builder_create(int opset, pipit_builder **builder) {
   OP_REQUIRE(builder, "the place for the builder is NULL");

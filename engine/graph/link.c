@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "engine/graph/builder.h"
-#include "engine/graph/lower.h"
+#include "engine/trace/lower.h"
 
 typedef struct value_link {
   const graph *owner;

@@ -10,8 +10,8 @@ pipit_library(
     ],
     deps = [
         "//engine/graph",
-        "//engine/graph:rewrite",
-        "//engine/graph:trace",
+        "//engine/trace",
+        "//engine/trace:rewrite",
         "//ops",
         "//ops/core",
         "//ops/cuda",

@@ -2,8 +2,8 @@
 #ifndef ENGINE_PLAN_CHOICE_H
 #define ENGINE_PLAN_CHOICE_H
 
-#include "engine/graph/trace.h"
 #include "engine/plan/plan.h"
+#include "engine/trace/trace.h"
 
 // Never NULL, as each operator's reference supports every call.
 const op_kernel *plan_choose_kernel(const op_call *call, const plan_options *options, bool setup);

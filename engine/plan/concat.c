@@ -1,7 +1,5 @@
 // Concat. Where it can, an input is made in its part of the result, and costs no copy.
-#include "engine/plan/scheduler.h"
-
-#define ROW_ALIGNMENT 16
+#include "engine/plan/emit.h"
 
 // Has the product that makes `value` leave room between its rows, as `part` does.
 static bool spread_rows(scheduler *s, const trace_value *value, const stored *part) {
@@ -21,7 +19,7 @@ static bool spread_rows(scheduler *s, const trace_value *value, const stored *pa
   }
   int64_t size = (int64_t)pipit_type_size(result->type);
   if (pitch == INT64_MAX || length == 0 || pitch == length) return false;
-  if (pitch * size % ROW_ALIGNMENT || part->place.offset % ROW_ALIGNMENT) return false;
+  if (pitch * size % OP_ALIGNMENT || part->place.offset % OP_ALIGNMENT) return false;
   if (op_tensor_bytes(&part->tensor) > INT32_MAX) return false;
   *result = part->tensor;
   return true;
@@ -60,7 +58,6 @@ void plan_schedule_concat(scheduler *s, const trace_node *node, op_call *call) {
   stored part = *whole;
   for (int i = 0; i < call->input_count; i++) {
     part.tensor.shape[axis] = call->inputs[i].shape[axis];
-    part.tensor.data = (void *)(PLAN_ALIGNMENT + part.place.offset);
     const trace_value *input = node->inputs[i];
     if (!move_into(s, input, &part)) plan_append_copy(s, &part, s->homes[input->id], NULL);
     part.place.offset += (size_t)(part.tensor.shape[axis] * part.tensor.strides[axis]) *

@@ -3,7 +3,7 @@
 #include <limits.h>
 
 #include "engine/plan/choice.h"
-#include "engine/plan/scheduler.h"
+#include "engine/plan/emit.h"
 #include "ops/evaluate.h"
 #include "ops/table.h"
 
@@ -66,12 +66,17 @@ static void schedule_kernel(scheduler *s, const trace_node *node, plan_step *ste
   bool setup = plan_is_setup(node);
   plan_storage storage = setup ? PLAN_DERIVED : PLAN_ARENA;
   step->kernel = plan_choose_kernel(call, s->options, setup);
-  op_arrange(step->kernel, call, &s->options->target);
+  unsigned misaligned = 0;
+  for (int i = 0; i < OP_MIN(node->input_count, 32); i++) {
+    if (step->places[i].offset % OP_ALIGNMENT) misaligned |= 1u << i;
+  }
+  unsigned moved = op_arrange(step->kernel, call, &s->options->target, misaligned);
   for (int i = 0; i < node->input_count; i++) {
     stored *home = node->inputs[i] ? s->homes[node->inputs[i]->id] : NULL;
     if (!home) continue;
     const pipit_tensor *wanted = &call->inputs[i];
-    if (op_needs_copy(&home->tensor, wanted)) home = plan_converted(s, home, wanted);
+    if (OP_HAS_BIT(moved, i) || op_needs_copy(&home->tensor, wanted))
+      home = plan_converted(s, home, wanted);
     bool packs = home && i == 1 && step->kernel->packing;
     if (packs) home = plan_packed(s, home, step->kernel->packing(call));
     if (!home) return;

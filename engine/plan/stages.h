@@ -2,8 +2,8 @@
 #ifndef ENGINE_PLAN_STAGES_H
 #define ENGINE_PLAN_STAGES_H
 
-#include "engine/graph/trace.h"
 #include "engine/plan/plan.h"
+#include "engine/trace/trace.h"
 
 typedef struct plan_segment {
   trace trace;

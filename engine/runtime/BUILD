@@ -56,8 +56,8 @@ pipit_library(
     ],
     deps = [
         ":device",
-        "//engine/graph:trace",
         "//engine/plan",
+        "//engine/trace",
         "//ops",
         "//ops/cuda",
     ],

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "engine/graph/trace.h"
+#include "engine/trace/trace.h"
 
 pipit_status values_open(value_table *values, queue *q, int count) {
   *values = (value_table){q, count, calloc((size_t)count + 1, sizeof *values->tensors),

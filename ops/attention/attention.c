@@ -86,18 +86,20 @@ static double score(const attention_job *job, int query, int key) {
 
 static void attend(const attention_job *job, int query) {
   int keys = job->params.causal ? OP_MIN(job->keys, query + 1) : job->keys;
-  double highest = -INFINITY, total = 0, sums[ATTENTION_MAX_WIDTH] = {0};
+  double highest = -INFINITY, total = 0, accumulators[ATTENTION_MAX_WIDTH] = {0};
   for (int key = 0; key < keys; key++) highest = fmax(highest, score(job, query, key));
   for (int key = 0; key < keys; key++) {
     double weight = exp(score(job, query, key) - highest);
     total += weight;
     if (isnan(weight)) weight = 0;  // the total tells of it
-    for (int i = 0; i < job->width; i++) sums[i] += weight * element(job, ATTENTION_V, key, i);
+    for (int i = 0; i < job->width; i++)
+      accumulators[i] += weight * element(job, ATTENTION_V, key, i);
   }
   const attention_operand *y = &job->operands[ATTENTION_Y];
   for (int i = 0; i < job->width; i++) {
     // Zeros times a value that is not finite are still NaN.
-    double result = job->params.zero_nan && isnan(total) ? sums[i] * 0 : sums[i] / total;
+    double result =
+        job->params.zero_nan && isnan(total) ? accumulators[i] * 0 : accumulators[i] / total;
     op_store_float(y->data, y->type, query * y->row + i * y->column, (float)result);
   }
 }

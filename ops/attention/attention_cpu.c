@@ -103,10 +103,10 @@ static float weigh(const attention_job *job, float *scores, int count, int seen,
   return isnan(factor) ? 0 : factor;
 }
 
-// Multiplies by the rows [first, first + depth) of panels that have `panel_rows` each.
+// Multiplies by the rows [first, first + k_count) of panels that have `panel_rows` each.
 static void multiply(gemm_tile tile, const gemm_row *rows, int count, int columns, int panel_rows,
-                     int first, int depth) {
-  tile.runs = &(gemm_run){0, first, depth};
+                     int first, int k_count) {
+  tile.runs = &(gemm_run){0, first, k_count};
   tile.run_count = 1;
   for (int column = 0; column < columns; column += GEMM_PANEL) {
     gemm_tile part = tile;

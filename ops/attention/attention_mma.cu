@@ -1,7 +1,12 @@
 // Attention in fp16 on mma.sync or wgmma, whose known register layout lets the scores go from the
-// first product, through a running softmax, into the second without touching memory.
+// first product, through an online softmax, into the second without touching memory.
+//
+//   cp.async: K and V -> pipeline of key tiles -> S = Q K^T -> softmax -> O += P V -> epilogue
+//
+// A block has 16 to 128 queries of one head, and all its warps both load and multiply. Either each
+// warp has its own 16 queries, or four warps split the keys and join their partial results.
 #include "ops/attention/attention.h"
-#include "ops/cuda/halves.cuh"
+#include "ops/cuda/epilogue.cuh"
 #include "ops/cuda/hopper.cuh"
 #include "ops/cuda/launch.cuh"
 #include "ops/cuda/mma.cuh"
@@ -14,10 +19,10 @@ constexpr float LOG2_E = 1.4426950408889634f;
 
 // Each warp has 16 queries, and `WarpKeys` keys of every stage. Many query warps read the keys from
 // L2 seldom, which a large batch needs. Many key warps finish a few queries soon.
-// `Grouped` warps multiply in fours, on wgmma.
-template <int Width, int QueryWarps, int KeyWarps, int WarpKeys, bool Grouped = false>
+// `Wgmma` warps multiply in fours, on wgmma.
+template <int Width, int QueryWarps, int KeyWarps, int WarpKeys, bool Wgmma = false>
 struct tiling {
-  static constexpr bool grouped = Grouped;
+  static constexpr bool wgmma = Wgmma;
   static constexpr int width = Width, warp_keys = WarpKeys, key_warps = KeyWarps;
   static constexpr int warps = QueryWarps * KeyWarps, threads = 32 * warps;
   static constexpr int queries = WARP_ROWS * QueryWarps, stage_keys = WarpKeys * KeyWarps;
@@ -28,9 +33,9 @@ struct tiling {
     struct {
       __half q[queries][Width], k[stages][stage_keys][Width], v[stages][stage_keys][Width];
     } in;
-    struct {                                       // for joining the key warps' results
-      float sums[KeyWarps][WARP_ROWS][Width + 8];  // padded, to spread rows over the banks
-      float2 scales[KeyWarps][WARP_ROWS];          // the highest score, and the weights' total
+    struct {                                               // for joining the key warps' results
+      float accumulators[KeyWarps][WARP_ROWS][Width + 8];  // padded, to spread rows over the banks
+      float2 scales[KeyWarps][WARP_ROWS];  // the highest score, and the weights' total
     } out;
   };
   static_assert(QueryWarps == 1 || KeyWarps == 1);
@@ -40,7 +45,7 @@ struct tiling {
 // A thread's share of its warp's rows: rows lane / 4 and 8 more, and two columns in each 8.
 template <int Width>
 struct running {
-  float sums[Width / 8][4] = {};
+  float accumulators[Width / 8][4] = {};
   float highest[2] = {-INFINITY, -INFINITY}, total[2] = {};
 };
 
@@ -79,8 +84,8 @@ __device__ bool is_plain(const attention_job &job) {
 
 // Scales the scores, adds the mask, and rules out the keys that a query does not see.
 template <int Blocks>
-__device__ void finish_scores(float (&scores)[Blocks][4], const attention_job &job,
-                              const float *mask, int first_query, int first_key) {
+__device__ void mask_scores(float (&scores)[Blocks][4], const attention_job &job, const float *mask,
+                            int first_query, int first_key) {
   int end = first_key + 8 * Blocks;
   if (is_plain(job) && end <= job.keys && (!job.params.causal || end <= first_query)) return;
   const attention_operand &layout = job.operands[ATTENTION_MASK];
@@ -118,8 +123,8 @@ __device__ float weight_of(const attention_job &job, float score, float highest)
   return op_fast_exp2((score - (highest == -INFINITY ? 0 : highest)) * factor);
 }
 
-// The factor that brings sums from one highest score to another. It is 0, not NaN, where both are
-// +infinity: the total is NaN by then.
+// The factor that brings accumulators from one highest score to another. It is 0, not NaN, where
+// both are +infinity: the total is NaN by then.
 __device__ float rescale_of(const attention_job &job, float before, float highest) {
   return fmaxf(weight_of(job, before, highest), 0);
 }
@@ -142,7 +147,7 @@ __device__ void update_softmax(float (&scores)[Blocks][4], running<Width> &state
     shifts[half] = highest == -INFINITY ? 0 : highest * factor;
     state.total[half] *= rescale;
 #pragma unroll
-    for (int i = 0; i < Width / 4; i++) state.sums[i / 2][2 * half + i % 2] *= rescale;
+    for (int i = 0; i < Width / 4; i++) state.accumulators[i / 2][2 * half + i % 2] *= rescale;
   }
   // A large shift is rounded by too much to be subtracted after the scaling.
   bool fused = is_plain(job) && fmaxf(fabsf(shifts[0]), fabsf(shifts[1])) < 1024;
@@ -174,70 +179,69 @@ __device__ void attend(running<Width> &state, const uint32_t (&q)[Width / 16][4]
   float scores[Keys / 8][4] = {};
   uint32_t b[4];
 #pragma unroll
-  for (int depth = 0; depth < Width / 16; depth++) {
+  for (int k_step = 0; k_step < Width / 16; k_step++) {
 #pragma unroll
     for (int pair = 0; pair < Keys / 16; pair++) {
-      op_load_matrices(b,
-                       chunk_at(k + 16 * pair, lane / 16 * 8 + lane % 8, 2 * depth + lane / 8 % 2));
-      op_mma(scores[2 * pair], q[depth], b[0], b[1]);
-      op_mma(scores[2 * pair + 1], q[depth], b[2], b[3]);
+      op_load_matrices(
+          b, chunk_at(k + 16 * pair, lane / 16 * 8 + lane % 8, 2 * k_step + lane / 8 % 2));
+      op_mma(scores[2 * pair], q[k_step], b[0], b[1]);
+      op_mma(scores[2 * pair + 1], q[k_step], b[2], b[3]);
     }
   }
-  finish_scores(scores, job, mask, first_query, first_key);
+  mask_scores(scores, job, mask, first_query, first_key);
   update_softmax(scores, state, job);
 #pragma unroll
   for (int pair = 0; pair < Keys / 16; pair++) {
     const float *low = scores[2 * pair], *high = scores[2 * pair + 1];
-    uint32_t weights[4] = {op_pack_halves(low[0], low[1]), op_pack_halves(low[2], low[3]),
-                           op_pack_halves(high[0], high[1]), op_pack_halves(high[2], high[3])};
+    uint32_t weights[4] = {op_round_pair(low[0], low[1]), op_round_pair(low[2], low[3]),
+                           op_round_pair(high[0], high[1]), op_round_pair(high[2], high[3])};
 #pragma unroll
     for (int column = 0; column < Width / 16; column++) {
       op_load_matrices_transposed(b, chunk_at(v + 16 * pair, lane % 16, 2 * column + lane / 16));
-      op_mma(state.sums[2 * column], weights, b[0], b[1]);
-      op_mma(state.sums[2 * column + 1], weights, b[2], b[3]);
+      op_mma(state.accumulators[2 * column], weights, b[0], b[1]);
+      op_mma(state.accumulators[2 * column + 1], weights, b[2], b[3]);
     }
   }
 }
 
 // The same for a warpgroup. At this width, chunk_at() gives the layout that wgmma reads.
 template <int Keys>
-__device__ __forceinline__ void attend_grouped(running<64> &state, const uint32_t (&q)[4][4],
-                                               const void *k, const void *v,
-                                               const attention_job &job, const float *mask,
-                                               int first_query, int first_key) {
+__device__ __forceinline__ void attend_wgmma(running<64> &state, const uint32_t (&q)[4][4],
+                                             const void *k, const void *v, const attention_job &job,
+                                             const float *mask, int first_query, int first_key) {
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
   uint32_t k_place = op_wgmma_place(op_shared_address(k));
   uint32_t v_place = op_wgmma_place(op_shared_address(v));
   float scores[Keys / 8][4];
   auto &flat_scores = reinterpret_cast<float(&)[Keys / 2]>(scores);
-  auto &flat_sums = reinterpret_cast<float(&)[32]>(state.sums);
+  auto &flat_accumulators = reinterpret_cast<float(&)[32]>(state.accumulators);
   op_wgmma_begin();
 #pragma unroll
-  for (int depth = 0; depth < 4; depth++) {
-    op_wgmma_halves<false>(flat_scores, q[depth], k_place + 2 * depth, depth > 0);
+  for (int k_step = 0; k_step < 4; k_step++) {
+    op_wgmma_halves<false>(flat_scores, q[k_step], k_place + 2 * k_step, k_step > 0);
   }
   op_wgmma_commit();
   op_wgmma_wait<0>();
   op_wgmma_settle(flat_scores);
   if (first_query < job.queries) {
-    finish_scores(scores, job, mask, first_query, first_key);
+    mask_scores(scores, job, mask, first_query, first_key);
     update_softmax(scores, state, job);
   }
   uint32_t weights[Keys / 4];
 #pragma unroll
   for (int i = 0; i < Keys / 4; i++) {
-    weights[i] = op_pack_halves(flat_scores[2 * i], flat_scores[2 * i + 1]);
+    weights[i] = op_round_pair(flat_scores[2 * i], flat_scores[2 * i + 1]);
     asm volatile("" : "+r"(weights[i]));
   }
-  op_wgmma_settle(flat_sums);
+  op_wgmma_settle(flat_accumulators);
   op_wgmma_begin();
 #pragma unroll
   for (int pair = 0; pair < Keys / 16; pair++) {
-    op_wgmma_halves<true>(flat_sums, &weights[4 * pair], v_place + 128 * pair, true);
+    op_wgmma_halves<true>(flat_accumulators, &weights[4 * pair], v_place + 128 * pair, true);
   }
   op_wgmma_commit();
   op_wgmma_wait<0>();
-  op_wgmma_settle(flat_sums);
+  op_wgmma_settle(flat_accumulators);
 #endif
 }
 
@@ -246,7 +250,7 @@ __device__ float sum_over_row(float share) {
   return share + __shfl_xor_sync(~0u, share, 2);
 }
 
-// What normalises a row's sums. Zeros times a value that is not finite are still NaN.
+// What normalises a row's accumulators. Zeros times a value that is not finite are still NaN.
 __device__ float inverse_of(const attention_job &job, float total) {
   return total > 0 || !job.params.zero_nan ? __fdividef(1, total) : 0;
 }
@@ -259,15 +263,15 @@ __device__ void store_rows(__half (*tile)[Width], const running<Width> &state,
   __syncwarp();
 #pragma unroll
   for (int half = 0; half < 2; half++) {
-    float inverse = inverse_of(job, sum_over_row(state.total[half])), results[Width / 4];
+    op_fragment<Width / 4> results;
 #pragma unroll
-    for (int i = 0; i < Width / 4; i++) results[i] = state.sums[i / 2][2 * half + i % 2] * inverse;
-    uint32_t pairs[Width / CHUNK];
-    op_round_pairs(results, pairs);
+    for (int i = 0; i < Width / 4; i++) results.at[i] = state.accumulators[i / 2][2 * half + i % 2];
+    results.scale(inverse_of(job, sum_over_row(state.total[half])));
+    auto rounded = results.template round<__half>();
 #pragma unroll
     for (int chunk = 0; chunk < Width / CHUNK; chunk++) {
       reinterpret_cast<uint32_t *>(chunk_at(tile, lane / 4 + 8 * half, chunk))[lane % 4] =
-          pairs[chunk];
+          rounded.words[chunk];
     }
   }
   __syncwarp();
@@ -281,7 +285,7 @@ __device__ void store_rows(__half (*tile)[Width], const running<Width> &state,
   }
 }
 
-// Joins the key warps' sums, normalises them, and stores them 16 bytes at a time.
+// Joins the key warps' accumulators, normalises them, and stores them 16 bytes at a time.
 template <typename Tiling>
 __device__ void join_rows(typename Tiling::shared &shared, running<Tiling::width> &state,
                           const attention_job &job, __half *y, int first_query) {
@@ -295,8 +299,8 @@ __device__ void join_rows(typename Tiling::shared &shared, running<Tiling::width
     if (lane % 4 == 0) out.scales[warp][row] = {state.highest[half], total};
 #pragma unroll
     for (int block = 0; block < Tiling::width / 8; block++) {
-      *reinterpret_cast<float2 *>(&out.sums[warp][row][8 * block + lane % 4 * 2]) = {
-          state.sums[block][2 * half], state.sums[block][2 * half + 1]};
+      *reinterpret_cast<float2 *>(&out.accumulators[warp][row][8 * block + lane % 4 * 2]) = {
+          state.accumulators[block][2 * half], state.accumulators[block][2 * half + 1]};
     }
   }
   __syncthreads();
@@ -304,7 +308,8 @@ __device__ void join_rows(typename Tiling::shared &shared, running<Tiling::width
   for (int i = threadIdx.x; i < Tiling::queries * ROW_CHUNKS; i += Tiling::threads) {
     int query = i / ROW_CHUNKS, column = i % ROW_CHUNKS * CHUNK;
     if (first_query + query >= job.queries || column >= job.width) continue;
-    float highest = -INFINITY, total = 0, sums[CHUNK] = {};
+    float highest = -INFINITY, total = 0;
+    op_fragment<CHUNK> results = {};
     for (int w = 0; w < Tiling::key_warps; w++) {
       highest = fmaxf(highest, out.scales[w][query].x);
     }
@@ -312,16 +317,13 @@ __device__ void join_rows(typename Tiling::shared &shared, running<Tiling::width
       float2 scale = out.scales[w][query];
       float weight = rescale_of(job, scale.x, highest);
       total += weight * scale.y;
-      const float *part =
-          static_cast<const float *>(__builtin_assume_aligned(&out.sums[w][query][column], 16));
-      for (int c = 0; c < CHUNK; c++) sums[c] += weight * part[c];
+      const float *part = static_cast<const float *>(
+          __builtin_assume_aligned(&out.accumulators[w][query][column], 16));
+      for (int c = 0; c < CHUNK; c++) results.at[c] += weight * part[c];
     }
-    float inverse = inverse_of(job, total);
-    for (float &sum : sums) sum *= inverse;
-    uint32_t pairs[CHUNK / 2];
-    op_round_pairs(sums, pairs);
-    *reinterpret_cast<uint4 *>(y + (first_query + query) * job.operands[ATTENTION_Y].row +
-                               column) = {pairs[0], pairs[1], pairs[2], pairs[3]};
+    results.scale(inverse_of(job, total));
+    op_store<CHUNK>(y + (first_query + query) * job.operands[ATTENTION_Y].row + column,
+                    results.round<__half>().words);
   }
 }
 
@@ -365,24 +367,24 @@ __global__ void __launch_bounds__(Tiling::threads,
   for (int stage = 0; stage * Tiling::stage_keys < keys; stage++) {
     op_copy_wait<1>();
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
-    if (Tiling::grouped) op_fence_async();
+    if (Tiling::wgmma) op_fence_async();
 #endif
     __syncthreads();
     if (Tiling::stages > 2) load_stage(stage + 2);
 #pragma unroll
-    for (int depth = 0; stage == 0 && depth < Tiling::width / 16; depth++) {
-      op_load_matrices(q[depth], chunk_at(in.q + own_row, lane % 16, 2 * depth + lane / 16));
+    for (int k_step = 0; stage == 0 && k_step < Tiling::width / 16; k_step++) {
+      op_load_matrices(q[k_step], chunk_at(in.q + own_row, lane % 16, 2 * k_step + lane / 16));
     }
     int query = first_query + own_row, key = stage * Tiling::stage_keys + own_key;
-    constexpr int team_rows = Tiling::grouped ? 4 * WARP_ROWS : WARP_ROWS;
-    int top = query / team_rows * team_rows;
+    constexpr int unit_rows = Tiling::wgmma ? 4 * WARP_ROWS : WARP_ROWS;
+    int top = query / unit_rows * unit_rows;
     int left =
-        top >= job.queries ? 0 : (job.params.causal ? min(keys, top + team_rows) : keys) - key;
+        top >= job.queries ? 0 : (job.params.causal ? min(keys, top + unit_rows) : keys) - key;
     const auto *own_k = &in.k[stage % Tiling::stages][own_key],
                *own_v = &in.v[stage % Tiling::stages][own_key];
     auto take = [&](auto count) {
-      if constexpr (Tiling::grouped) {
-        attend_grouped<decltype(count)::value>(state, q, own_k, own_v, job, mask, query, key);
+      if constexpr (Tiling::wgmma) {
+        attend_wgmma<decltype(count)::value>(state, q, own_k, own_v, job, mask, query, key);
       } else {
         attend<decltype(count)::value>(state, q, own_k, own_v, job, mask, query, key);
       }
@@ -443,4 +445,5 @@ void arrange(op_call *call, const op_target *) {
 
 }  // namespace
 
-const op_kernel attention_mma = {"attention_mma", OP_CUDA, nullptr, arrange, nullptr, nullptr, run};
+const op_kernel attention_mma = {"attention_mma", OP_CUDA, nullptr, arrange,
+                                 nullptr,         nullptr, run,     (1u << ATTENTION_MASK) - 1};

@@ -80,7 +80,7 @@ OP_INLINE void conv_element(const conv_job *job, int64_t index) {
       }
     }
   }
-  product_finish(sum, &job->result, output, at[1] * job->result.bias.column_stride, residual);
+  product_epilogue(sum, &job->result, output, at[1] * job->result.bias.column_stride, residual);
 }
 
 #endif  // OPS_CONV_CONV_H

@@ -49,7 +49,7 @@ static pipit_status run(const op_call *call, const op_context *context) {
       .transposed = conv.transposed,
       .depthwise = depthwise,
       .images = conv.y.shape[0],
-      .depth = conv.group_inputs,
+      .tap_k = conv.group_inputs,
       .columns = columns,
       .x = conv.x.data,
       .panels = conv.w.data,

@@ -21,8 +21,8 @@ typedef struct cudnn_plan {
   cudnnStatus_t status;
   descriptor *made;
   int made_count;
-  descriptor choices[2 * OP_VENDOR_SUGGESTIONS];  // the fused ones first
-  int count, fused_count;
+  descriptor chosen;
+  bool fused;
 } cudnn_plan;
 
 typedef struct setting {
@@ -39,7 +39,7 @@ typedef struct setting {
 #define MAKE(plan, kind, ...) \
   make(plan, CUDNN_BACKEND_##kind##_DESCRIPTOR, (const setting[]){__VA_ARGS__, {0}})
 
-static const cudnnDataType_t sums_type = CUDNN_DATA_FLOAT;
+static const cudnnDataType_t accumulator_type = CUDNN_DATA_FLOAT;
 
 // cuDNN pads both ends alike, so that must give the same output size.
 static bool supports(const op_call *call, const op_target *target) {
@@ -54,10 +54,7 @@ static bool supports(const op_call *call, const op_target *target) {
 
 static void arrange(op_call *call, const op_target *target) {
   pipit_type type = product_type(call);
-  for (int i = 0; i < 2; i++) {
-    product_repack(&call->inputs[i], type, 1, 1);
-    if ((uintptr_t)call->inputs[i].data % PRODUCT_CHUNK != 0) call->inputs[i].data = NULL;
-  }
+  for (int i = 0; i < 2; i++) product_repack(&call->inputs[i], type, 1, 1);
   op_layout_channels_last(&call->inputs[OP_PRODUCT_RESIDUAL], 1);
   op_layout_channels_last(&call->outputs[0], 1);
   pipit_tensor *bias = &call->inputs[OP_PRODUCT_BIAS];
@@ -110,7 +107,7 @@ static descriptor describe(cudnn_plan *plan, const pipit_tensor *tensor, int64_t
   int64_t shape[] = {sizes[0], sizes[1], sizes[3], sizes[4]};
   int64_t strides[] = {sizes[3] * sizes[4] * sizes[1], 1, sizes[4] * sizes[1], sizes[1]};
   bool is_virtual = id >= FIRST_VIRTUAL;
-  cudnnDataType_t type = is_virtual ? sums_type : op_cudnn_type(tensor->type);
+  cudnnDataType_t type = is_virtual ? accumulator_type : op_cudnn_type(tensor->type);
   uintptr_t bits = (uintptr_t)tensor->data | PRODUCT_CHUNK;
   int64_t alignment = (int64_t)(bits & -bits);
   return MAKE(plan, TENSOR, ONE(TENSOR_DATA_TYPE, DATA_TYPE, type),
@@ -125,13 +122,13 @@ static descriptor convolve(cudnn_plan *plan, const conv_job *job, descriptor y) 
   const int64_t strides[] = {own->stride[1], own->stride[2]};
   const int64_t dilations[] = {own->dilation[1], own->dilation[2]};
   const cudnnConvolutionMode_t mode = CUDNN_CROSS_CORRELATION;
-  descriptor window = MAKE(plan, CONVOLUTION, ONE(CONVOLUTION_COMP_TYPE, DATA_TYPE, sums_type),
-                           ONE(CONVOLUTION_CONV_MODE, CONVOLUTION_MODE, mode),
-                           ONE(CONVOLUTION_SPATIAL_DIMS, INT64, axes),
-                           MANY(CONVOLUTION_PRE_PADDINGS, INT64, 2, pads),
-                           MANY(CONVOLUTION_POST_PADDINGS, INT64, 2, pads),
-                           MANY(CONVOLUTION_DILATIONS, INT64, 2, dilations),
-                           MANY(CONVOLUTION_FILTER_STRIDES, INT64, 2, strides));
+  descriptor window = MAKE(
+      plan, CONVOLUTION, ONE(CONVOLUTION_COMP_TYPE, DATA_TYPE, accumulator_type),
+      ONE(CONVOLUTION_CONV_MODE, CONVOLUTION_MODE, mode),
+      ONE(CONVOLUTION_SPATIAL_DIMS, INT64, axes), MANY(CONVOLUTION_PRE_PADDINGS, INT64, 2, pads),
+      MANY(CONVOLUTION_POST_PADDINGS, INT64, 2, pads),
+      MANY(CONVOLUTION_DILATIONS, INT64, 2, dilations),
+      MANY(CONVOLUTION_FILTER_STRIDES, INT64, 2, strides));
   descriptor x = describe(plan, &job->x, OP_PRODUCT_X);
   descriptor w = describe(plan, &job->w, OP_PRODUCT_WEIGHTS);
   const float one = 1, zero = 0;
@@ -146,7 +143,7 @@ static descriptor convolve(cudnn_plan *plan, const conv_job *job, descriptor y) 
 static descriptor pointwise(cudnn_plan *plan, descriptor x, descriptor addend, descriptor y) {
   cudnnPointwiseMode_t mode = addend ? CUDNN_POINTWISE_ADD : CUDNN_POINTWISE_RELU_FWD;
   descriptor function = MAKE(plan, POINTWISE, ONE(POINTWISE_MODE, POINTWISE_MODE, mode),
-                             ONE(POINTWISE_MATH_PREC, DATA_TYPE, sums_type));
+                             ONE(POINTWISE_MATH_PREC, DATA_TYPE, accumulator_type));
   return MAKE(plan, OPERATION_POINTWISE, PART(OPERATION_POINTWISE_PW_DESCRIPTOR, function),
               PART(OPERATION_POINTWISE_XDESC, x), PART(OPERATION_POINTWISE_YDESC, y),
               MANY(OPERATION_POINTWISE_BDESC, BACKEND_DESCRIPTOR, addend != NULL, &addend));
@@ -165,23 +162,23 @@ static descriptor make_graph(cudnn_plan *plan, const conv_job *job, bool fused) 
     addends[count++] = describe(plan, &bias, OP_PRODUCT_BIAS);
   }
   count += fused && result->epilogue.activation;
-  descriptor sums = NULL;
+  descriptor previous = NULL;
   for (int i = 0; i <= count; i++) {
     descriptor next = i == count ? y : describe(plan, &job->y, FIRST_VIRTUAL + i);
-    operations[i] = i ? pointwise(plan, sums, addends[i - 1], next) : convolve(plan, job, next);
-    sums = next;
+    operations[i] = i ? pointwise(plan, previous, addends[i - 1], next) : convolve(plan, job, next);
+    previous = next;
   }
   return MAKE(plan, OPERATIONGRAPH, ONE(OPERATIONGRAPH_HANDLE, HANDLE, plan->cudnn->handle),
               MANY(OPERATIONGRAPH_OPS, BACKEND_DESCRIPTOR, count + 1, operations));
 }
 
-// A search, whose results are checked, may also take what is unrepeatable or loses a few digits.
+// Only a `strict` choice refuses what is unrepeatable or loses a few digits.
 // Compiling an engine takes seconds.
-static bool is_acceptable(cudnn_plan *plan, descriptor config, op_math math, bool searching) {
+static bool is_acceptable(cudnn_plan *plan, descriptor config, op_math math, bool strict) {
   unsigned refused = 1u << CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS |
                      1u << CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION;
   if (math == OP_MATH_FULL) refused |= 1u << CUDNN_NUMERICAL_NOTE_TENSOR_CORE;
-  if (!searching) {
+  if (strict) {
     refused |= 1u << CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC | 1u << CUDNN_NUMERICAL_NOTE_FFT |
                1u << CUDNN_NUMERICAL_NOTE_WINOGRAD;
   }
@@ -202,11 +199,12 @@ static bool is_acceptable(cudnn_plan *plan, descriptor config, op_math math, boo
   return true;
 }
 
-// Adds the heuristic's best engines to the plan's choices. Any of them may refuse the graph.
-static void collect(cudnn_plan *plan, const op_call *call, bool fused, cudnnBackendHeurMode_t mode,
-                    bool searching) {
+// Takes the heuristic's best acceptable engine after `skipped` of them. Any may refuse the graph.
+static void choose(cudnn_plan *plan, const op_call *call, bool fused, cudnnBackendHeurMode_t mode,
+                   int skipped) {
   conv_job job = conv_job_make(call);
   plan->status = CUDNN_STATUS_SUCCESS;
+  plan->fused = fused;
   descriptor graph = make_graph(plan, &job, fused), configs[MOST_ENGINES];
   descriptor heuristic = MAKE(plan, ENGINEHEUR, PART(ENGINEHEUR_OPERATION_GRAPH, graph),
                               ONE(ENGINEHEUR_MODE, HEUR_MODE, mode));
@@ -214,18 +212,16 @@ static void collect(cudnn_plan *plan, const op_call *call, bool fused, cudnnBack
     configs[i] = create(plan, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR);
   int64_t found = get(plan, heuristic,
                       (setting)MANY(ENGINEHEUR_RESULTS, BACKEND_DESCRIPTOR, MOST_ENGINES, configs));
-  int most = searching ? plan->count + OP_VENDOR_SUGGESTIONS : 1;
-  for (int i = 0; i < found && plan->count < most; i++) {
+  for (int i = 0; i < found && !plan->chosen; i++) {
     plan->status = CUDNN_STATUS_SUCCESS;
-    if (!is_acceptable(plan, configs[i], product_math(call), searching)) continue;
+    if (!is_acceptable(plan, configs[i], product_math(call), !call->suggestion) || skipped-- > 0)
+      continue;
     descriptor choice =
         MAKE(plan, EXECUTION_PLAN, ONE(EXECUTION_PLAN_HANDLE, HANDLE, plan->cudnn->handle),
              PART(EXECUTION_PLAN_ENGINE_CONFIG, configs[i]));
     int64_t workspace = 0;
     get(plan, choice, (setting)ONE(EXECUTION_PLAN_WORKSPACE_SIZE, INT64, workspace));
-    if (!plan->status && (size_t)workspace <= call->workspace_size) {
-      plan->choices[plan->count++] = choice;
-    }
+    if (!plan->status && (size_t)workspace <= call->workspace_size) plan->chosen = choice;
   }
 }
 
@@ -237,14 +233,14 @@ static bool may_fuse(const op_call *call) {
          (!op_present(residual) || residual->type == call->outputs[0].type);
 }
 
-static pipit_status prepare(cudnn_plan *plan, const op_call *call, op_vendor *vendor) {
-  bool searching = vendor->searching;
-  if (may_fuse(call)) collect(plan, call, true, CUDNN_HEUR_MODE_A, searching);
-  plan->fused_count = plan->count;
-  if (searching || !plan->count) collect(plan, call, false, CUDNN_HEUR_MODE_A, searching);
-  if (!plan->count) collect(plan, call, false, CUDNN_HEUR_MODE_FALLBACK, searching);
-  vendor->offered = plan->count;
-  OP_SUPPORT(plan->count > 0, "cuDNN has no kernel for this Conv (%s); use the custom kernels",
+// Odd suggestions have the epilogue fused, and even ones do not.
+static pipit_status prepare(cudnn_plan *plan, const op_call *call) {
+  int skipped = OP_MAX(call->suggestion - 1, 0) / 2;
+  bool fused = call->suggestion % 2, any = call->suggestion == 0;
+  if ((any || fused) && may_fuse(call)) choose(plan, call, true, CUDNN_HEUR_MODE_A, skipped);
+  if (!plan->chosen && !fused) choose(plan, call, false, CUDNN_HEUR_MODE_A, skipped);
+  if (!plan->chosen && !fused) choose(plan, call, false, CUDNN_HEUR_MODE_FALLBACK, skipped);
+  OP_SUPPORT(plan->chosen, "cuDNN has no kernel for this Conv (%s); use the custom kernels",
              plan->cudnn->cudnnGetErrorString(plan->status));
   return PIPIT_OK;
 }
@@ -263,17 +259,16 @@ static pipit_status bind(op_call *call, const op_context *context) {
   cudnn_plan *plan = call->state = calloc(1, sizeof *plan);
   if (!plan) return OP_NO_MEMORY();
   plan->cudnn = cudnn;
-  pipit_status status = prepare(plan, call, context->vendor);
+  pipit_status status = prepare(plan, call);
   if (status != PIPIT_OK) unbind(call);
   return status;
 }
 
 static pipit_status run(const op_call *call, const op_context *context) {
   const cudnn_plan *plan = call->state;
-  bool fused = context->vendor->choice < plan->fused_count;
   int64_t ids[FIRST_VIRTUAL] = {OUTPUT}, count = 1;
   void *addresses[FIRST_VIRTUAL] = {call->outputs[0].data};
-  for (int i = 0; i < (fused ? OUTPUT : OP_PRODUCT_BIAS); i++) {
+  for (int i = 0; i < (plan->fused ? OUTPUT : OP_PRODUCT_BIAS); i++) {
     if (!op_present(&call->inputs[i])) continue;
     ids[count] = i;
     addresses[count++] = call->inputs[i].data;
@@ -285,17 +280,17 @@ static pipit_status run(const op_call *call, const op_context *context) {
            MANY(VARIANT_PACK_DATA_POINTERS, VOID_PTR, count, addresses),
            ONE(VARIANT_PACK_WORKSPACE, VOID_PTR, call->workspace));
   if (!scratch.status) {
-    scratch.status = plan->cudnn->cudnnBackendExecute(
-        plan->cudnn->handle, plan->choices[context->vendor->choice], operands);
+    scratch.status = plan->cudnn->cudnnBackendExecute(plan->cudnn->handle, plan->chosen, operands);
   }
   release(&scratch);
   OP_TRY(op_cudnn_status(plan->cudnn, scratch.status, "cudnnBackendExecute"));
-  if (fused) return PIPIT_OK;
+  if (plan->fused) return PIPIT_OK;
   conv_job job = conv_job_make(call);
   int64_t channels = job.y.shape[1];
-  return product_finish_in_place(context, &job.result, pipit_tensor_count(&job.y) / channels,
-                                 channels);
+  return product_epilogue_in_place(context, &job.result, pipit_tensor_count(&job.y) / channels,
+                                   channels);
 }
 
-const op_kernel conv_cudnn = {"conv_cudnn", OP_VENDOR, supports, arrange, bind, unbind, run};
+const op_kernel conv_cudnn = {"conv_cudnn", OP_VENDOR, supports, arrange,
+                              bind,         unbind,    run,      PRODUCT_FACTORS_AND_BIAS};
 #endif

@@ -1,8 +1,6 @@
 // Depthwise Conv: a kernel for the common windows on large tensors, and one for any window.
-#include <type_traits>
-
 #include "ops/conv/geometry.cuh"
-#include "ops/cuda/epilogue.cuh"
+#include "ops/cuda/epilogue_io.cuh"
 #include "ops/cuda/launch.cuh"
 
 namespace {
@@ -20,26 +18,6 @@ struct depthwise_job {
 constexpr int THREADS = 128;
 constexpr int TAPS_AT_ONCE = 9;  // so that all the loads of a 3x3 window are in flight together
 
-// N channels in whole words. Were they halves, the compiler would unpack each load at once, and so
-// wait for it before starting the next.
-template <typename T, int N>
-struct stored {
-  using word = std::conditional_t<sizeof(T) * N == 2, uint16_t, uint32_t>;
-  op_lanes<word, sizeof(T) * N / sizeof(word)> words;
-
-  __device__ void load(const T *from) { words = *reinterpret_cast<const decltype(words) *>(from); }
-
-  __device__ float operator[](int i) const {
-    if constexpr (sizeof(T) == 4) {
-      return __uint_as_float(words.at[i]);
-    } else {
-      uint32_t pair = words.at[i / 2];
-      return i % 2 ? __high2float(reinterpret_cast<__half2 &>(pair))
-                   : __low2float(reinterpret_cast<__half2 &>(pair));
-    }
-  }
-};
-
 // A thread computes N channels of one pixel.
 template <typename T, int N>
 __global__ __launch_bounds__(THREADS) void depthwise_kernel(
@@ -54,27 +32,27 @@ __global__ __launch_bounds__(THREADS) void depthwise_kernel(
 
   op_addend<N> addend = {};
   addend.load(job.result.bias, {0, channel});
-  op_lanes<float, N> sums[1] = {};
+  op_fragment<N> accumulators[1] = {};
   for (int first = 0; first < job.taps; first += TAPS_AT_ONCE) {
-    stored<T, N> inputs[TAPS_AT_ONCE] = {}, weights[TAPS_AT_ONCE] = {};
+    op_vector<T, N> inputs[TAPS_AT_ONCE] = {}, weights[TAPS_AT_ONCE] = {};
 #pragma unroll
     for (int i = 0; i < TAPS_AT_ONCE; i++) {
       unsigned index = first + i;
       conv_place<2> tap = job.geometry.take_tap(index);
       if (first + i >= job.taps || !job.geometry.inside(corner, tap)) continue;
-      inputs[i].load(x + static_cast<int>(corner.offset + tap.offset));
-      weights[i].load(w + (first + i) * job.channels);
+      op_load<N>(inputs[i].words, x + static_cast<int>(corner.offset + tap.offset));
+      op_load<N>(weights[i].words, w + (first + i) * job.channels);
     }
 #pragma unroll
     for (int i = 0; i < TAPS_AT_ONCE; i++) {
-      for (int e = 0; e < N; e++) sums[0].at[e] += inputs[i][e] * weights[i][e];
+      for (int e = 0; e < N; e++) accumulators[0].at[e] += inputs[i][e] * weights[i][e];
     }
   }
-  op_spot spot = {static_cast<int>(pixel), channel};
-  addend.add_to(sums, job.result.bias.type);
-  addend.load(job.result.residual, spot);
-  addend.add_to(sums, job.result.residual.type);
-  op_activate_and_store(job.result.epilogue, job.result.output, spot, sums);
+  op_rows own = {static_cast<int>(pixel), channel};
+  addend.add_to(accumulators, job.result.bias.type);
+  addend.load(job.result.residual, own);
+  addend.add_to(accumulators, job.result.residual.type);
+  op_activate_and_store(job.result.epilogue, job.result.output, own, accumulators);
 }
 
 constexpr int STRIP_CHANNELS = 4;
@@ -103,27 +81,27 @@ __global__ __launch_bounds__(THREADS,
 
   op_addend<N> bias = {};
   bias.load(job.result.bias, {0, channel});
-  op_lanes<float, N> sums[ROWS] = {};
+  op_fragment<N> accumulators[ROWS] = {};
 #pragma unroll 1
   for (int j = 0; j < Size; j++) {
-    stored<T, N> inputs[SPAN] = {}, weights[Size];
+    op_vector<T, N> inputs[SPAN] = {}, weights[Size];
 #pragma unroll
     for (int i = 0; i < SPAN; i++) {
       int offset = corner + i * geometry.input_stride[0] + j * geometry.input_stride[1];
-      if (geometry.inside({{top, left}}, {{i, j}})) inputs[i].load(x + offset);
-      if (i < Size) weights[i].load(w + (i * Size + j) * job.channels);
+      if (geometry.inside({{top, left}}, {{i, j}})) op_load<N>(inputs[i].words, x + offset);
+      if (i < Size) op_load<N>(weights[i].words, w + (i * Size + j) * job.channels);
     }
 #pragma unroll
     for (int k = 0; k < ROWS * Size * N; k++) {
       int r = k / N / Size, i = k / N % Size, e = k % N;
-      sums[r].at[e] += inputs[r * Stride + i][e] * weights[i][e];
+      accumulators[r].at[e] += inputs[r * Stride + i][e] * weights[i][e];
     }
   }
   int height = geometry.output[0].value, width = geometry.output[1].value;
   int first = image * height * width;
-  op_spot spot = {first + row * width + column, channel, width, first + height * width};
-  bias.add_to(sums, job.result.bias.type);
-  op_activate_and_store(job.result.epilogue, job.result.output, spot, sums);
+  op_rows own = {first + row * width + column, channel, width, first + height * width};
+  bias.add_to(accumulators, job.result.bias.type);
+  op_activate_and_store(job.result.epilogue, job.result.output, own, accumulators);
 }
 
 bool supports_depthwise(const op_call *call, const op_target *target) {
@@ -149,8 +127,11 @@ pipit_status launch_depthwise(const op_call *call, const op_context *context) {
   problem.batch = {};
   problem.bias_batch_stride = 0;
   constexpr int wide = PRODUCT_CHUNK / sizeof(T);
-  bool vectors = gemm_has_vectors(&problem, wide) && product_has_chunks(&conv.x, 1) &&
-                 reinterpret_cast<uintptr_t>(conv.w.data) % PRODUCT_CHUNK == 0;
+  bool vectors =
+      gemm_has_vectors(&problem, wide) && product_has_chunks(&conv.x, 1) &&
+      (reinterpret_cast<uintptr_t>(conv.x.data) | reinterpret_cast<uintptr_t>(conv.w.data)) %
+              PRODUCT_CHUNK ==
+          0;
   int64_t in_pixel = problem.n / (vectors ? wide : 1);
   depthwise_job job = {conv_geometry<2>(conv),
                        op_divisor_make(in_pixel),

@@ -20,7 +20,6 @@ static void arrange(op_call *call, const op_target *target) {
     if (x->shape[axis] > 1 && x->strides[axis] <= 0) product_repack(x, type, 1, 8);
   }
   product_repack(w, type, 1, 8);
-  product_arrange_chunks(w, type, 1);
   hopper_arrange_bias(call);
   conv_arrange_result(call);
 }
@@ -39,5 +38,5 @@ static pipit_status bind(op_call *call, const op_context *context) {
   return hopper_bind(call, context, &problem, &image);
 }
 
-const op_kernel conv_hopper = {"conv_hopper", OP_CUDA,       supports,  arrange,
-                               bind,          hopper_unbind, hopper_run};
+const op_kernel conv_hopper = {"conv_hopper", OP_CUDA,       supports,   arrange,
+                               bind,          hopper_unbind, hopper_run, PRODUCT_FACTORS_AND_BIAS};

@@ -1,8 +1,12 @@
 // Conv of a picture's few channels in fp16. A block keeps a patch of the input in shared memory,
 // with each pixel padded to 4 or 8 channels. A row of a window is then a gapless run that tensor
 // cores read in place. Neighbouring runs overlap, which WMMA does not allow, so this uses mma.sync.
+//
+// A tile is 8 x 16 output pixels by 32 filters, and each of the four warps has two of its rows.
+// There is no pipeline: a block loads a patch, multiplies it, and takes the next tile with the same
+// filters.
 #include "ops/conv/geometry.cuh"
-#include "ops/cuda/epilogue.cuh"
+#include "ops/cuda/epilogue_io.cuh"
 #include "ops/cuda/launch.cuh"
 #include "ops/cuda/mma.cuh"
 
@@ -82,14 +86,14 @@ __device__ void load_patch(const stem_job &job, const conv_place<2> &corner, __h
       float wide[MAX_CHANNELS];
       for (int c = 0; c < MAX_CHANNELS; c++) wide[c] = op_saturate_half(values[i][c]);
       auto *place = reinterpret_cast<uint2 *>(patch + (first + i * THREADS) * job.pixel);
-      place[0] = {op_pack_halves(wide[0], wide[1]), op_pack_halves(wide[2], wide[3])};
+      place[0] = {op_round_pair(wide[0], wide[1]), op_round_pair(wide[2], wide[3])};
       if (job.pixel == 8) place[1] = {0, 0};
     }
   }
 }
 
 __device__ void multiply(const stem_job &job, const __half *patch, const __half *filters,
-                         float (&sums)[WARP_ROWS][FILTERS / 8][4]) {
+                         float (&accumulators)[WARP_ROWS][FILTERS / 8][4]) {
   const conv_geometry<2> &geometry = job.geometry;
   int lane = threadIdx.x % 32, line = job.patch_width.value * job.pixel;
   int row_step = geometry.stride[0] * line;
@@ -112,7 +116,7 @@ __device__ void multiply(const stem_job &job, const __half *patch, const __half 
       for (int i = 0; i < WARP_ROWS; i++) {
         for (int part = 0; part < 4; part++) a[i][part] &= masks[part / 2];
         for (int j = 0; j < FILTERS / 8; j++) {
-          op_mma(sums[i][j], a[i], b[j / 2][j % 2 * 2], b[j / 2][j % 2 * 2 + 1]);
+          op_mma(accumulators[i][j], a[i], b[j / 2][j % 2 * 2], b[j / 2][j % 2 * 2 + 1]);
         }
       }
     }
@@ -126,14 +130,15 @@ __device__ void compute_set(const stem_job &job, const __half *patch, const __ha
   int filter = first + threadIdx.x % 4 * 8;
   op_addend<8> bias = {};
   if (filter < job.filters) bias.load(job.result.bias, {0, filter});
-  float sums[WARP_ROWS][FILTERS / 8][4] = {};
-  multiply(job, patch, filters, sums);
+  float accumulators[WARP_ROWS][FILTERS / 8][4] = {};
+  multiply(job, patch, filters, accumulators);
 #pragma unroll
   for (int i = 0; i < WARP_ROWS; i++) {
     int y = top + threadIdx.x / 32 * WARP_ROWS + i;
     if (y >= height || filter >= job.filters) break;
-    op_lanes<float, 8> values[2];
-    for (int e = 0; e < 16; e++) values[e / 8].at[e % 8] = sums[i][e % 8 / 2][e / 8 * 2 + e % 2];
+    op_fragment<8> values[2];
+    for (int e = 0; e < 16; e++)
+      values[e / 8].at[e % 8] = accumulators[i][e % 8 / 2][e / 8 * 2 + e % 2];
     bias.add_to(values, job.result.bias.type);
     int start = (image * height + y) * width, own = left + threadIdx.x % 32 / 4;
     op_activate_and_store(job.result.epilogue, job.result.output,
@@ -220,4 +225,6 @@ pipit_status run(const op_call *call, const op_context *context) {
 
 }  // namespace
 
-const op_kernel conv_stem = {"conv_stem", OP_CUDA, supports, arrange, nullptr, nullptr, run};
+const op_kernel conv_stem = {
+    "conv_stem", OP_CUDA, supports, arrange,
+    nullptr,     nullptr, run,      1u << OP_PRODUCT_WEIGHTS | 1u << OP_PRODUCT_BIAS};

@@ -28,7 +28,7 @@ static pipit_status run_wmma(const op_call *call, const op_context *context) {
 }
 
 const op_kernel conv_wmma = {"conv_wmma", OP_CUDA, supports_wmma, arrange_wmma,
-                             nullptr,     nullptr, run_wmma};
+                             nullptr,     nullptr, run_wmma,      PRODUCT_FACTORS};
 
 static bool supports_gather(const op_call *call, const op_target *target) {
   conv_job job = conv_job_make(call);
@@ -41,13 +41,9 @@ static void arrange_gather(op_call *call, const op_target *target) {
   pipit_tensor *x = &call->inputs[OP_PRODUCT_X], *w = &call->inputs[OP_PRODUCT_WEIGHTS];
   if (!conv_within_reach(x)) op_layout_dense(x);
   // Dense filters, each starting on a chunk.
-  pipit_tensor packed = op_tensor(product_type(call), w->rank, w->shape);
-  int64_t chunk = PRODUCT_CHUNK / pipit_type_size(packed.type);
-  packed.strides[0] = OP_ROUND_UP(packed.strides[0], chunk);
-  bool same = w->type == packed.type && op_same_strides(w, &packed);
-  if (!same || reinterpret_cast<uintptr_t>(w->data) % PRODUCT_CHUNK != 0) w->data = nullptr;
-  w->type = packed.type;
-  memcpy(w->strides, packed.strides, sizeof w->strides);
+  w->type = product_type(call);
+  op_layout_dense(w);
+  w->strides[0] = OP_ROUND_UP(w->strides[0], PRODUCT_CHUNK / pipit_type_size(w->type));
   conv_arrange_result(call);
 }
 
@@ -69,4 +65,4 @@ static pipit_status run_gather(const op_call *call, const op_context *context) {
 }
 
 const op_kernel conv_gather = {"conv_gather", OP_CUDA, supports_gather, arrange_gather,
-                               nullptr,       nullptr, run_gather};
+                               nullptr,       nullptr, run_gather,      1u << OP_PRODUCT_WEIGHTS};

@@ -2,10 +2,13 @@
 // under its tile of output into shared memory, and filters it there. Both stages use tensor cores:
 // a tap of 8 depthwise filters is a diagonal matrix, which wastes most of a product, yet takes a
 // fifth of the instructions that plain arithmetic would.
+//
+//   cp.async: the patch and the weights -> expand() -> the patch in shared memory -> filter() -> y
+//
+// All warps do both parts, each for 16 channels and a share of the pixels. There is no pipeline.
 #include "ops/conv/expanding.h"
 #include "ops/conv/geometry.cuh"
 #include "ops/cuda/epilogue.cuh"
-#include "ops/cuda/halves.cuh"
 #include "ops/cuda/launch.cuh"
 #include "ops/cuda/mma.cuh"
 
@@ -21,23 +24,23 @@ struct tiling {
   int rows, columns, groups, parts;
 };
 
-// Where a patch's expanded pixels lie, in slots. With a stride of 2, each parity of row and column
-// has a part to itself. So the windows of a row of outputs start at consecutive slots.
+// Where a patch's expanded pixels lie, in cells. With a stride of 2, each parity of row and column
+// has a part to itself. So the windows of a row of outputs start at consecutive cells.
 struct patch_layout {
-  int shift, pitch, part, slot_bytes, bytes;
+  int shift, pitch, part, cell_bytes, bytes;
 
   patch_layout(const op_window &window, const tiling &tile) : shift(window.stride[2] - 1) {
     int halo = (window.kernel[2] - 1) >> shift;
     pitch = tile.columns + halo;
     // The padding keeps any 8 neighbours in different banks.
     part = OP_ROUND_UP((tile.rows + halo) * pitch, 8) + 4 * shift;
-    slot_bytes = (2 * tile.groups + 1) * CHUNK;
-    bytes = (part << 2 * shift) * slot_bytes;
+    cell_bytes = (2 * tile.groups + 1) * CHUNK;
+    bytes = (part << 2 * shift) * cell_bytes;
   }
 
   __host__ __device__ int offset(int row, int column) const {
     int parity = (row & shift) * 2 + (column & shift);
-    return (parity * part + (row >> shift) * pitch + (column >> shift)) * slot_bytes;
+    return (parity * part + (row >> shift) * pitch + (column >> shift)) * cell_bytes;
   }
 };
 
@@ -59,28 +62,27 @@ struct small_divisor {
 
 struct activation {
   op_epilogue epilogue;
-  op_pair_bounds bounds = {-OP_HALF_MAX, OP_HALF_MAX};
+  op_bounds<__half> bounds;
 
-  explicit activation(op_epilogue given) : epilogue(given) {
-    if (given.activation != OP_ACTIVATION_CLIP) return;
-    bounds = {fmaxf(given.alpha, -OP_HALF_MAX), fminf(given.beta, OP_HALF_MAX)};
-    epilogue.activation = OP_ACTIVATION_NONE;
+  explicit activation(op_epilogue given) : epilogue(given), bounds(given) {}
+
+  // Such a Clip takes an overflow back into range, so rounding need not saturate.
+  bool is_bounded() const {
+    return epilogue.activation == OP_ACTIVATION_CLIP &&
+           fmaxf(fabsf(epilogue.alpha), fabsf(epilogue.beta)) <= OP_HALF_MAX;
   }
 
-  // From the sums of both chunks to pairs[the upper or lower row][chunk].
-  template <bool OnlyClips>
-  __device__ __forceinline__ void apply(const float (&sums)[2][4], uint32_t (&pairs)[2][2]) const {
-    op_lanes<float, 8> lanes;
-    for (int i = 0; i < 8; i++) lanes.at[i] = sums[i / 4][i % 4];
-    if (!OnlyClips && epilogue.activation == OP_ACTIVATION_SWISH) {
-      for (float &x : lanes.at) x = __fdividef(x, 1 + op_fast_exp2(x * -1.44269504f));
-    } else if (!OnlyClips && epilogue.activation != OP_ACTIVATION_NONE) {
-      lanes = op_activate_lanes(epilogue, lanes);
+  // From the accumulators of both chunks, to the word 2 * chunk + (1 for the lower row).
+  template <bool Bounded>
+  __device__ __forceinline__ op_vector<__half, 8> apply(const float (&accumulators)[2][4]) const {
+    op_fragment<8> fragment;
+    memcpy(fragment.at, accumulators, sizeof fragment);
+    if (!Bounded && epilogue.activation == OP_ACTIVATION_SWISH) {
+      fragment.activate<OP_ACTIVATION_SWISH>(epilogue);
+    } else if (!Bounded && epilogue.activation > OP_ACTIVATION_CLIP) {
+      fragment = op_activated(epilogue, fragment);
     }
-    for (int i = 0; i < 4; i++) {
-      pairs[i % 2][i / 2] = op_pack_halves(lanes.at[2 * i], lanes.at[2 * i + 1]);
-      bounds.clip(pairs[i % 2][i / 2]);
-    }
+    return fragment.complete<__half, OP_ACTIVATION_CLIP>({OP_ACTIVATION_CLIP}, bounds, !Bounded);
   }
 };
 
@@ -100,15 +102,15 @@ struct expanding_job {
 };
 
 __device__ __forceinline__ void load_bias(const float *bias, int channel, int channels,
-                                          float (&sums)[2][4]) {
+                                          float (&accumulators)[2][4]) {
   float4 four = {};
   if (bias && channel < channels) four = *reinterpret_cast<const float4 *>(bias + channel);
-  for (int i = 0; i < 8; i++) sums[i / 4][i % 4] = (&four.x)[i / 4 * 2 + i % 2];
+  for (int i = 0; i < 8; i++) accumulators[i / 4][i % 4] = (&four.x)[i / 4 * 2 + i % 2];
 }
 
 // Takes 32 pixels at a time. `x`, `weights` and `patch` are addresses in shared memory, and the
 // rows of the first two are `pitch` bytes apart. `places` has each pixel's offset in the patch.
-template <bool OnlyClips>
+template <bool Bounded>
 __device__ __forceinline__ void expand(const expanding_job &job, int pixels, uint32_t x,
                                        uint32_t weights, int pitch, const float (&bias)[2][4],
                                        const int4 *places, uint32_t patch) {
@@ -116,64 +118,89 @@ __device__ __forceinline__ void expand(const expanding_job &job, int pixels, uin
   x += lane % 16 * pitch + lane / 16 * CHUNK;
   weights += (lane / 16 * 8 + lane % 8) * pitch + lane / 8 % 2 * CHUNK;
   for (unsigned first = threadIdx.y * 32; first < pixels; first += job.tile.parts * 32) {
-    float sums[2][2][4];
-    for (auto &half : sums) memcpy(half, bias, sizeof half);
-    auto step = [&](int k) {
+    float accumulators[2][2][4];
+    for (auto &half : accumulators) memcpy(half, bias, sizeof half);
+    auto k_step = [&](int k) {
       uint32_t a[2][4], b[4];
       op_load_matrices(b, weights + k);
       for (int m = 0; m < 2; m++) op_load_matrices(a[m], x + (first + m * 16) * pitch + k);
       for (int i = 0; i < 4; i++)
-        op_mma(sums[i / 2][i % 2], a[i / 2], b[i % 2 * 2], b[i % 2 * 2 + 1]);
+        op_mma(accumulators[i / 2][i % 2], a[i / 2], b[i % 2 * 2], b[i % 2 * 2 + 1]);
     };
     int4 offsets = places[first / 4 + lane / 4];
-    step(0);  // apart, so that it takes the bias with no copy
+    k_step(0);  // apart, so that it takes the bias with no copy
 #pragma unroll 1
-    for (int k = 2 * CHUNK; k < pitch - CHUNK; k += 2 * CHUNK) step(k);
-    uint32_t pairs[2][2][2];
-    for (int m = 0; m < 2; m++) job.first.apply<OnlyClips>(sums[m], pairs[m]);
+    for (int k = 2 * CHUNK; k < pitch - CHUNK; k += 2 * CHUNK) k_step(k);
+    op_vector<__half, 8> results[2];
+    for (int m = 0; m < 2; m++) results[m] = job.first.apply<Bounded>(accumulators[m]);
 #pragma unroll
     for (int i = 0; i < 8; i++) {
       int offset = (&offsets.x)[i / 2];
       if (offset >= 0)
         op_store_shared(patch + lane % 4 * 4 + offset + i % 2 * CHUNK,
-                        pairs[i / 4][i / 2 % 2][i % 2]);
+                        results[i / 4].words[i % 2 * 2 + i / 2 % 2]);
     }
   }
 }
 
-// Takes 16 consecutive slots at a time, and drops the results of those in the halo.
-template <bool OnlyClips, int Taps>
+// The zeros of a diagonal matrix spread a NaN or an infinity to seven other channels, as NaN. So a
+// thread that finds a NaN computes its results again, one product at a time.
+template <int Taps>
+__device__ __forceinline__ void filter_plainly(const expanding_job &job, uint32_t cell,
+                                               const uint2 *filters, float (&accumulators)[2][4]) {
+#pragma unroll 1
+  for (int i = 0; i < Taps; i++) {
+    uint32_t weights[] = {filters[4 * i].x, filters[4 * i].y};
+    for (int k = 0; k < 4; k++) {
+      uint32_t address = cell + job.taps[i] + k / 2 * CHUNK + k % 2 * 8 * job.patch.cell_bytes;
+      op_vector<__half, 2> x = {*static_cast<const uint32_t *>(__cvta_shared_to_generic(address))},
+                           w = {weights[k / 2]};
+      for (int e = 0; e < 2; e++) accumulators[k / 2][k % 2 * 2 + e] += x[e] * w[e];
+    }
+  }
+}
+
+// Takes 16 consecutive cells at a time, and drops the results of those in the halo.
+template <bool Bounded, int Taps>
 __device__ __forceinline__ void filter(const expanding_job &job, uint32_t patch,
-                                       const uint2 (&diagonals)[Taps], const float (&bias)[2][4],
-                                       int rows, int columns, __half *y, bool stores) {
+                                       const uint2 *filters, const uint2 (&diagonals)[Taps],
+                                       const float (&bias)[2][4], int rows, int columns, __half *y,
+                                       bool stores) {
   unsigned lane = threadIdx.x;
   int end = (rows - 1) * job.patch.pitch + columns;
   small_divisor pitch(job.patch.pitch);
   if (!stores) columns = 0;
   for (int first = threadIdx.y * 16; first < end; first += job.tile.parts * 16) {
-    uint32_t window = patch + (first + lane % 16) * job.patch.slot_bytes + lane / 16 * CHUNK;
-    float sums[2][4];
-    memcpy(sums, bias, sizeof sums);
+    uint32_t window = patch + (first + lane % 16) * job.patch.cell_bytes + lane / 16 * CHUNK;
+    float accumulators[2][4];
+    memcpy(accumulators, bias, sizeof accumulators);
 #pragma unroll
     for (int i = 0; i < Taps; i++) {
       uint32_t a[4];
       op_load_matrices(a, window + job.taps[i]);
-      op_mma_shallow(sums[0], a[0], a[1], diagonals[i].x);
-      op_mma_shallow(sums[1], a[2], a[3], diagonals[i].y);
+      op_mma_k8(accumulators[0], a[0], a[1], diagonals[i].x);
+      op_mma_k8(accumulators[1], a[2], a[3], diagonals[i].y);
     }
-    uint32_t pairs[2][2];
-    job.second.apply<OnlyClips>(sums, pairs);
+    op_vector<__half, 8> results = job.second.apply<Bounded>(accumulators);
+    __half2 total = op_traits<__half>::pair(results.words[0]);
+    for (int i = 1; i < 4; i++) total += op_traits<__half>::pair(results.words[i]);
+    if (__builtin_expect(!__hbeq2(total, total), 0)) {
+      memcpy(accumulators, bias, sizeof accumulators);
+      filter_plainly<Taps>(job, patch + (first + lane / 4) * job.patch.cell_bytes + lane % 4 * 4,
+                           filters, accumulators);
+      results = job.second.apply<Bounded>(accumulators);
+    }
     for (int half = 0; half < 2; half++) {
       int column = first + half * 8 + lane / 4, row = pitch.split(column);
       auto *place =
           reinterpret_cast<uint2 *>(y + (row * job.output_width + column) * job.output_stride);
-      if (row < rows && column < columns) *place = {pairs[half][0], pairs[half][1]};
+      if (row < rows && column < columns) *place = {results.words[half], results.words[2 + half]};
     }
   }
 }
 
-template <int Size, bool OnlyClips>
-__global__ __launch_bounds__(32 * MAX_WARPS, Size == 3 && OnlyClips ? 3 : 2) void expanding_kernel(
+template <int Size, bool Bounded>
+__global__ __launch_bounds__(32 * MAX_WARPS, Size == 3 && Bounded ? 3 : 2) void expanding_kernel(
     const __grid_constant__ expanding_job job) {
   extern __shared__ int4 shared[];
   const tiling &tile = job.tile;
@@ -242,17 +269,16 @@ __global__ __launch_bounds__(32 * MAX_WARPS, Size == 3 && OnlyClips ? 3 : 2) voi
   op_copy_wait<0>();
   __syncthreads();
 
-  expand<OnlyClips>(job, pixels, x, weights + group * GROUP * pitch, pitch, bias, places, patch);
+  expand<Bounded>(job, pixels, x, weights + group * GROUP * pitch, pitch, bias, places, patch);
   uint32_t mask = lane / 8 == lane % 4 ? 0xffffu << lane / 4 % 2 * 16 : 0;
+  const uint2 *own_filters = reinterpret_cast<const uint2 *>(filters) + lane % 4;
   uint2 diagonals[Size * Size];
-  for (int i = 0; i < Size * Size; i++) {
-    uint2 four = reinterpret_cast<const uint2 *>(filters)[i * 4 + lane % 4];
-    diagonals[i] = {four.x & mask, four.y & mask};
-  }
+  for (int i = 0; i < Size * Size; i++)
+    diagonals[i] = {own_filters[4 * i].x & mask, own_filters[4 * i].y & mask};
   __syncthreads();
   int first_pixel = (image * job.output_height + row) * job.output_width + column;
-  filter<OnlyClips>(job, patch, diagonals, filter_bias, rows, columns,
-                    job.y + (first_pixel * job.output_stride + channel), channel < job.channels);
+  filter<Bounded>(job, patch, own_filters, diagonals, filter_bias, rows, columns,
+                  job.y + (first_pixel * job.output_stride + channel), channel < job.channels);
 }
 
 const op_window &window_of(const op_call *call) {
@@ -281,13 +307,13 @@ int64_t block_count(const op_call *call, const tiling &tile) {
 // In cycles, roughly.
 double estimate(const op_call *call, const tiling &tile, const op_target &target) {
   const op_window &window = window_of(call);
-  double steps = OP_CEIL_DIV(call->inputs[EXPANDING_X].shape[1], 16);
+  double k_steps = OP_CEIL_DIV(call->inputs[EXPANDING_X].shape[1], 16);
   int expansions = OP_CEIL_DIV(patch_pixels(window, tile), 32);
   int filterings = OP_CEIL_DIV(tile.rows * patch_layout(window, tile).pitch, 16);
   double taps = window.kernel[1] * window.kernel[2], warps = tile.groups * tile.parts;
-  double work = warps * 100 + expansions * steps * 16 +
-                tile.groups * (expansions * (30 + 12 * steps) + filterings * (20 + 4 * taps));
-  double latency = 2000 + OP_CEIL_DIV(expansions, tile.parts) * (200 + 50 * steps) +
+  double work = warps * 100 + expansions * k_steps * 16 +
+                tile.groups * (expansions * (30 + 12 * k_steps) + filterings * (20 + 4 * taps));
+  double latency = 2000 + OP_CEIL_DIV(expansions, tile.parts) * (200 + 50 * k_steps) +
                    OP_CEIL_DIV(filterings, tile.parts) * (150 + 20 * taps);
   double blocks = OP_CEIL_DIV(block_count(call, tile), target.multiprocessors);
   double resident =
@@ -345,10 +371,10 @@ pipit_status launch(const op_call *call, const op_context *context, const tiling
   for (int i = 0; i < size * size; i++) job.taps[i] = job.patch.offset(i / size, i % size);
   op_grid grid = {static_cast<unsigned>(block_count(call, tile)), dim3(32, tile.parts, tile.groups),
                   shared_bytes(call, tile)};
-  bool only_clips = !job.first.epilogue.activation && !job.second.epilogue.activation;
-  auto kernel = size == 3    ? only_clips ? expanding_kernel<3, true> : expanding_kernel<3, false>
-                   : only_clips ? expanding_kernel<5, true>
-                             : expanding_kernel<5, false>;
+  bool bounded = job.first.is_bounded() && job.second.is_bounded();
+  auto kernel = size == 3 ? bounded ? expanding_kernel<3, true> : expanding_kernel<3, false>
+                : bounded ? expanding_kernel<5, true>
+                          : expanding_kernel<5, false>;
   return op_launch(context, kernel, grid, job);
 }
 
@@ -361,20 +387,15 @@ bool supports(const op_call *call, const op_target *target) {
          expanding_is_fast(&call->inputs[EXPANDING_X], call->outputs[0].shape[1], &window_of(call));
 }
 
-void pack(pipit_tensor *tensor, pipit_type type, int innermost) {
-  if (!op_present(tensor)) return;
-  if (reinterpret_cast<uintptr_t>(tensor->data) % PRODUCT_CHUNK != 0) tensor->data = nullptr;
-  product_repack(tensor, type, innermost, 1);
-}
-
 void arrange(op_call *call, const op_target *target) {
   pipit_tensor *x = &call->inputs[EXPANDING_X];
   product_arrange_chunks(x, PIPIT_FLOAT16, 1);
   if (!conv_within_reach(x)) product_repack(x, PIPIT_FLOAT16, 1, 8);
-  pack(&call->inputs[EXPANDING_WEIGHTS], PIPIT_FLOAT16, 1);
-  pack(&call->inputs[EXPANDING_FILTERS], PIPIT_FLOAT16, 0);
-  pack(&call->inputs[EXPANDING_BIAS], PIPIT_FLOAT32, 0);
-  pack(&call->inputs[EXPANDING_FILTER_BIAS], PIPIT_FLOAT32, 0);
+  product_repack(&call->inputs[EXPANDING_WEIGHTS], PIPIT_FLOAT16, 1, 1);
+  product_repack(&call->inputs[EXPANDING_FILTERS], PIPIT_FLOAT16, 0, 1);
+  for (pipit_tensor *bias : {&call->inputs[EXPANDING_BIAS], &call->inputs[EXPANDING_FILTER_BIAS]}) {
+    if (op_present(bias)) product_repack(bias, PIPIT_FLOAT32, 0, 1);
+  }
   call->outputs[0].type = PIPIT_FLOAT16;
   op_layout_channels_last(&call->outputs[0], 1);
 }
@@ -382,4 +403,4 @@ void arrange(op_call *call, const op_target *target) {
 }  // namespace
 
 const op_kernel expanding_mma = {"expanding_mma", OP_CUDA, supports, arrange,
-                                 nullptr,         nullptr, run};
+                                 nullptr,         nullptr, run,      (1u << EXPANDING_INPUTS) - 1};

@@ -6,7 +6,7 @@
 #include "ops/conv/geometry.cuh"
 #include "ops/gemm/wmma.cuh"
 
-// For a 2-D channels-last input whose channels fill whole chunks. The depth runs over the taps, and
+// For a 2-D channels-last input whose channels fill whole chunks. K runs over the taps, and
 // within each over the channels.
 struct conv_chunks {
   conv_geometry<2> geometry;
@@ -17,12 +17,12 @@ struct conv_chunks {
     static constexpr int count = Tile::rows / Tile::row_step, PADDING = INT32_MIN;
     const conv_chunks &source;
     const T *x;
-    int depth;
+    int k_end;
     conv_place<2> corners[count];
 
     __device__ loader(const conv_chunks &source, const gemm_problem &problem, int64_t offset,
                       int row)
-        : source(source), x(static_cast<const T *>(problem.a.data) + offset), depth(problem.k) {
+        : source(source), x(static_cast<const T *>(problem.a.data) + offset), k_end(problem.k) {
 #pragma unroll
       for (int i = 0; i < count; i++) {
         corners[i] = source.geometry.corner(row + Tile::own_row() + Tile::row_of(i), problem.m);
@@ -31,14 +31,14 @@ struct conv_chunks {
 
     // Each row's offset, or PADDING.
     template <bool Ragged>
-    __device__ op_lanes<int, count> locate(int k) const {
-      k += gemm_own_depth<Tile, T>();
+    __device__ op_array<int, count> locate(int k) const {
+      k += gemm_own_k<Tile, T>();
       unsigned index = k, channel = op_divisor_take(&source.channels, &index);
       conv_place<2> tap = source.geometry.take_tap(index);
-      op_lanes<int, count> offsets;
+      op_array<int, count> offsets;
 #pragma unroll
       for (int i = 0; i < count; i++) {
-        bool exists = (!Ragged || k < depth) & source.geometry.inside(corners[i], tap);
+        bool exists = (!Ragged || k < k_end) & source.geometry.inside(corners[i], tap);
         offsets.at[i] =
             exists ? static_cast<int>(corners[i].offset + tap.offset + channel) : PADDING;
         if (Ragged) asm volatile("" : "+r"(offsets.at[i]));  // or it moves to after the wait
@@ -47,7 +47,7 @@ struct conv_chunks {
     }
 
     template <bool Ragged>
-    __device__ void load(char *stage, const op_lanes<int, count> &offsets, bool enabled) const {
+    __device__ void load(char *stage, const op_array<int, count> &offsets, bool enabled) const {
 #pragma unroll
       for (int i = 0; i < count; i++) {
         Tile::copy(stage, i, x + offsets.at[i], enabled, offsets.at[i] == PADDING);
@@ -57,7 +57,7 @@ struct conv_chunks {
 };
 
 // For 3-D, and for other channels such as a picture's: gathers single elements from an input of any
-// layout and type. The depth runs over the channels, and within each over the taps. A warp takes
+// layout and type. K runs over the channels, and within each over the taps. A warp takes
 // one chunk of neighbouring pixels.
 template <int Axes>
 struct conv_elements {
@@ -69,12 +69,12 @@ struct conv_elements {
     static constexpr int count = Tile::rows / 32, width = PRODUCT_CHUNK / sizeof(T);
     const conv_geometry<Axes> &geometry;
     op_matrix x;
-    int depth;
+    int k_end;
     conv_place<Axes> corners[count];
 
     __device__ loader(const conv_elements &source, const gemm_problem &problem, int64_t offset,
                       int row)
-        : geometry(source.geometry), x(op_matrix_from(problem.a, offset)), depth(problem.k) {
+        : geometry(source.geometry), x(op_matrix_from(problem.a, offset)), k_end(problem.k) {
 #pragma unroll
       for (int i = 0; i < count; i++) {
         corners[i] = geometry.corner(row + threadIdx.x % 32 + 32 * i, problem.m);
@@ -89,7 +89,7 @@ struct conv_elements {
     template <typename Stored>
     __device__ void gather(char *stage, int k) const {
       Stored values[count][width] = {};
-      if (k < depth) {
+      if (k < k_end) {
 #pragma unroll
         for (int e = 0; e < width; e++) {
           unsigned channel = k + e;
@@ -97,7 +97,7 @@ struct conv_elements {
           tap.offset += channel * geometry.channel_stride;
 #pragma unroll
           for (int i = 0; i < count; i++) {
-            if (!(k + e < depth && geometry.inside(corners[i], tap))) continue;
+            if (!(k + e < k_end && geometry.inside(corners[i], tap))) continue;
             values[i][e] = static_cast<const Stored *>(
                 x.data)[static_cast<int>(corners[i].offset + tap.offset)];
           }
@@ -105,20 +105,19 @@ struct conv_elements {
       }
 #pragma unroll
       for (int i = 0; i < count; i++) {
-        op_lanes<T, width> chunk;
+        op_array<T, width> chunk;
         for (int e = 0; e < width; e++) {
           chunk.at[e] =
               sizeof(T) < sizeof(Stored) ? T(op_saturate_half(values[i][e])) : T(values[i][e]);
         }
-        *reinterpret_cast<op_lanes<T, width> *>(
+        *reinterpret_cast<op_array<T, width> *>(
             stage + Tile::place(threadIdx.x % 32 + 32 * i, threadIdx.x / 32)) = chunk;
       }
     }
 
     template <bool Ragged>
     __device__ void load(char *stage, int k, bool enabled) const {
-      if (enabled && x.type == PIPIT_FLOAT16) gather<__half>(stage, k);
-      if (enabled && x.type == PIPIT_FLOAT32) gather<float>(stage, k);
+      if (enabled) op_with_type(x.type, [&](auto element) { gather<decltype(element)>(stage, k); });
     }
   };
 };

@@ -35,6 +35,9 @@ typedef struct op_call {
   size_t workspace_size;     // scratch bytes, asked for by `arrange`
   void *workspace;
   void *state;  // made by `bind`
+  // Plans leave this 0, for the first of a vendor's kernels that is exact and repeatable. From 1 up
+  // to OP_VENDOR_SUGGESTIONS it counts all that the library suggests, and `bind` may refuse any.
+  int suggestion;
 } op_call;
 
 // Where a kernel on either device reports an index that is out of range: see op_fault_report().
@@ -70,8 +73,8 @@ typedef struct op_kernel {
   op_backend backend;
   // Judges by types, shapes and params, not by strides. NULL accepts every call.
   bool (*supports)(const op_call *call, const op_target *target);
-  // Inputs arrive as they lie (any strides, zero and negative too, with `data` holding only their
-  // alignment), outputs dense. Change a layout with op_layout_*(), or a type, and the planner
+  // Inputs arrive as they lie (any strides, zero and negative too), and outputs dense, all without
+  // addresses. Change a layout with op_layout_*(), or a type, and the planner
   // copies that input first. NULL asks for everything dense.
   void (*arrange)(op_call *call, const op_target *target);
   // Optional: prepares call->state once addresses are known, outside any graph capture.
@@ -79,6 +82,8 @@ typedef struct op_kernel {
   void (*unbind)(op_call *call);
   // Never called when every output is empty. On a GPU: only launches, no allocation, no waiting.
   pipit_status (*run)(const op_call *call, const op_context *context);
+  unsigned
+      aligned_inputs;  // a bit set of those that must start on a multiple of OP_ALIGNMENT bytes
   // Optional, and called after `arrange`. Input 1 then keeps its shape and strides, but its `data`
   // is the packed tensor's. A constant is packed once.
   op_packing (*packing)(const op_call *call);
@@ -86,6 +91,7 @@ typedef struct op_kernel {
   op_isa isa;          // none of the functions may be called on a CPU without it
 } op_kernel;
 
+#define OP_ALIGNMENT 16
 #define OP_VARIADIC 0x7fffffff
 
 // What is checked before a shape rule or a lowering runs, and what docs/operators.md shows.
@@ -104,8 +110,6 @@ enum {
   OP_PRODUCT = 2,
   // The output is stored in exactly the type that the shape rule gave (Cast).
   OP_EXACT_TYPE = 4,
-  // The output's size depends on the data. It runs on the CPU, between planned segments.
-  OP_DATA_DEPENDENT = 8,
 };
 
 typedef struct op_def {
@@ -113,7 +117,7 @@ typedef struct op_def {
   int variant;  // tells apart rows that share functions
   unsigned flags;
   // A bit set of the inputs whose values the shape rule reads. It gets them dense, on the host;
-  // kernels do not get them at all, unless the operator is OP_DATA_DEPENDENT.
+  // kernels do not get them at all.
   unsigned reads;
   size_t params_size;
   // The shape rule: validates all that kernels rely on, fills params, and sets each output that

@@ -97,15 +97,11 @@ bool op_is_channels_last(const pipit_tensor *tensor) {
 }
 
 void op_layout_ordered(pipit_tensor *tensor, const int *order, int64_t row_multiple) {
-  pipit_tensor before = *tensor;
   int64_t stride = 1;
   for (int place = tensor->rank - 1; place >= 0; place--) {
     tensor->strides[order[place]] = stride;
     stride = OP_ROUND_UP(stride * OP_MAX(tensor->shape[order[place]], 1), row_multiple);
   }
-  uintptr_t row_bytes = (uintptr_t)row_multiple * pipit_type_size(tensor->type);
-  bool aligned = row_bytes == 0 || (uintptr_t)tensor->data % row_bytes == 0;
-  if (!aligned || !op_same_strides(tensor, &before)) tensor->data = NULL;
 }
 
 void op_layout_dense(pipit_tensor *tensor) {

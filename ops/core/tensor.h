@@ -28,6 +28,7 @@ OP_BEGIN_C
 // No tensor is larger, so sizes and offsets computed from a checked shape cannot overflow.
 #define OP_MAX_ELEMENTS ((int64_t)1 << 40)
 
+#define OP_HAS_BIT(set, i) ((i) < 32 && ((set) >> (i)&1))
 #define OP_MIN(a, b) ((a) < (b) ? (a) : (b))
 #define OP_MAX(a, b) ((a) > (b) ? (a) : (b))
 #define OP_CEIL_DIV(a, b) (((a) + (b)-1) / (b))
@@ -51,8 +52,7 @@ bool op_is_dense(const pipit_tensor *tensor);
 // Gapless with axis 1 innermost (NHWC).
 bool op_is_channels_last(const pipit_tensor *tensor);
 
-// These describe a fresh buffer: they set the strides, and clear `data` unless the tensor
-// already has that layout. Absent tensors are left alone.
+// These describe a fresh buffer: they set the strides. Absent tensors are left alone.
 void op_layout_dense(pipit_tensor *tensor);
 // `order` lists the axes from outermost to innermost. Rows, the runs along the innermost axis,
 // start at multiples of `row_multiple` elements; nothing may be assumed about the padding.

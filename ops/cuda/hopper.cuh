@@ -8,7 +8,7 @@
 
 #include <type_traits>
 
-#include "ops/cuda/ptx.cuh"
+#include "ops/cuda/mma.cuh"
 
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
 
@@ -163,15 +163,8 @@ __device__ __forceinline__ uint32_t op_swizzled(uint32_t box, unsigned row, unsi
   return box + row * 128 + (chunk ^ row % 8) * 16;
 }
 
-// Four 8x8 matrices of halves, in the layout of wgmma's sums. Each lane names one of the rows.
-__device__ __forceinline__ void op_fragments_load(uint32_t *pairs, uint32_t row) {
-  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-               : "=r"(pairs[0]), "=r"(pairs[1]), "=r"(pairs[2]), "=r"(pairs[3])
-               : "r"(row)
-               : "memory");
-}
-
-__device__ __forceinline__ void op_fragments_store(uint32_t row, const uint32_t *pairs) {
+// The inverse of op_load_matrices(), whose layout is also that of wgmma's accumulators.
+__device__ __forceinline__ void op_store_matrices(uint32_t row, const uint32_t *pairs) {
   asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(row),
                "r"(pairs[0]), "r"(pairs[1]), "r"(pairs[2]), "r"(pairs[3])
                : "memory");
@@ -200,25 +193,25 @@ __device__ __forceinline__ void op_wgmma_wait() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(Pending) : "memory");
 }
 
-// After the wait: keeps the compiler from reading the sums before it.
+// After the wait: keeps the compiler from reading the accumulators before it.
 template <int Count>
-__device__ __forceinline__ void op_wgmma_settle(float (&sums)[Count]) {
+__device__ __forceinline__ void op_wgmma_settle(float (&d)[Count]) {
 #pragma unroll
-  for (float &sum : sums) asm volatile("" : "+f"(sum)::"memory");
+  for (float &value : d) asm volatile("" : "+f"(value)::"memory");
 }
 
 // The operand lists for N columns.
-#define OP_EIGHT(i)                                                                          \
-  "+f"(sums[i]), "+f"(sums[i + 1]), "+f"(sums[i + 2]), "+f"(sums[i + 3]), "+f"(sums[i + 4]), \
-      "+f"(sums[i + 5]), "+f"(sums[i + 6]), "+f"(sums[i + 7])
-#define OP_SUMS_16 OP_EIGHT(0)
-#define OP_SUMS_32 OP_SUMS_16, OP_EIGHT(8)
-#define OP_SUMS_48 OP_SUMS_32, OP_EIGHT(16)
-#define OP_SUMS_64 OP_SUMS_48, OP_EIGHT(24)
-#define OP_SUMS_96 OP_SUMS_64, OP_EIGHT(32), OP_EIGHT(40)
-#define OP_SUMS_128 OP_SUMS_96, OP_EIGHT(48), OP_EIGHT(56)
-#define OP_SUMS_192 OP_SUMS_128, OP_EIGHT(64), OP_EIGHT(72), OP_EIGHT(80), OP_EIGHT(88)
-#define OP_SUMS_256 OP_SUMS_192, OP_EIGHT(96), OP_EIGHT(104), OP_EIGHT(112), OP_EIGHT(120)
+#define OP_EIGHT(i)                                                                           \
+  "+f"(d[i]), "+f"(d[i + 1]), "+f"(d[i + 2]), "+f"(d[i + 3]), "+f"(d[i + 4]), "+f"(d[i + 5]), \
+      "+f"(d[i + 6]), "+f"(d[i + 7])
+#define OP_OPERANDS_16 OP_EIGHT(0)
+#define OP_OPERANDS_32 OP_OPERANDS_16, OP_EIGHT(8)
+#define OP_OPERANDS_48 OP_OPERANDS_32, OP_EIGHT(16)
+#define OP_OPERANDS_64 OP_OPERANDS_48, OP_EIGHT(24)
+#define OP_OPERANDS_96 OP_OPERANDS_64, OP_EIGHT(32), OP_EIGHT(40)
+#define OP_OPERANDS_128 OP_OPERANDS_96, OP_EIGHT(48), OP_EIGHT(56)
+#define OP_OPERANDS_192 OP_OPERANDS_128, OP_EIGHT(64), OP_EIGHT(72), OP_EIGHT(80), OP_EIGHT(88)
+#define OP_OPERANDS_256 OP_OPERANDS_192, OP_EIGHT(96), OP_EIGHT(104), OP_EIGHT(112), OP_EIGHT(120)
 #define OP_NAMES_16 "%0, %1, %2, %3, %4, %5, %6, %7"
 #define OP_NAMES_32 OP_NAMES_16 ", %8, %9, %10, %11, %12, %13, %14, %15"
 #define OP_NAMES_48 OP_NAMES_32 ", %16, %17, %18, %19, %20, %21, %22, %23"
@@ -237,18 +230,19 @@ __device__ __forceinline__ void op_wgmma_settle(float (&sums)[Count]) {
   "%111, %112, %113, %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, " \
   "%126, %127"
 
-// sums = a (64 x 16) times the transpose of b (N x 16), plus the sums if `add`. Lane l of warp w
-// holds, in sums[4 * j + 2 * h + i], row 16 * w + 8 * h + l / 4 and column 8 * j + 2 * (l % 4) + i.
-#define OP_WGMMA_SHARED(N, Element, kind, operands, flag, options)                               \
-  __device__ __forceinline__ void op_wgmma(Element, float(&sums)[N / 2], uint32_t a, uint32_t b, \
-                                           bool add) {                                           \
-    asm volatile("{ .reg .pred p; setp.ne.b32 p, " flag                                          \
-                 ", 0;\n"                                                                        \
-                 "  wgmma.mma_async.sync.aligned.m64n" #N kind " {" OP_NAMES_##N                 \
-                 "}, " operands ", p, " options "; }"                                            \
-                 : OP_SUMS_##N                                                                   \
-                 : "l"(op_wgmma_operand(a)), "l"(op_wgmma_operand(b)),                           \
-                   "r"(static_cast<int>(add)));                                                  \
+// The accumulators d = a (64 x 16) times the transpose of b (N x 16), plus d if `add`. Lane l of
+// warp w holds, in d[4 * j + 2 * h + i], row 16 * w + 8 * h + l / 4 and column 8 * j + 2 * (l % 4)
+// + i.
+#define OP_WGMMA_SHARED(N, Element, kind, operands, flag, options)                            \
+  __device__ __forceinline__ void op_wgmma(Element, float(&d)[N / 2], uint32_t a, uint32_t b, \
+                                           bool add) {                                        \
+    asm volatile("{ .reg .pred p; setp.ne.b32 p, " flag                                       \
+                 ", 0;\n"                                                                     \
+                 "  wgmma.mma_async.sync.aligned.m64n" #N kind " {" OP_NAMES_##N              \
+                 "}, " operands ", p, " options "; }"                                         \
+                 : OP_OPERANDS_##N                                                            \
+                 : "l"(op_wgmma_operand(a)), "l"(op_wgmma_operand(b)),                        \
+                   "r"(static_cast<int>(add)));                                               \
   }
 #define OP_WGMMA_HALVES(N, operands, flag) \
   OP_WGMMA_SHARED(N, __half, "k16.f32.f16.f16", operands, flag, "1, 1, 0, 0")
@@ -261,38 +255,38 @@ OP_WGMMA_HALVES(128, "%64, %65", "%66")
 OP_WGMMA_HALVES(192, "%96, %97", "%98")
 OP_WGMMA_HALVES(256, "%128, %129", "%130")
 
-// For floats the depth is 8, in TF32, which ignores their last 13 bits.
+// For floats K is 8, in TF32, which ignores their last 13 bits.
 OP_WGMMA_SHARED(32, float, "k8.f32.tf32.tf32", "%16, %17", "%18", "1, 1")
 OP_WGMMA_SHARED(64, float, "k8.f32.tf32.tf32", "%32, %33", "%34", "1, 1")
 
-// Likewise with `a` in registers, as op_fragments_load() leaves them.
-#define OP_WGMMA_TF32(N, operands, flag)                                                       \
-  __device__ __forceinline__ void op_wgmma(float(&sums)[N / 2], const uint32_t *a, uint32_t b, \
-                                           bool add) {                                         \
-    asm volatile("{ .reg .pred p; setp.ne.b32 p, " flag                                        \
-                 ", 0;\n"                                                                      \
-                 "  wgmma.mma_async.sync.aligned.m64n" #N "k8.f32.tf32.tf32 {" OP_NAMES_##N    \
-                 "}, " operands ", p, 1, 1; }"                                                 \
-                 : OP_SUMS_##N                                                                 \
-                 : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(op_wgmma_operand(b)),       \
-                   "r"(static_cast<int>(add)));                                                \
+// Likewise with `a` in registers, as op_load_matrices() leaves them.
+#define OP_WGMMA_TF32(N, operands, flag)                                                    \
+  __device__ __forceinline__ void op_wgmma(float(&d)[N / 2], const uint32_t *a, uint32_t b, \
+                                           bool add) {                                      \
+    asm volatile("{ .reg .pred p; setp.ne.b32 p, " flag                                     \
+                 ", 0;\n"                                                                   \
+                 "  wgmma.mma_async.sync.aligned.m64n" #N "k8.f32.tf32.tf32 {" OP_NAMES_##N \
+                 "}, " operands ", p, 1, 1; }"                                              \
+                 : OP_OPERANDS_##N                                                          \
+                 : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(op_wgmma_operand(b)),    \
+                   "r"(static_cast<int>(add)));                                             \
   }
 OP_WGMMA_TF32(16, "{%8, %9, %10, %11}, %12", "%13")
 OP_WGMMA_TF32(32, "{%16, %17, %18, %19}, %20", "%21")
 OP_WGMMA_TF32(64, "{%32, %33, %34, %35}, %36", "%37")
 
 // Likewise for halves. With `Transposed`, `b` is 16 rows of N.
-#define OP_WGMMA_FRAGMENTS(N, operands, flag, transposed)                                  \
-  template <bool Transposed>                                                               \
-  __device__ __forceinline__ void op_wgmma_halves(float(&sums)[N / 2], const uint32_t *a,  \
-                                                  uint32_t b, bool add) {                  \
-    asm volatile("{ .reg .pred p; setp.ne.b32 p, " flag                                    \
-                 ", 0;\n"                                                                  \
-                 "  wgmma.mma_async.sync.aligned.m64n" #N "k16.f32.f16.f16 {" OP_NAMES_##N \
-                 "}, " operands ", p, 1, 1, " transposed "; }"                             \
-                 : OP_SUMS_##N                                                             \
-                 : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(op_wgmma_operand(b)),   \
-                   "r"(static_cast<int>(add)), "n"(static_cast<int>(Transposed)));         \
+#define OP_WGMMA_FRAGMENTS(N, operands, flag, transposed)                                          \
+  template <bool Transposed>                                                                       \
+  __device__ __forceinline__ void op_wgmma_halves(float(&d)[N / 2], const uint32_t *a, uint32_t b, \
+                                                  bool add) {                                      \
+    asm volatile("{ .reg .pred p; setp.ne.b32 p, " flag                                            \
+                 ", 0;\n"                                                                          \
+                 "  wgmma.mma_async.sync.aligned.m64n" #N "k16.f32.f16.f16 {" OP_NAMES_##N         \
+                 "}, " operands ", p, 1, 1, " transposed "; }"                                     \
+                 : OP_OPERANDS_##N                                                                 \
+                 : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(op_wgmma_operand(b)),           \
+                   "r"(static_cast<int>(add)), "n"(static_cast<int>(Transposed)));                 \
   }
 OP_WGMMA_FRAGMENTS(16, "{%8, %9, %10, %11}, %12", "%13", "%14")
 OP_WGMMA_FRAGMENTS(64, "{%32, %33, %34, %35}, %36", "%37", "%38")

@@ -8,14 +8,14 @@
 
 // Loads four 8x8 matrices from shared memory. Lane i gives the address of row i % 8 of matrix i /
 // 8, and gets two neighbouring elements of row i / 4 of each.
-__device__ __forceinline__ void op_load_matrices(uint32_t (&parts)[4], uint32_t row) {
+__device__ __forceinline__ void op_load_matrices(uint32_t *parts, uint32_t row) {
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
                : "=r"(parts[0]), "=r"(parts[1]), "=r"(parts[2]), "=r"(parts[3])
                : "r"(row)
                : "memory");
 }
 
-__device__ __forceinline__ void op_load_matrices(uint32_t (&parts)[4], const __half *row) {
+__device__ __forceinline__ void op_load_matrices(uint32_t *parts, const __half *row) {
   op_load_matrices(parts, op_shared_address(row));
 }
 
@@ -31,28 +31,21 @@ __device__ __forceinline__ void op_load_matrices_transposed(uint32_t (&parts)[4]
                : "memory");
 }
 
-// sums += a b. `a` is four 8x8 parts, down and then across; `b` is two, each of its transpose.
-__device__ __forceinline__ void op_mma(float (&sums)[4], const uint32_t (&a)[4], uint32_t b0,
+// d += a b. `a` is four 8x8 parts, down and then across; `b` is two, each of its transpose.
+__device__ __forceinline__ void op_mma(float (&d)[4], const uint32_t (&a)[4], uint32_t b0,
                                        uint32_t b1) {
   asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7},"
       " {%8, %9}, {%0, %1, %2, %3};"
-      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+      : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
 }
 
 // Likewise 16x8x8.
-__device__ __forceinline__ void op_mma_shallow(float (&sums)[4], uint32_t a0, uint32_t a1,
-                                               uint32_t b) {
+__device__ __forceinline__ void op_mma_k8(float (&d)[4], uint32_t a0, uint32_t a1, uint32_t b) {
   asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%6},"
       " {%0, %1, %2, %3};"
-      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+      : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
       : "r"(a0), "r"(a1), "r"(b));
-}
-
-__device__ __forceinline__ uint32_t op_pack_halves(float low, float high) {
-  uint32_t packed;
-  asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(packed) : "f"(high), "f"(low));
-  return packed;
 }
 
 #endif  // OPS_CUDA_MMA_CUH

@@ -49,16 +49,10 @@ __device__ __forceinline__ void op_prefetch(const void *global) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(global));
 }
 
-// Keeps a NaN, which fminf and fmaxf would drop.
-__device__ __forceinline__ float op_clip(float value, float low, float high) {
-  asm("max.NaN.f32 %0, %0, %1; min.NaN.f32 %0, %0, %2;" : "+f"(value) : "f"(low), "f"(high));
-  return value;
-}
-
-// Results below 2^-126 become 0.
-__device__ __forceinline__ float op_fast_exp2(float x) {
-  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
-  return x;
+__device__ __forceinline__ uint32_t op_round_pair(float low, float high) {
+  uint32_t halves;
+  asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(halves) : "f"(high), "f"(low));
+  return halves;
 }
 
 // wmma::load_matrix_sync() for a row-major A or a column-major B of TF32 in shared memory, which

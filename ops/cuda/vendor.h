@@ -6,16 +6,12 @@
 
 // What a vendor step reserves in the arena.
 #define OP_VENDOR_WORKSPACE ((size_t)32 << 20)
-#define OP_VENDOR_SUGGESTIONS 8
+#define OP_VENDOR_SUGGESTIONS 16
 
 // A runner's handles. Zero means not opened yet.
 typedef struct op_vendor {
   struct op_cublas *cublas;
   struct op_cudnn *cudnn;
-  // A plan takes the library's first suggestion, so that its results never depend on a timing.
-  // With `searching`, `bind` keeps `offered` of them, and `run` takes the one numbered `choice`.
-  bool searching;
-  int offered, choice;
 } op_vendor;
 
 // Versions are 10000 * major + 100 * minor + patch.

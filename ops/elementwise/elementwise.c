@@ -57,7 +57,8 @@ static pipit_status infer(op_attrs attrs, op_call *call) {
 
 OP_DECLARE_CPU_KERNELS(elementwise);
 static const op_kernel *const kernels[] = {
-    OP_IF_CUDA(&elementwise_packs_kernel, &elementwise_general_kernel) OP_CPU_KERNELS(elementwise) &
+    OP_IF_CUDA(&elementwise_vectors_kernel, &elementwise_general_kernel)
+            OP_CPU_KERNELS(elementwise) &
         elementwise_reference_kernel,
     NULL};
 

@@ -1,18 +1,18 @@
-// Elementwise operators on the GPU: kernels in packs for floats and for chains, and a plain one
+// Elementwise operators on the GPU: kernels in vectors for floats and for chains, and a plain one
 // for the rest.
-#include "ops/cuda/packs.cuh"
+#include "ops/cuda/vector_walk.cuh"
 #include "ops/elementwise/chain.h"
 #include "ops/elementwise/kernels.h"
 
 namespace {
 
-constexpr int ELEMENTS = OP_PACK_THREAD_ELEMENTS;
+constexpr int ELEMENTS = OP_THREAD_ELEMENTS;
 
 template <int inputs>
-struct packed_job {
+struct vector_job {
   elementwise_function function;
   elementwise_params params;
-  op_packed operands[1 + inputs];
+  op_walked operands[1 + inputs];
   op_short_walk<1 + inputs> walk;
 };
 
@@ -43,33 +43,33 @@ __device__ __forceinline__ void evaluate(elementwise_function function, elementw
 }
 
 template <int inputs, int width>
-__global__ void elementwise_packs(const __grid_constant__ packed_job<inputs> job) {
-  using packs = op_packs<width>;
-  unsigned first = blockIdx.x * blockDim.x * packs::count + threadIdx.x;
-  int at[1 + inputs][packs::count];
+__global__ void elementwise_vectors(const __grid_constant__ vector_job<inputs> job) {
+  using vectors = op_thread_vectors<width>;
+  unsigned first = blockIdx.x * blockDim.x * vectors::count + threadIdx.x;
+  int at[1 + inputs][vectors::count];
   job.walk.offsets(first, blockDim.x, at);
   op_await_inputs();
-  packs loaded[inputs];
+  vectors loaded[inputs];
   float values[inputs][ELEMENTS];
 #pragma unroll
   for (int k = 0; k < inputs; k++) loaded[k].load(job.operands[1 + k], at[1 + k]);
 #pragma unroll
-  for (int k = 0; k < inputs; k++) loaded[k].unpack(job.operands[1 + k], values[k]);
+  for (int k = 0; k < inputs; k++) loaded[k].widen_to(job.operands[1 + k], values[k]);
   evaluate<inputs>(job.function, job.params, values);
-  packs::store(job.operands[0], at[0], job.walk.count - first, blockDim.x, values[0]);
+  vectors::store(job.operands[0], at[0], job.walk.count - first, blockDim.x, values[0]);
 }
 
 template <int inputs>
-pipit_status launch_packs(const elementwise_job &job, const op_context *context) {
-  op_packed operands[1 + inputs];
+pipit_status launch_vectors(const elementwise_job &job, const op_context *context) {
+  op_walked operands[1 + inputs];
   for (int k = 0; k <= inputs; k++) operands[k] = {job.data[k], job.types[k], job.walk, k};
-  int width = op_pack_width(job.walk, operands, 1 + inputs);
-  packed_job<inputs> packed = {job.function, job.params, {}, {job.walk, width}};
-  memcpy(packed.operands, operands, sizeof operands);
-  auto kernel = width == 8   ? elementwise_packs<inputs, 8>
-                : width == 4 ? elementwise_packs<inputs, 4>
-                             : elementwise_packs<inputs, 1>;
-  return op_launch(context, kernel, op_pack_grid(job.walk.count), packed);
+  int width = op_vector_width(job.walk, operands, 1 + inputs);
+  vector_job<inputs> vectorised = {job.function, job.params, {}, {job.walk, width}};
+  memcpy(vectorised.operands, operands, sizeof operands);
+  auto kernel = width == 8   ? elementwise_vectors<inputs, 8>
+                : width == 4 ? elementwise_vectors<inputs, 4>
+                             : elementwise_vectors<inputs, 1>;
+  return op_launch(context, kernel, op_vector_grid(job.walk.count), vectorised);
 }
 
 pipit_status run_general(const op_call *call, const op_context *context) {
@@ -77,17 +77,17 @@ pipit_status run_general(const op_call *call, const op_context *context) {
   return OP_CUDA_EACH(context, elementwise_element, job, job.walk.count);
 }
 
-pipit_status run_packs(const op_call *call, const op_context *context) {
+pipit_status run_vectors(const op_call *call, const op_context *context) {
   elementwise_job job = elementwise_job_make(call);
   if (!op_walk_is_short(job.walk)) return run_general(call, context);
-  return job.input_count == 1   ? launch_packs<1>(job, context)
-         : job.input_count == 2 ? launch_packs<2>(job, context)
-                                : launch_packs<3>(job, context);
+  return job.input_count == 1   ? launch_vectors<1>(job, context)
+         : job.input_count == 2 ? launch_vectors<2>(job, context)
+                                : launch_vectors<3>(job, context);
 }
 
 struct chain_job {
   int input_count;
-  op_packed output, inputs[CHAIN_INPUTS];
+  op_walked output, inputs[CHAIN_INPUTS];
   op_short_walk<2> walks[CHAIN_INPUTS];
   chain_params program;
 };
@@ -106,16 +106,16 @@ __device__ __forceinline__ void with_slot(float (&slots)[CHAIN_SLOTS][ELEMENTS],
 }
 
 template <int width>
-__global__ void chain_packs(const __grid_constant__ chain_job job) {
-  using packs = op_packs<width>;
-  unsigned first = blockIdx.x * blockDim.x * packs::count + threadIdx.x;
-  int at[CHAIN_INPUTS][2][packs::count];
+__global__ void chain_vectors(const __grid_constant__ chain_job job) {
+  using vectors = op_thread_vectors<width>;
+  unsigned first = blockIdx.x * blockDim.x * vectors::count + threadIdx.x;
+  int at[CHAIN_INPUTS][2][vectors::count];
 #pragma unroll
   for (int k = 0; k < CHAIN_INPUTS; k++) {
     if (k == 0 || k < job.input_count) job.walks[k].offsets(first, blockDim.x, at[k]);
   }
   op_await_inputs();
-  packs loaded[CHAIN_INPUTS];
+  vectors loaded[CHAIN_INPUTS];
   float slots[CHAIN_SLOTS][ELEMENTS] = {}, v[2][ELEMENTS] = {};
 #pragma unroll
   for (int k = 0; k < CHAIN_INPUTS; k++) {
@@ -123,7 +123,7 @@ __global__ void chain_packs(const __grid_constant__ chain_job job) {
   }
 #pragma unroll
   for (int k = 0; k < CHAIN_INPUTS; k++) {
-    if (k < job.input_count) loaded[k].unpack(job.inputs[k], slots[k]);
+    if (k < job.input_count) loaded[k].widen_to(job.inputs[k], slots[k]);
   }
 #pragma unroll 1
   for (int s = 0; s < job.program.count; s++) {
@@ -146,7 +146,7 @@ __global__ void chain_packs(const __grid_constant__ chain_job job) {
     if (step.keep == CHAIN_NO_SLOT) continue;
     with_slot(slots, step.keep, [&](float &slot, int i) { slot = v[0][i]; });
   }
-  packs::store(job.output, at[0][0], job.walks[0].count - first, blockDim.x, v[0]);
+  vectors::store(job.output, at[0][0], job.walks[0].count - first, blockDim.x, v[0]);
 }
 
 pipit_status run_chain(const op_call *call, const op_context *context) {
@@ -156,15 +156,15 @@ pipit_status run_chain(const op_call *call, const op_context *context) {
   int width = 4;
   for (int k = 0; k < call->input_count; k++) {
     op_walk walk = chain_walk(call, k);
-    op_packed both[] = {{output->data, output->type, walk, 0},
+    op_walked both[] = {{output->data, output->type, walk, 0},
                         {call->inputs[k].data, call->inputs[k].type, walk, 1}};
-    if (op_pack_width(walk, both, 2) == 1) width = 1;
+    if (op_vector_width(walk, both, 2) == 1) width = 1;
     job.output = both[0];
     job.inputs[k] = both[1];
   }
   for (int k = 0; k < call->input_count; k++) job.walks[k] = {chain_walk(call, k), width};
-  return op_launch(context, width == 4 ? chain_packs<4> : chain_packs<1>,
-                   op_pack_grid(pipit_tensor_count(output)), job);
+  return op_launch(context, width == 4 ? chain_vectors<4> : chain_vectors<1>,
+                   op_vector_grid(pipit_tensor_count(output)), job);
 }
 
 bool supports_chain(const op_call *call, const op_target *target) {
@@ -182,7 +182,8 @@ void arrange_chain(op_call *call, const op_target *target) {
 
 const op_kernel chain_kernel = {
     "elementwise_chain", OP_CUDA, supports_chain, arrange_chain, nullptr, nullptr, run_chain};
-const op_kernel elementwise_packs_kernel = {
-    "elementwise", OP_CUDA, elementwise_is_float, elementwise_arrange, nullptr, nullptr, run_packs};
+const op_kernel elementwise_vectors_kernel = {"elementwise",       OP_CUDA, elementwise_is_float,
+                                              elementwise_arrange, nullptr, nullptr,
+                                              run_vectors};
 const op_kernel elementwise_general_kernel = {
     "elementwise_general", OP_CUDA, nullptr, elementwise_arrange, nullptr, nullptr, run_general};

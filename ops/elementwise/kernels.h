@@ -29,7 +29,7 @@ void elementwise_arrange(op_call *call, const op_target *target);
 // The output of a pipit.Chain and one input. Every such walk takes the output in the same order.
 op_walk chain_walk(const op_call *call, int input);
 
-extern const op_kernel elementwise_packs_kernel, elementwise_general_kernel,
+extern const op_kernel elementwise_vectors_kernel, elementwise_general_kernel,
     elementwise_reference_kernel;
 
 OP_END_C

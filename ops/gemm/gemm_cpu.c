@@ -5,9 +5,9 @@
 #include "ops/cpu/copy.h"
 
 enum {
-  BOX_PIXELS = 256,   // enough to pay for fetching a panel from memory
-  LEAST_BOX = 24,     // to which it may shrink, so that every thread gets work
-  BLOCK_DEPTH = 512,  // rows of a panel at a time: they and the next stay in the L2 cache
+  BOX_PIXELS = 256,  // enough to pay for fetching a panel from memory
+  LEAST_BOX = 24,    // to which it may shrink, so that every thread gets work
+  BLOCK_K = 512,     // rows of a panel at a time: they and the next stay in the L2 cache
   CACHE_LINE = 64,
 };
 
@@ -87,7 +87,7 @@ typedef struct work {
   const gemm_cpu_job *job;
   axis_steps steps[OP_WINDOW_AXES];
   int64_t sizes[GEMM_PIXEL_AXES], boxes_along[GEMM_PIXEL_AXES];
-  int64_t boxes, panels, depth;  // the last over all taps
+  int64_t boxes, panels, k;  // the last over all taps
 } work;
 
 static axis_steps steps_of(const gemm_cpu_job *job, int axis) {
@@ -195,15 +195,15 @@ static int find_runs(const work *w, const tap_range *taps, int64_t first, int64_
   for (int i = 0; i < OP_WINDOW_AXES; i++)
     apart[i] = w->steps[i].source_by_tap * job->x_strides[1 + i];
   // Taps that are neighbours in memory make one run, which is what few channels need.
-  bool joined = !job->depthwise && apart[2] == job->depth && w->steps[2].tap == 1 && taps[2].count;
+  bool joined = !job->depthwise && apart[2] == job->tap_k && w->steps[2].tap == 1 && taps[2].count;
   int together = joined ? taps[2].count : 1, count = 0;
   for (int d = 0; d < taps[0].count; d++) {
     for (int h = 0; h < taps[1].count; h++) {
       int64_t line = (int64_t)(taps[0].first + d * w->steps[0].tap) * kernel[1] + taps[1].first +
                      h * w->steps[1].tap;
       for (int i = 0; i < taps[2].count; i += together) {
-        int64_t start = (line * kernel[2] + taps[2].first + i * w->steps[2].tap) * job->depth;
-        int64_t from = OP_MAX(start, first), to = OP_MIN(start + together * job->depth, end);
+        int64_t start = (line * kernel[2] + taps[2].first + i * w->steps[2].tap) * job->tap_k;
+        int64_t from = OP_MAX(start, first), to = OP_MIN(start + together * job->tap_k, end);
         if (from >= to) continue;
         runs[count++] = (gemm_run){d * apart[0] + h * apart[1] + i * apart[2] + from - start,
                                    (int)(from - first), (int)(to - from)};
@@ -220,7 +220,7 @@ static void multiply(const work *w, const pixel_box *box, int64_t batch, int64_t
   int columns = (int)OP_MIN(job->columns - column, GEMM_PANEL);
   int width = OP_ROUND_UP(columns, SIMD_LANES);
   const float *panel = job->panels + column * job->panel_rows + at[GEMM_B] * width;
-  gemm_run runs[BLOCK_DEPTH];
+  gemm_run runs[BLOCK_K];
   gemm_tile tile = {
       .x = job->x + at[GEMM_A] + (job->depthwise ? column : 0),
       .bias = job->bias ? job->bias + batch * job->bias_batch_stride + column : NULL,
@@ -231,12 +231,12 @@ static void multiply(const work *w, const pixel_box *box, int64_t batch, int64_t
       .runs = runs,
       // While one block is used, its tiles fetch the next between them.
       .ahead_step = (uintptr_t)OP_MIN(CACHE_LINE, width * 4 * GEMM_MOST_ROWS / box->pixels + 1)};
-  int64_t block = OP_CEIL_DIV(w->depth, OP_CEIL_DIV(w->depth, BLOCK_DEPTH));
-  for (int64_t first = 0; first < w->depth; first += block) {
-    int64_t end = OP_MIN(first + block, w->depth);
+  int64_t block = OP_CEIL_DIV(w->k, OP_CEIL_DIV(w->k, BLOCK_K));
+  for (int64_t first = 0; first < w->k; first += block) {
+    int64_t end = OP_MIN(first + block, w->k);
     tile.panel = panel + first * width;
     tile.ahead = (uintptr_t)(panel + end * width);
-    if (end == w->depth) tile.epilogue = job->epilogue;
+    if (end == w->k) tile.epilogue = job->epilogue;
     const gemm_row *rows = box->rows;
     for (const pixel_group *group = box->groups; group < box->groups + box->group_count; group++) {
       tile.run_count = find_runs(w, group->taps, first, end, runs);
@@ -277,12 +277,12 @@ static bool shares_evenly(const work *w, int64_t items, int64_t sharers) {
 
 void gemm_cpu_run(const gemm_cpu_job *job, op_threads *threads) {
   work w = {job, .sizes = {job->images}, .panels = OP_CEIL_DIV(job->columns, GEMM_PANEL),
-            .depth = job->depth};
+            .k = job->tap_k};
   int64_t all_pixels = job->images, sharers = op_threads_count(threads);
   for (int axis = 0; axis < OP_WINDOW_AXES; axis++) {
     w.steps[axis] = steps_of(job, axis);
     all_pixels *= w.sizes[1 + axis] = job->window.output[axis];
-    w.depth *= job->window.kernel[axis];
+    w.k *= job->window.kernel[axis];
   }
   int64_t pixels = BOX_PIXELS, items = cut_boxes(&w, pixels);
   while (pixels > LEAST_BOX && !shares_evenly(&w, items, sharers)) {
@@ -290,6 +290,5 @@ void gemm_cpu_run(const gemm_cpu_job *job, op_threads *threads) {
     items = cut_boxes(&w, pixels);
   }
   int64_t vectors = OP_CEIL_DIV(OP_MIN(job->columns, GEMM_PANEL), SIMD_LANES);
-  op_parallel(threads, items, (all_pixels / w.boxes + 2) * (w.depth + 8) * vectors / 2, do_items,
-              &w);
+  op_parallel(threads, items, (all_pixels / w.boxes + 2) * (w.k + 8) * vectors / 2, do_items, &w);
 }

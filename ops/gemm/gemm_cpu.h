@@ -7,7 +7,7 @@
 #include "ops/cpu/simd.h"
 #include "ops/gemm/product.h"
 
-// A tile's sums fill the registers, but for one row of the weights.
+// A tile's accumulators fill the registers, but for one row of the weights.
 #if defined(SIMD_AVX512) || defined(__aarch64__)
 #define GEMM_VECTORS 4
 #else
@@ -19,12 +19,12 @@
 
 #define GEMM_PIXEL_AXES (1 + OP_WINDOW_AXES)  // the image, then the window's
 
-// Channels are neighbours in every operand. A panel has `depth` rows for each tap of each batch.
+// Channels are neighbours in every operand. A panel has `tap_k` rows for each tap of each batch.
 typedef struct gemm_cpu_job {
   op_window window;
   bool transposed;
-  bool depthwise;  // each column reads its own channel, and `depth` is 1
-  int64_t images, depth, columns;
+  bool depthwise;  // each column reads its own channel, and `tap_k` is 1
+  int64_t images, tap_k, columns;
   const float *x, *panels, *bias, *residual;
   float *y;
   int64_t x_strides[GEMM_PIXEL_AXES], y_strides[GEMM_PIXEL_AXES], residual_strides[GEMM_PIXEL_AXES];

@@ -15,9 +15,9 @@ SIMD_INLINE floats load_part(const float *row, int v, int vectors, int last) {
 SIMD_INLINE void compute(gemm_tile *tile, const gemm_row *rows, int height, int vectors,
                          bool depthwise) {
   int last = tile->columns - (vectors - 1) * SIMD_LANES;
-  floats sums[GEMM_MOST_ROWS][GEMM_VECTORS], w[GEMM_VECTORS];
+  floats accumulators[GEMM_MOST_ROWS][GEMM_VECTORS], w[GEMM_VECTORS];
   EACH_VECTOR w[v] = tile->bias ? load_part(tile->bias, v, vectors, last) : simd_all(0);
-  EACH_ROW EACH_VECTOR sums[r][v] = w[v];
+  EACH_ROW EACH_VECTOR accumulators[r][v] = w[v];
 
   const float *x[GEMM_MOST_ROWS];
   EACH_ROW x[r] = tile->x + rows[r].x;
@@ -29,10 +29,10 @@ SIMD_INLINE void compute(gemm_tile *tile, const gemm_row *rows, int height, int 
       EACH_VECTOR w[v] = simd_load(panel + v * SIMD_LANES);
       panel += vectors * SIMD_LANES;
       if (depthwise) {
-        EACH_ROW EACH_VECTOR sums[r][v] += load_part(x[r] + k, v, vectors, last) * w[v];
+        EACH_ROW EACH_VECTOR accumulators[r][v] += load_part(x[r] + k, v, vectors, last) * w[v];
         break;
       }
-      EACH_ROW EACH_VECTOR sums[r][v] += x[r][k] * w[v];
+      EACH_ROW EACH_VECTOR accumulators[r][v] += x[r][k] * w[v];
       if (vectors > 1) __builtin_prefetch((const void *)ahead, 0, 2);  // else loads are the limit
       ahead += ahead_step;
     } while (++k < end);
@@ -42,18 +42,18 @@ SIMD_INLINE void compute(gemm_tile *tile, const gemm_row *rows, int height, int 
   if (tile->addend) {
     EACH_ROW {
       const float *addend = tile->addend + rows[r].to[tile->addend_lies];
-      EACH_VECTOR sums[r][v] += load_part(addend, v, vectors, last);
+      EACH_VECTOR accumulators[r][v] += load_part(addend, v, vectors, last);
     }
   }
   if (tile->epilogue.activation == OP_ACTIVATION_CLIP) {
-    EACH_ROW EACH_VECTOR sums[r][v] =
-        simd_clip(sums[r][v], tile->epilogue.alpha, tile->epilogue.beta);
+    EACH_ROW EACH_VECTOR accumulators[r][v] =
+        simd_clip(accumulators[r][v], tile->epilogue.alpha, tile->epilogue.beta);
   }
   float *y = tile->y;
   EACH_ROW {
     float *to = y + rows[r].to[GEMM_TO_Y];
-    EACH_VECTOR if (v < vectors - 1) simd_store(to + v * SIMD_LANES, sums[r][v]);
-    simd_store_some(to + (vectors - 1) * SIMD_LANES, sums[r][vectors - 1], last);
+    EACH_VECTOR if (v < vectors - 1) simd_store(to + v * SIMD_LANES, accumulators[r][v]);
+    simd_store_some(to + (vectors - 1) * SIMD_LANES, accumulators[r][vectors - 1], last);
   }
 }
 
@@ -97,7 +97,7 @@ static void activate(const gemm_tile *tile, const gemm_row *rows, int height) {
 void gemm_cpu_tiles(gemm_tile *tile, const gemm_row *rows, int count, bool depthwise) {
   int vectors = OP_CEIL_DIV(tile->columns, SIMD_LANES), most = GEMM_TILE_ROWS(vectors);
   for (int height; count > 0; count -= height, rows += height) {
-    // A low tile waits on its own sums, so the last two share their rows.
+    // A low tile waits on its own accumulators, so the last two share their rows.
     height = count <= most ? count : count < 2 * most ? (count + 1) / 2 : most;
     microkernels[vectors - 1][height - 1][depthwise](tile, rows);
     if (tile->epilogue.activation > OP_ACTIVATION_CLIP) activate(tile, rows, height);

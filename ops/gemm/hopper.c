@@ -80,23 +80,23 @@ static pipit_status encode(CUtensorMap *map, const map_request *request) {
   CUtensorMapDataType type = size == 2         ? CU_TENSOR_MAP_DATA_TYPE_FLOAT16
                              : request->rounds ? CU_TENSOR_MAP_DATA_TYPE_TFLOAT32
                                                : CU_TENSOR_MAP_DATA_TYPE_FLOAT32;
-  cuuint32_t box[] = {HOPPER_ROW_BYTES / size, request->rows, 1}, steps[] = {1, 1, 1, 1};
+  cuuint32_t box[] = {HOPPER_ROW_BYTES / size, request->rows, 1}, element_strides[] = {1, 1, 1, 1};
   CUresult error;
   if (window) {
     // The width comes first here too, whatever cuda.h says.
     int first[] = {-window->pad_begin[2], -window->pad_begin[1]};
     int last[] = {last_corner(window, 2), last_corner(window, 1)};
-    steps[1] = window->stride[2];
-    steps[2] = window->stride[1];
+    element_strides[1] = window->stride[2];
+    element_strides[2] = window->stride[1];
     error = ((__typeof__(cuTensorMapEncodeIm2col) *)encoder)(
-        map, type, rank, request->data, shape, strides, first, last, box[0], box[1], steps,
-        CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
+        map, type, rank, request->data, shape, strides, first, last, box[0], box[1],
+        element_strides, CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
         CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   } else {
     error = ((__typeof__(cuTensorMapEncodeTiled) *)encoder)(
-        map, type, rank, request->data, shape, strides, box, steps, CU_TENSOR_MAP_INTERLEAVE_NONE,
-        CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
-        CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+        map, type, rank, request->data, shape, strides, box, element_strides,
+        CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
+        CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   }
   if (error != CUDA_SUCCESS) {
     return OP_FAIL(PIPIT_DEVICE_ERROR, "CUDA refused a tensor map, with error %d", (int)error);
@@ -139,7 +139,7 @@ static pipit_status encode_all(hopper_job *job, const gemm_problem *problem,
   OP_TRY(encode(&job->a, &a));
   OP_TRY(encode(&job->b, &b));
   if (!shape->large) return PIPIT_OK;
-  int rows = HOPPER_SLOT_BYTES / HOPPER_ROW_BYTES;
+  int rows = HOPPER_STORE_STAGE_BYTES / HOPPER_ROW_BYTES;
   map_request output = matrix_request(problem, &job->result.output, GEMM_OUTPUT, rows);
   map_request residual = matrix_request(problem, &job->result.residual, GEMM_RESIDUAL, rows);
   OP_TRY(encode(&job->output, &output));
@@ -161,14 +161,14 @@ static hopper_job describe(const gemm_problem *problem, const hopper_image *imag
                            const op_target *target) {
   const op_result *result = &problem->result;
   const op_walk *batch = &problem->batch;
-  int64_t depth = image ? image->x->shape[1] : problem->k;
-  int64_t tap_steps =
-      OP_CEIL_DIV(depth * (int64_t)pipit_type_size(problem->a.type), HOPPER_ROW_BYTES);
+  int64_t tap_k = image ? image->x->shape[1] : problem->k;
+  int64_t tap_k_tiles =
+      OP_CEIL_DIV(tap_k * (int64_t)pipit_type_size(problem->a.type), HOPPER_ROW_BYTES);
   bool vectors = gemm_has_vectors(problem, 8), residual = result->residual.type != PIPIT_NO_TYPE;
   hopper_work work = {
       .m = (int)problem->m,
       .n = (int)problem->n,
-      .steps = (int)(problem->k / depth * tap_steps),
+      .k_tiles = (int)(problem->k / tap_k * tap_k_tiles),
       .batches = (int)batch->count,
       .math = math,
       .windows = image != NULL,
@@ -191,7 +191,7 @@ static hopper_job describe(const gemm_problem *problem, const hopper_image *imag
       .strips = gemm_strips_make(tiling.down, tiling.across, MAX_STRIP_WIDTH),
       .splits = op_divisor_make(tiling.splits),
       .split_rows = op_divisor_make(tiling.split_rows),
-      .tap_steps = op_divisor_make(tap_steps),
+      .tap_k_tiles = op_divisor_make(tap_k_tiles),
       .windows = image ? describe_windows(image->window) : (hopper_windows){.stride = {0}},
   };
 }

@@ -24,10 +24,10 @@ typedef struct hopper_job {
   op_result result;  // its bias is float32 and gapless
   int64_t output_batch_stride, residual_batch_stride;
   bool constant_b, batched_a, batched_b;
-  bool vectors;  // results can be finished 8 at a time
+  bool vectors;  // the epilogue can take 8 columns at a time
   gemm_strips strips;
   op_divisor splits, split_rows;
-  op_divisor tap_steps;  // a step takes some channels of one tap
+  op_divisor tap_k_tiles;  // a K tile takes some channels of one tap
   hopper_windows windows;
   CUtensorMap a, b, output, residual;
 } hopper_job;

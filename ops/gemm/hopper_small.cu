@@ -1,36 +1,40 @@
-// The Hopper kernel for the lowest latency: one small tile a block. The blocks of a cluster share
-// a tile's depth, and each adds up some of its rows, in a fixed order.
-#include <type_traits>
-
-#include "ops/gemm/hopper_finish.cuh"
-#include "ops/gemm/hopper_loop.cuh"
+// The Hopper kernel for the lowest latency. A block computes one tile of up to 128 x 128.
+//
+//   producer warpgroup                      consumer warpgroups (one or two)
+//   TMA: weights, before the wait
+//   TMA: `a`  ---- pipeline of K tiles ---> wgmma into accumulators
+//   loads the bias and the residual         write them as a partial result
+//   epilogue  <---- shared memory ----------'
+//
+// K may be split, between two consumers or between the blocks of a cluster. Each share leaves a
+// partial result, and the epilogue adds those in a fixed order. In a cluster each block owns some
+// of the tile's rows, and sends its partial results for the other rows to their owners.
+#include "ops/cuda/epilogue_io.cuh"
+#include "ops/gemm/hopper_mainloop.cuh"
 
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
 namespace {
 
-enum { SUMS_WRITTEN, SUMS_ARRIVED };  // spare barriers
+enum { PARTIALS_WRITTEN, PARTIALS_ARRIVED };  // spare barriers
 
-// The loading warpgroup also finishes the block's rows, each thread the same 8 columns of every
-// `row_step`th row. It does all that it can while the sums are still being made.
+// The producer warpgroup's second job. Each thread has the same 8 columns of every `row_step`th
+// row. It does all that it can while the consumers are still multiplying.
 template <typename T, int Rows, int Columns>
-struct finisher {
-  static constexpr int stride = Columns + HOPPER_SUM_PADDING;
+struct epilogue_thread {
+  static constexpr int stride = Columns + HOPPER_PARTIAL_PADDING;
   static constexpr int across = Columns / 8, row_step = 128 / across;
-  static constexpr int turns = OP_CEIL_DIV(Rows, row_step);
-  static constexpr pipit_type usual = sizeof(T) == 2 ? PIPIT_FLOAT16 : PIPIT_FLOAT32;
-  using floats = op_lanes<float, 8>;
-  template <typename Element>
-  using packet = op_lanes<uint32_t, 2 * sizeof(Element)>;
+  static constexpr int own_rows = OP_CEIL_DIV(Rows, row_step);
 
   const hopper_job &job;
   op_matrix output, residual;  // from the block's first result
   const float *bias;
   int rows, columns;
   int own_row, own_column;
-  floats own_bias = {};
-  packet<T> own_residuals[turns] = {};
+  op_vector<float, 8> own_bias = {};
+  op_vector<T, 8> own_residuals[own_rows] = {};
 
-  __device__ finisher(const hopper_job &job, const hopper_tile &tile, int first_row, int row_count)
+  __device__ epilogue_thread(const hopper_job &job, const hopper_tile &tile, int first_row,
+                             int row_count)
       : job(job),
         bias(static_cast<const float *>(job.result.bias.data) + tile.column),
         rows(min(row_count, job.work.m - tile.row - first_row)),
@@ -46,100 +50,70 @@ struct finisher {
     if (own_column >= columns || own_row >= row_step) own_row = Rows;
   }
 
-  template <typename Element>
-  __device__ packet<Element> *at(const op_matrix &matrix, int row) const {
-    Element *first = static_cast<Element *>(matrix.data);
-    return reinterpret_cast<packet<Element> *>(first +
-                                               op_matrix_offset<8>(matrix, row, own_column));
+  __device__ T *at(const op_matrix &matrix, int row) const {
+    return static_cast<T *>(matrix.data) + op_matrix_offset<8>(matrix, row, own_column);
   }
 
-  __device__ __forceinline__ void fetch() {
+  __device__ __forceinline__ void load_addends() {
     if (!job.vectors || own_row >= rows) return;
-    if (job.result.bias.type != PIPIT_NO_TYPE) {
-      own_bias = *reinterpret_cast<const floats *>(bias + own_column);
-    }
-    if (residual.type != usual) return;
+    if (job.result.bias.type != PIPIT_NO_TYPE) op_load<8>(own_bias.words, bias + own_column);
+    if (residual.type != op_traits<T>::type) return;
 #pragma unroll
-    for (int turn = 0; turn < turns; turn++) {
-      int row = own_row + turn * row_step;
-      if (row < rows) own_residuals[turn] = *at<T>(residual, row);
+    for (int i = 0; i < own_rows; i++) {
+      int row = own_row + i * row_step;
+      if (row < rows) op_load<8>(own_residuals[i].words, at(residual, row));
     }
   }
 
-  template <int Words>
-  static __device__ void add(float *values, op_lanes<uint32_t, Words> more) {
-    for (int i = 0; i < Words; i++) {
-      if constexpr (Words == 4) hopper_add_pair(&values[2 * i], more.at[i]);
-      if constexpr (Words == 8) values[i] += __uint_as_float(more.at[i]);
-    }
-  }
-
-  // `Known` is the activation, or OP_ACTIVATION_COUNT if that is left to run time.
-  template <op_activation Known, int Count>
-  __device__ __forceinline__ void put(float (&values)[8 * Count], const op_epilogue &epilogue,
-                                      op_pair_bounds bounds, packet<T> *to, int64_t to_step,
-                                      int left) const {
-    constexpr int chunks = sizeof(packet<T>) / sizeof(uint4);
-    uint4 packets[Count][chunks];
-    if (Known != OP_ACTIVATION_CLIP || sizeof(T) == 4) hopper_activate(epilogue, values);
-    if constexpr (sizeof(T) == 2) {
-      uint32_t pairs[4 * Count];
-      op_round_pairs(values, pairs);
-      for (int i = 0; Known == OP_ACTIVATION_CLIP && i < 4 * Count; i++) bounds.clip(pairs[i]);
-      memcpy(packets, pairs, sizeof packets);
-    } else {
-      memcpy(packets, values, sizeof packets);
-    }
-#pragma unroll
-    for (int i = 0; i < Count; i++) {
-      auto *row = reinterpret_cast<uint4 *>(to + i * to_step);
-      for (int j = 0; j < chunks && i * row_step < left; j++) __stwb(row + j, packets[i][j]);
-    }
-  }
-
-  // `sums` has planes to add up, once `await` returns: `Planes`, or else `planes`. A lone warp
-  // waits long for each load and branch, so it takes `Count` rows at once, with no run-time tests.
-  template <op_activation Known, int Count, int Planes, typename Await>
-  __device__ __forceinline__ void store_vectors(const float *sums, int planes, int plane_size,
+  // Once `await` returns, `partials` has `Shares` partial results, or else `shares` of them. A lone
+  // warp waits long for each load and branch, so it takes `Count` rows at once, with no run-time
+  // tests.
+  template <op_activation Known, int Count, int Shares, typename Await>
+  __device__ __forceinline__ void store_vectors(const float *partials, int shares, int share_size,
                                                 Await await) {
     op_epilogue epilogue = job.result.epilogue;
-    if (epilogue.activation == OP_ACTIVATION_NONE)
-      epilogue = {OP_ACTIVATION_CLIP, -INFINITY, INFINITY};
-    if (Known != OP_ACTIVATION_COUNT) epilogue.activation = Known;
-    op_pair_bounds bounds(epilogue.alpha, epilogue.beta);
-    packet<T> *to = at<T>(output, own_row);
-    int64_t to_step = output.row_stride / 8 * row_step;
+    op_bounds<T> bounds(epilogue);
+    if (Known != OP_ACTIVATION_ANY) epilogue.activation = Known;
+    T *to = at(output, own_row);
+    int64_t to_step = output.row_stride * row_step;
     int from = own_row * stride + own_column, left = rows - own_row;
-    op_keep(to, to_step, from, left, planes, plane_size, epilogue.alpha, epilogue.beta, bounds.low,
+    op_keep(to, to_step, from, left, shares, share_size, epilogue.alpha, epilogue.beta, bounds.low,
             bounds.high);
-    float values[8 * Count];
+    op_fragment<8 * Count> fragment;
     auto start = [&] {
-      for (int i = 0; i < 8 * Count; i++) values[i] = own_bias.at[i % 8];
+      for (int i = 0; i < 8 * Count; i++) fragment.at[i] = own_bias[i % 8];
 #pragma unroll
-      for (int i = 0; i < OP_MIN(Count, turns); i++) add(&values[8 * i], own_residuals[i]);
-      for (int i = Count; i < turns; i++) own_residuals[i - Count] = own_residuals[i];
+      for (int i = 0; i < OP_MIN(Count, own_rows); i++)
+        fragment.template add<T, 8>(own_residuals[i].words, 8 * i);
+      for (int i = Count; i < own_rows; i++) own_residuals[i - Count] = own_residuals[i];
     };
     start();
-    op_wgmma_settle(values);
+    op_wgmma_settle(fragment.at);
     await();
 #pragma unroll 1
     while (left > 0) {
-      constexpr int batch = Planes ? Planes : 4;
+      constexpr int batch = Shares ? Shares : 4;
 #pragma unroll 1
-      for (int first = 0; first < (Planes ? Planes : planes); first += batch) {
-        packet<float> parts[batch * Count] = {};
+      for (int first = 0; first < (Shares ? Shares : shares); first += batch) {
+        op_vector<float, 8> parts[batch * Count] = {};
 #pragma unroll
         for (int i = 0; i < batch * Count; i++) {
-          int plane = first + i / Count, row = i % Count * row_step;
-          const float *part = sums + plane * plane_size + from + (row < left ? row * stride : 0);
-          if (Planes || plane < planes) parts[i] = *reinterpret_cast<const packet<float> *>(part);
+          int share = first + i / Count, row = i % Count * row_step;
+          const float *part =
+              partials + share * share_size + from + (row < left ? row * stride : 0);
+          if (Shares || share < shares) op_load<8>(parts[i].words, part);
         }
 #pragma unroll
-        for (int i = 0; i < batch * Count; i++) add(&values[i % Count * 8], parts[i]);
+        for (int i = 0; i < batch * Count; i++)
+          fragment.template add<float, 8>(parts[i].words, i % Count * 8);
       }
-      put<Known, Count>(values, epilogue, bounds, to, to_step, left);
+      auto stored = fragment.template complete<T, Known>(epilogue, bounds);
+#pragma unroll
+      for (int i = 0; i < Count; i++) {
+        if (i * row_step < left) op_store<8>(to + i * to_step, stored.words, 8 * i);
+      }
       left -= Count * row_step;
-      if (turns <= Count || left <= 0) break;
+      if (own_rows <= Count || left <= 0) break;
       from += Count * row_step * stride;
       to += Count * to_step;
       start();
@@ -148,177 +122,184 @@ struct finisher {
 
   // Any types, and `Width` columns at a time.
   template <int Width>
-  __device__ __forceinline__ void store_any(const float *sums, int planes, int plane_size) const {
+  __device__ __forceinline__ void store_any(const float *partials, int shares,
+                                            int share_size) const {
     const op_matrix any_bias = {const_cast<float *>(bias), job.result.bias.type, 0, 1};
 #pragma unroll 1
     for (int index = threadIdx.x % 128 * Width; index < rows * Columns; index += 128 * Width) {
-      op_spot spot = {index / Columns, index % Columns};
-      if (spot.column >= columns) continue;
-      op_lanes<float, Width> values[1] = {};
-      op_addend<Width> addends[2] = {};
-      addends[0].load(any_bias, spot);
-      addends[1].load(residual, spot);
+      op_rows own = {index / Columns, index % Columns};
+      if (own.column >= columns) continue;
+      op_fragment<Width> fragment[1] = {};
+      op_addend<Width> addends[2] = {}, part;
+      addends[0].load(any_bias, own);
+      addends[1].load(residual, own);
 #pragma unroll 1
-      for (int plane = 0; plane < planes; plane++) {
-        const float *part = sums + plane * plane_size + spot.row * stride + spot.column;
-        auto lanes = *reinterpret_cast<const op_lanes<float, Width> *>(part);
-        for (int i = 0; i < Width; i++) values[0].at[i] += lanes.at[i];
+      for (int share = 0; share < shares; share++) {
+        op_load<Width>(part.words[0],
+                       partials + share * share_size + own.row * stride + own.column);
+        part.add_to(fragment, PIPIT_FLOAT32);
       }
-      addends[0].add_to(values, any_bias.type);
-      addends[1].add_to(values, residual.type);
-      hopper_activate(job.result.epilogue, values[0].at);
-      op_activate_and_store({}, output, spot, values);
+      addends[0].add_to(fragment, any_bias.type);
+      addends[1].add_to(fragment, residual.type);
+      fragment[0].activate(job.result.epilogue);
+      op_activate_and_store({}, output, own, fragment);
     }
   }
 
-  template <int Teams, typename Await>
-  __device__ __forceinline__ void store(const float *sums, int splits, int plane_size,
+  template <int Consumers, typename Await>
+  __device__ __forceinline__ void store(const float *partials, int splits, int share_size,
                                         Await await) {
-    // The rows that there are registers for.
-    constexpr int most = OP_MIN(turns, Teams == 1 ? 4 : 2);
+    constexpr int most = OP_MIN(own_rows, Consumers == 1 ? 4 : 2);  // that there are registers for
     auto store_as = [&](auto known) {
-      if (Teams == 1 && splits > 1)
-        return store_vectors<decltype(known)::value, 1, 0>(sums, splits, plane_size, await);
-      store_vectors<decltype(known)::value, most, Teams>(sums, Teams, plane_size, await);
+      if (Consumers == 1 && splits > 1)
+        return store_vectors<decltype(known)::value, 1, 0>(partials, splits, share_size, await);
+      store_vectors<decltype(known)::value, most, Consumers>(partials, Consumers, share_size,
+                                                             await);
     };
+    constexpr pipit_type usual = op_traits<T>::type;
     op_activation activation = job.result.epilogue.activation;
     if (!job.vectors || output.type != usual || (job.work.residual && residual.type != usual)) {
       await();
-      if (job.vectors) return store_any<8>(sums, Teams * splits, plane_size);
-      store_any<1>(sums, Teams * splits, plane_size);
+      if (job.vectors) return store_any<8>(partials, Consumers * splits, share_size);
+      store_any<1>(partials, Consumers * splits, share_size);
     } else if (activation == OP_ACTIVATION_NONE || activation == OP_ACTIVATION_CLIP) {
       store_as(std::integral_constant<op_activation, OP_ACTIVATION_CLIP>{});
     } else if (activation == OP_ACTIVATION_GELU) {
       store_as(std::integral_constant<op_activation, OP_ACTIVATION_GELU>{});
     } else {
-      store_vectors<OP_ACTIVATION_COUNT, 1, 0>(sums, Teams * splits, plane_size, await);
+      store_vectors<OP_ACTIVATION_ANY, 1, 0>(partials, Consumers * splits, share_size, await);
     }
   }
 };
 
-// A block, as its multiplying and its loading warps both see it. Sums lie in planes: one for each
-// team, in the stages' place, or else one for each block of the cluster, in the epilogue's part.
-template <op_math Math, int Teams, int Groups, int Columns>
+// A block, as its producer and its consumers both see it. Unless a cluster splits K, the partial
+// results take the stages' place. Else they go to the epilogue's part of shared memory, since
+// another block's may arrive while the stages are still in use.
+template <op_math Math, int Consumers, int Warpgroups, int Columns>
 struct block {
   using T = std::conditional_t<Math == OP_MATH_FP16, __half, float>;
-  static constexpr int multipliers = 128 * Teams * Groups;
-  static constexpr int stride = Columns + HOPPER_SUM_PADDING, row_bytes = stride * sizeof(float);
+  static constexpr int consumer_threads = 128 * Consumers * Warpgroups;
+  static constexpr int stride = Columns + HOPPER_PARTIAL_PADDING,
+                       row_bytes = stride * sizeof(float);
 
   const hopper_job &job;
   const hopper_tiling &tiling;
   char *shared;
-  hopper_ring ring;
+  hopper_pipeline pipeline;
   int warp, split;
-  uint32_t begin, end;  // steps
+  uint32_t begin, end;  // this block's K tiles
 
   __device__ block(const hopper_job &job, char *shared)
       : job(job),
         tiling(job.tiling),
         shared(shared),
-        ring(tiling, shared),
+        pipeline(tiling, shared),
         warp(op_uniform(threadIdx.x / 32)),
         split(blockIdx.y),
-        begin(job.work.steps * split),
-        end(begin + job.work.steps) {
+        begin(job.work.k_tiles * split),
+        end(begin + job.work.k_tiles) {
     op_divisor_take(&job.splits, &begin);
     op_divisor_take(&job.splits, &end);
   }
 
-  __device__ bool is_split() const { return Teams == 1 && tiling.splits > 1; }
-  __device__ int plane_bytes() const { return tiling.split_rows * row_bytes; }
-  __device__ int planes_offset() const {
+  __device__ bool is_split() const { return Consumers == 1 && tiling.splits > 1; }
+  __device__ int share_bytes() const { return tiling.split_rows * row_bytes; }
+  __device__ int partials_offset() const {
     return is_split() ? tiling.epilogue_offset : HOPPER_BARRIER_BYTES;
   }
   __device__ int rows_of(int owner) const {
     return max(min(tiling.split_rows, tiling.rows - owner * tiling.split_rows), 0);
   }
 
-  __device__ __forceinline__ void multiply() {
-    int team = warp / 4 / Groups, own_warp = warp % (4 * Groups), lane = threadIdx.x % 32;
-    // Rows that another block adds up wait for their copy where the stages were.
+  __device__ __forceinline__ void consume() {
+    int index = warp / 4 / Warpgroups, own_warp = warp % (4 * Warpgroups), lane = threadIdx.x % 32;
+    // Where this thread's two rows go. Those of another owner wait for their copy in the stages.
     int places[2];
     for (int half = 0; half < 2; half++) {
       int row = 16 * own_warp + 8 * half + lane / 4;
       bool own = static_cast<unsigned>(row - split * tiling.split_rows) < tiling.split_rows;
-      places[half] = (own ? planes_offset() : HOPPER_BARRIER_BYTES) + team * plane_bytes() +
+      places[half] = (own ? partials_offset() : HOPPER_BARRIER_BYTES) + index * share_bytes() +
                      row * row_bytes + lane % 4 * 8;
       if (row >= tiling.rows) places[half] = 0;
     }
-    int steps = op_uniform(end - begin - team), copied = is_split();
+    int k_tiles = op_uniform(end - begin - index), copied = is_split();
     op_keep(places[0], places[1], copied);
     if (copied) op_cluster_wait();
     op_await_inputs();
-    std::conditional_t<Math != OP_MATH_FULL, hopper_multiplier<T, 1, Columns, Teams>,
-                       hopper_float_multiplier<Groups, Columns>>
-        product;
-    ring.stage = team;
+    std::conditional_t<Math != OP_MATH_FULL, hopper_consumer<T, 1, Columns, Consumers>,
+                       hopper_fp32_consumer<Warpgroups, Columns>>
+        consumer;
+    pipeline.stage = index;
     if constexpr (Math != OP_MATH_FULL) {
-      product.multiply(ring, steps, own_warp / 4 * 64, tiling.rows, 0, [](int) {});
+      consumer.multiply(pipeline, k_tiles, own_warp / 4 * 64, tiling.rows, 0, [](int) {});
     } else {
-      product.multiply(ring, steps, tiling, shared);
+      consumer.multiply(pipeline, k_tiles, tiling, shared);
     }
-    op_named_wait(1, multipliers);  // until no warp reads the stages
+    op_named_wait(1, consumer_threads);  // until no warp reads the stages
 #pragma unroll
     for (int half = 0; half < 2; half++) {
-      const float *sums = product.sums[0] + 2 * half;
+      const float *row = consumer.accumulators[0] + 2 * half;
 #pragma unroll
       for (int j = 0; j < Columns / 8; j++) {
         if (places[half])
-          reinterpret_cast<float2 *>(shared + places[half])[4 * j] = {sums[4 * j], sums[4 * j + 1]};
+          reinterpret_cast<float2 *>(shared + places[half])[4 * j] = {row[4 * j], row[4 * j + 1]};
       }
     }
     if (copied) op_fence_async();
     // Each thread arrives, since racecheck does not follow one lane's arrival for its warp.
-    op_barrier_arrive_here(ring.spare(SUMS_WRITTEN));
+    op_barrier_arrive_here(pipeline.spare(PARTIALS_WRITTEN));
   }
 
-  __device__ __forceinline__ void load_and_finish() {
+  __device__ __forceinline__ void produce_and_store() {
     hopper_tile tile(job, Columns, blockIdx.x, 0);
-    hopper_loader<T, Columns, 4, false> loader(job, tile, warp % 4, 0);
+    hopper_producer<T, Columns, 4, false> producer(job, tile, warp % 4, 0);
     bool loads = warp % 4 < tiling.stages;
     int next = 0;
-    if (loads && op_elect()) next = loader.start(ring, tile, begin, end, tiling.early_steps);
+    if (loads && op_elect())
+      next = producer.prologue(pipeline, tile, begin, end, tiling.prologue_k_tiles);
     __syncwarp();
     if (is_split()) op_cluster_wait();
     op_await_inputs();
-    finisher<T, 64 * Groups, Columns> finish(job, tile, split * tiling.split_rows, rows_of(split));
-    finish.fetch();
-    if (loads && op_elect()) loader.load(ring, next, end);
+    epilogue_thread<T, 64 * Warpgroups, Columns> epilogue(job, tile, split * tiling.split_rows,
+                                                          rows_of(split));
+    epilogue.load_addends();
+    if (loads && op_elect()) producer.load(pipeline, next, end);
     __syncwarp();
 
-    // Each warp has a thread for two of the cluster's blocks.
+    // One thread sends each other block of the cluster its rows: two threads of each warp.
     int owner = threadIdx.x % 32 * 4 + warp % 4, splits = is_split() ? tiling.splits : 1;
     int bytes = owner < splits && owner != split ? rows_of(owner) * row_bytes : 0;
-    uint32_t arrived = ring.spare(SUMS_ARRIVED),
-             from = ring.shared + HOPPER_BARRIER_BYTES + owner * plane_bytes();
-    uint32_t to = op_cluster_address(ring.shared + planes_offset() + split * plane_bytes(),
+    uint32_t arrived = pipeline.spare(PARTIALS_ARRIVED);
+    uint32_t from = pipeline.shared + HOPPER_BARRIER_BYTES + owner * share_bytes();
+    uint32_t to = op_cluster_address(pipeline.shared + partials_offset() + split * share_bytes(),
                                      bytes ? owner : split);
     uint32_t theirs = op_cluster_address(arrived, bytes ? owner : split);
     op_keep(bytes, from, to, theirs, splits);
-    auto *sums = reinterpret_cast<const float *>(shared + planes_offset());
-    finish.template store<Teams>(sums, splits, tiling.split_rows * stride, [&] {
-      op_barrier_wait(ring.spare(SUMS_WRITTEN), 0);
+    auto *partials = reinterpret_cast<const float *>(shared + partials_offset());
+    epilogue.template store<Consumers>(partials, splits, tiling.split_rows * stride, [&] {
+      op_barrier_wait(pipeline.spare(PARTIALS_WRITTEN), 0);
       if (splits == 1) return;
       if (bytes) op_cluster_copy(to, from, bytes, theirs);
       op_barrier_wait(arrived, 0);
       op_cluster_arrive();
     });
-    if (splits > 1) op_cluster_wait();  // until the others have taken this block's sums
+    if (splits > 1) op_cluster_wait();  // until the others have this block's partial results
   }
 
   __device__ __forceinline__ void run() {
     if (warp == 0 && op_elect()) {
-      op_barrier_init(ring.spare(SUMS_WRITTEN), multipliers);
-      op_barrier_init(ring.spare(SUMS_ARRIVED), 1);
-      ring.create(4 * Groups);
-      op_barrier_expect(ring.spare(SUMS_ARRIVED), (tiling.splits - 1) * rows_of(split) * row_bytes);
+      op_barrier_init(pipeline.spare(PARTIALS_WRITTEN), consumer_threads);
+      op_barrier_init(pipeline.spare(PARTIALS_ARRIVED), 1);
+      pipeline.create(4 * Warpgroups);
+      op_barrier_expect(pipeline.spare(PARTIALS_ARRIVED),
+                        (tiling.splits - 1) * rows_of(split) * row_bytes);
     }
     __syncthreads();
     if (is_split()) op_cluster_arrive();
-    if (warp < multipliers / 32) {
-      multiply();
+    if (warp < consumer_threads / 32) {
+      consume();
     } else {
-      load_and_finish();
+      produce_and_store();
     }
   }
 };
@@ -327,26 +308,24 @@ struct block {
 #endif
 
 // blockIdx.x counts tiles, and blockIdx.y the blocks of a cluster.
-template <op_math Math, int Teams, int Groups, int Columns>
-__global__ __launch_bounds__(
-    128 * (Teams * Groups + 1),
-    HOPPER_TWO_FIT(Math, Groups, Columns)
-        ? 2
-        : 1) void hopper_small_kernel(const __grid_constant__ hopper_job job) {
+template <op_math Math, int Consumers, int Warpgroups, int Columns,
+          int Resident = HOPPER_TWO_FIT(Math, Warpgroups, Columns) ? 2 : 1>
+__global__ __launch_bounds__(128 * (Consumers * Warpgroups + 1), Resident) void hopper_small_kernel(
+    const __grid_constant__ hopper_job job) {
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
   extern __shared__ __align__(1024) char shared[];
-  block<Math, Teams, Groups, Columns>(job, shared).run();
+  block<Math, Consumers, Warpgroups, Columns>(job, shared).run();
 #endif
 }
 
 pipit_status hopper_launch_small(const hopper_job *job, const op_context *context) {
-#define KERNEL(math, teams, groups, bands, columns) \
-  hopper_small_kernel<OP_MATH_##math, teams, groups, columns>,
+#define KERNEL(math, consumers, warpgroups, m_blocks, columns) \
+  hopper_small_kernel<OP_MATH_##math, consumers, warpgroups, columns>,
   static void (*const kernels[])(hopper_job) = {HOPPER_SMALL_SHAPES(KERNEL)};
   const hopper_tiling &tiling = job->tiling;
   const hopper_shape &shape = hopper_shapes[tiling.shape];
   op_grid grid = {dim3(tiling.blocks / tiling.splits, tiling.splits),
-                  128u * (shape.teams * shape.groups + 1), static_cast<size_t>(tiling.shared_bytes),
-                  dim3(1, tiling.splits)};
+                  128u * (shape.consumers * shape.warpgroups + 1),
+                  static_cast<size_t>(tiling.shared_bytes), dim3(1, tiling.splits)};
   return op_launch(context, kernels[tiling.shape], grid, *job);
 }

@@ -14,10 +14,10 @@ bool hopper_tiling_complete(hopper_tiling *tiling, const hopper_work *work, cons
                             int shared_limit) {
   const hopper_shape *shape = &hopper_shapes[tiling->shape];
   if (shape->math != work->math) return false;
-  if (shape->large ? !work->storable : OP_MAX(tiling->splits, shape->teams) > work->steps)
+  if (shape->large ? !work->storable : OP_MAX(tiling->splits, shape->consumers) > work->k_tiles)
     return false;
-  if (tiling->splits > 1 && shape->teams > 1) return false;
-  if (work->activates && HOPPER_CROWDED(shape->bands, shape->columns)) return false;
+  if (tiling->splits > 1 && shape->consumers > 1) return false;
+  if (work->activates && HOPPER_CROWDED(shape->m_blocks, shape->columns)) return false;
   tiling->down = OP_CEIL_DIV(work->m, tiling->rows << tiling->paired);
   tiling->across = OP_CEIL_DIV(work->n, shape->columns);
   tiling->stage_bytes = (tiling->rows + shape->columns) * HOPPER_ROW_BYTES;
@@ -26,125 +26,143 @@ bool hopper_tiling_complete(hopper_tiling *tiling, const hopper_work *work, cons
   // Only a tile that would leave the card idle is split, and only a card of two or more has pairs.
   if (tiling->splits > 1 && tiles > 2 * target->multiprocessors / tiling->splits) return false;
   if (tiling->paired && target->multiprocessors < 2) return false;
-  int most_stages = HOPPER_MAX_STAGES, epilogue_bytes, least_ring_bytes = 0;
+  int most_stages = HOPPER_MAX_STAGES, epilogue_bytes, partial_bytes = 0;
   if (shape->large) {
     int cluster = tiling->paired ? 2 : 1;
-    // No more blocks than the busiest one's share calls for: those that keep step share their
+    // No more blocks than the busiest one's share calls for: those that keep K tile share their
     // loads.
-    int turns = OP_CEIL_DIV(tiles, target->multiprocessors / cluster);
-    tiling->blocks = OP_CEIL_DIV(tiles, turns) * cluster;
-    epilogue_bytes = 4 * shape->teams * shape->groups * HOPPER_SLOTS(shape->bands, shape->columns) *
-                     HOPPER_SLOT_BYTES;
+    int waves = OP_CEIL_DIV(tiles, target->multiprocessors / cluster);
+    tiling->blocks = OP_CEIL_DIV(tiles, waves) * cluster;
+    epilogue_bytes = 4 * shape->consumers * shape->warpgroups *
+                     HOPPER_STORE_STAGES(shape->m_blocks, shape->columns) *
+                     HOPPER_STORE_STAGE_BYTES;
   } else {
-    // Unsplit sums take the stages' place. Split ones may arrive while those are still in use.
-    int row_bytes = (shape->columns + HOPPER_SUM_PADDING) * (int)sizeof(float);
+    // Partial results take the stages' place, unless another block may send them sooner.
+    int row_bytes = (shape->columns + HOPPER_PARTIAL_PADDING) * (int)sizeof(float);
     tiling->blocks = tiles * tiling->splits;
-    most_stages = OP_MIN(most_stages, OP_CEIL_DIV(work->steps, tiling->splits));
+    most_stages = OP_MIN(most_stages, OP_CEIL_DIV(work->k_tiles, tiling->splits));
     epilogue_bytes = tiling->splits > 1 ? tiling->splits * tiling->split_rows * row_bytes : 0;
-    least_ring_bytes = shape->teams * tiling->rows * row_bytes;
+    partial_bytes = shape->consumers * tiling->rows * row_bytes;
   }
   // wgmma reads all of the shape's rows, even where that takes it past the last stage.
   int overhang =
-      OP_MAX(shape->groups * shape->bands * 64 * HOPPER_ROW_BYTES - tiling->stage_bytes, 0);
-  // Full accuracy does not, but keeps the low parts of two steps of `b` there.
+      OP_MAX(shape->warpgroups * shape->m_blocks * 64 * HOPPER_ROW_BYTES - tiling->stage_bytes, 0);
+  // Full accuracy does not, but keeps the low parts of two K tiles of `b` there.
   if (shape->math == OP_MATH_FULL) overhang = 2 * shape->columns * HOPPER_ROW_BYTES;
   int room = shared_limit - HOPPER_BARRIER_BYTES - epilogue_bytes - overhang;
   tiling->stages = OP_MIN(most_stages, room / tiling->stage_bytes);
-  // A stage that is used again stays with its team.
-  if (!shape->large && tiling->stages * tiling->splits < work->steps)
-    tiling->stages -= tiling->stages % shape->teams;
+  // A stage that is used again stays with its consumer.
+  if (!shape->large && tiling->stages * tiling->splits < work->k_tiles)
+    tiling->stages -= tiling->stages % shape->consumers;
   tiling->epilogue_offset =
       HOPPER_BARRIER_BYTES +
-      OP_MAX(tiling->stages * tiling->stage_bytes + overhang, OP_ROUND_UP(least_ring_bytes, 1024));
+      OP_MAX(tiling->stages * tiling->stage_bytes + overhang, OP_ROUND_UP(partial_bytes, 1024));
   // Large tiles that fill the card cannot start until the kernel before them ends.
   bool late = shape->large && 2 * tiling->blocks > target->multiprocessors;
-  tiling->early_steps = late ? 1 : tiling->stages;
-  // The ring must let a group get that far ahead, but not so far that it hands over twice.
-  tiling->staggered = shape->large && OP_MIN(tiling->stages, work->steps) > HOPPER_STAGGER_STEPS &&
-                      tiling->stages <= work->steps + HOPPER_STAGGER_STEPS;
+  tiling->prologue_k_tiles = late ? 1 : tiling->stages;
+  // The pipeline must let a warpgroup get that far ahead, but not so far that it hands over twice.
+  tiling->staggered = shape->large &&
+                      OP_MIN(tiling->stages, work->k_tiles) > HOPPER_STAGGER_K_TILES &&
+                      tiling->stages <= work->k_tiles + HOPPER_STAGGER_K_TILES;
   tiling->shared_bytes = tiling->epilogue_offset + epilogue_bytes;
   return tiling->stages >= OP_MIN(most_stages, 2) && tiling->shared_bytes <= shared_limit;
 }
 
-// The estimates are in nanoseconds. Their constants are a fit to the times of every tiling on about
-// 130 products, with dependent launch and with cold weights for the small ones.
-static double small_time(const hopper_tiling *tiling, const hopper_work *work,
-                         const op_target *target) {
+static double small_ns(const hopper_tiling *tiling, const hopper_work *work,
+                       const op_target *target, const gemm_costs *c) {
   const hopper_shape *shape = &hopper_shapes[tiling->shape];
-  // Clusters leave some multiprocessors over.
-  int usable = target->multiprocessors - (tiling->splits > 2 ? target->multiprocessors / 11 : 0);
-  int turns = OP_CEIL_DIV(tiling->blocks, usable), steps = OP_CEIL_DIV(work->steps, tiling->splits);
+  int usable = gemm_usable_multiprocessors(target->multiprocessors, tiling->splits);
+  int blocks_each = OP_CEIL_DIV(tiling->blocks, usable),
+      k_tiles = OP_CEIL_DIV(work->k_tiles, tiling->splits);
   // Two blocks on a multiprocessor hide each other's waits, and those of the next kernel.
   bool two = tiling->shared_bytes <= half_of_shared(target) &&
-             HOPPER_TWO_FIT(shape->math, shape->groups, shape->columns);
-  int waves = two ? OP_CEIL_DIV(turns, 2) : turns;
-  bool full = work->math == OP_MATH_FULL, refills = steps > tiling->stages;
+             HOPPER_TWO_FIT(shape->math, shape->warpgroups, shape->columns);
+  int waves = two ? OP_CEIL_DIV(blocks_each, 2) : blocks_each;
+  bool fp32 = work->math == OP_MATH_FULL, refills = k_tiles > tiling->stages;
   double busy = fmin((double)tiling->blocks / target->multiprocessors, 1);
-  double results = tiling->rows * shape->columns / 1000.0;
-  double multiplying = (full ? 4.1 : 0.79) * shape->groups * shape->columns * turns +
-                       (full ? 193.0 : 110.0) / shape->teams * waves;
-  double loading = tiling->stage_bytes / 1024.0 * (5.7 + 3.3 * busy) * turns;
-  // Weights that few tiles share come from further than L2.
-  double waiting = refills ? (931.0 + 200.0 / tiling->down) / tiling->stages * waves : 0;
-  double adding = tiling->splits > 1 ? 162 + 68 * results + 120 * tiling->splits : 0;
-  return 142 + (841 + (two ? 0 : 162)) * busy + steps * fmax(fmax(multiplying, loading), waiting) +
-         waves * (710 + (refills ? 36 : 0) + adding) + turns * 177 * results / tiling->splits;
+  double kresults = tiling->rows * shape->columns / 1000.0;
+  // A K tile takes the longest of these three.
+  double multiplying =
+      (fp32 ? c->small_mma_fp32_ns_per_column : c->small_mma_ns_per_column) * shape->warpgroups *
+          shape->columns * blocks_each +
+      (fp32 ? c->small_k_tile_fp32_ns : c->small_k_tile_ns) / shape->consumers * waves;
+  double loading = tiling->stage_bytes / 1024.0 *
+                   (c->small_load_ns_per_kib + c->small_load_busy_ns_per_kib * busy) * blocks_each;
+  double latency = c->small_load_latency_ns + c->small_load_unshared_ns / tiling->down;
+  double waiting = refills ? latency / tiling->stages * waves : 0;
+  double splitting = c->small_split_ns + c->small_split_ns_per_kresult * kresults +
+                     c->small_split_ns_per_block * tiling->splits;
+  return c->small_launch_ns + (c->small_fill_ns + (two ? 0 : c->small_fill_alone_ns)) * busy +
+         k_tiles * fmax(fmax(multiplying, loading), waiting) +
+         waves * (c->small_wave_ns + (refills ? c->small_wave_refill_ns : 0) +
+                  (tiling->splits > 1 ? splitting : 0)) +
+         blocks_each * c->small_store_ns_per_kresult * kresults / tiling->splits;
 }
 
-static double large_time(const hopper_tiling *tiling, const hopper_work *work,
-                         const op_target *target) {
+static double large_ns(const hopper_tiling *tiling, const hopper_work *work,
+                       const op_target *target, const gemm_costs *c) {
   const hopper_shape *shape = &hopper_shapes[tiling->shape];
-  int turns =
-      OP_CEIL_DIV(tiling->down * tiling->across * work->batches, tiling->blocks >> tiling->paired);
+  int tiles = tiling->down * tiling->across * work->batches << tiling->paired;
+  int waves = OP_CEIL_DIV(tiles, tiling->blocks);
   double busy = (double)tiling->blocks / target->multiprocessors;
-  double results = tiling->rows * shape->columns / 1000.0;
-  double multiplying = 2.3 * tiling->rows * shape->columns / 128 + 39;
-  double loading = 9.0 * busy * (tiling->rows + shape->columns) / 8;
-  double step =
-      fmax(fmax(multiplying, loading), 1950.0 / tiling->stages) * (tiling->paired ? 0.97 : 1);
-  double finishing = 487 + 95 * results;
-  double time = 1000 + (tiling->paired ? 629 : 0) + finishing + step * turns * work->steps +
-                (turns - 1) * finishing * (shape->teams > 1 ? 0.94 : 1);
+  double kresults = tiling->rows * shape->columns / 1000.0,
+         pairing = tiling->paired ? c->large_pair_factor : 1;
+  double multiplying = c->large_mma_ns_per_kresult * kresults + c->large_k_tile_ns;
+  double loading = c->large_load_ns_per_kib * busy * tiling->stage_bytes / 1024;
+  double k_tile =
+      fmax(fmax(multiplying, loading), c->large_load_latency_ns / tiling->stages) * pairing;
+  double epilogue = c->large_epilogue_ns + c->large_epilogue_ns_per_kresult * kresults;
+  double time = c->large_launch_ns + (tiling->paired ? c->large_pair_launch_ns : 0) + epilogue +
+                k_tile * waves * work->k_tiles +
+                (waves - 1) * epilogue * (shape->consumers > 1 ? c->large_ping_pong_factor : 1);
   // A long product is held back by the card's power, which an idle multiprocessor does not draw.
-  double energy = (14.7 * results + 0.63 * (tiling->rows + shape->columns)) * work->steps *
-                  (tiling->paired ? 2 * 0.97 : 1) * tiling->down * tiling->across * work->batches;
-  return fmax(time, energy / target->multiprocessors);
+  double power = c->large_power_ns_per_kresult * kresults +
+                 c->large_power_ns_per_row * (tiling->rows + shape->columns);
+  return fmax(time, power * pairing * work->k_tiles * tiles / target->multiprocessors);
+}
+
+double hopper_tiling_ns(const hopper_tiling *tiling, const hopper_work *work,
+                        const op_target *target, const gemm_costs *costs) {
+  return (hopper_shapes[tiling->shape].large ? large_ns : small_ns)(tiling, work, target, costs);
+}
+
+void hopper_tilings_visit(const hopper_work *work, const op_target *target,
+                          void (*visit)(void *, const hopper_tiling *), void *context) {
+  static const int splits[] = {1, 2, 3, 4, 6, HOPPER_MAX_SPLITS};
+  const int limits[] = {half_of_shared(target), (int)target->shared_memory};
+  for (int index = 0; index < hopper_shape_count; index++) {
+    const hopper_shape *shape = &hopper_shapes[index];
+    int rows = shape->warpgroups * shape->m_blocks * 64;
+    for (int paired = 0; shape->large && paired < 2; paired++) {
+      hopper_tiling tiling = {index, rows, 1, paired};
+      if (hopper_tiling_complete(&tiling, work, target, limits[1])) visit(context, &tiling);
+    }
+    for (int most = rows; !shape->large && most >= (shape->warpgroups == 1 ? 32 : rows);
+         most /= 2) {
+      int even = OP_ROUND_UP(OP_CEIL_DIV(work->m, OP_CEIL_DIV(work->m, most)), 8);
+      for (int i = 0; i < 2 * OP_COUNT(splits); i++) {
+        hopper_tiling tiling = {index, even, splits[i / 2]};
+        if (hopper_tiling_complete(&tiling, work, target, limits[i % 2])) visit(context, &tiling);
+      }
+    }
+  }
 }
 
 typedef struct search {
   const hopper_work *work;
   const op_target *target;
+  double least_ns;
   hopper_tiling best;
-  double time;
 } search;
 
-static void consider(search *search, hopper_tiling tiling, int shared_limit) {
-  if (!hopper_tiling_complete(&tiling, search->work, search->target, shared_limit)) return;
-  double time = (hopper_shapes[tiling.shape].large ? large_time : small_time)(&tiling, search->work,
-                                                                              search->target);
-  if (time >= search->time) return;
-  search->best = tiling;
-  search->time = time;
+static void consider(void *context, const hopper_tiling *tiling) {
+  search *s = context;
+  double ns = hopper_tiling_ns(tiling, s->work, s->target, &gemm_fitted_costs);
+  if (ns < s->least_ns) *s = (search){s->work, s->target, ns, *tiling};
 }
 
 hopper_tiling hopper_tiling_choose(const hopper_work *work, const op_target *target) {
-  static const int splits[] = {1, 2, 3, 4, 6, HOPPER_MAX_SPLITS};
-  search search = {work, target, .time = INFINITY};
-  for (int index = 0; index < hopper_shape_count; index++) {
-    const hopper_shape *shape = &hopper_shapes[index];
-    int rows = shape->groups * shape->bands * 64;
-    if (shape->large) {
-      consider(&search, (hopper_tiling){index, rows, 1, false}, (int)target->shared_memory);
-      consider(&search, (hopper_tiling){index, rows, 1, true}, (int)target->shared_memory);
-      continue;
-    }
-    for (int most = rows; most >= (shape->groups == 1 ? 32 : rows); most /= 2) {
-      int even = OP_ROUND_UP(OP_CEIL_DIV(work->m, OP_CEIL_DIV(work->m, most)), 8);
-      for (int i = 0; i < OP_COUNT(splits); i++) {
-        consider(&search, (hopper_tiling){index, even, splits[i]}, half_of_shared(target));
-        consider(&search, (hopper_tiling){index, even, splits[i]}, (int)target->shared_memory);
-      }
-    }
-  }
-  return search.best;
+  search s = {work, target, INFINITY};
+  hopper_tilings_visit(work, target, consider, &s);
+  return s.best;
 }

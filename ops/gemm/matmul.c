@@ -2,7 +2,7 @@
 
 #include "ops/core/each.h"
 
-int matmul_depth_axis(const op_call *call, int input) {
+int matmul_k_axis(const op_call *call, int input) {
   return OP_MAX(call->inputs[input].rank - 1 - input, 0);
 }
 
@@ -16,7 +16,7 @@ static pipit_tensor batch_of(const pipit_tensor *tensor) {
 static pipit_status infer(op_attrs attrs, op_call *call) {
   const pipit_tensor *a = &call->inputs[0], *b = &call->inputs[1];
   OP_REQUIRE(a->rank > 0 && b->rank > 0 &&
-                 a->shape[matmul_depth_axis(call, 0)] == b->shape[matmul_depth_axis(call, 1)],
+                 a->shape[matmul_k_axis(call, 0)] == b->shape[matmul_k_axis(call, 1)],
              "cannot multiply the shapes %s and %s", op_shape_text(a).text, op_shape_text(b).text);
   pipit_tensor shape = batch_of(a), b_batch = batch_of(b);
   OP_TRY_IN(op_broadcast_shape(&shape, &b_batch), "the batches of %s and %s", op_shape_text(a).text,
@@ -38,7 +38,7 @@ gemm_problem matmul_problem(const op_call *call) {
   const pipit_tensor *a = &call->inputs[left], *b = &call->inputs[right], *y = &call->outputs[0];
   const pipit_tensor *bias = &call->inputs[OP_PRODUCT_BIAS];
   const pipit_tensor *residual = &call->inputs[OP_PRODUCT_RESIDUAL];
-  int last = y->rank - 1, b_depth = matmul_depth_axis(call, right);
+  int last = y->rank - 1, b_k_axis = matmul_k_axis(call, right);
 
   // Each operand over the output's axes but the last: the batch, and the rows if `a` has any.
   pipit_tensor outer[OP_WALK_OPERANDS] = {*y, *a, batch_of(b), *residual};
@@ -64,9 +64,9 @@ gemm_problem matmul_problem(const op_call *call) {
   return (gemm_problem){
       .m = m,
       .n = last >= 0 ? y->shape[last] : 1,
-      .k = b->shape[b_depth],
+      .k = b->shape[b_k_axis],
       .a = product_matrix(a, rows[GEMM_A], stride_of(a, a->rank - 1)),
-      .b = product_matrix(b, stride_of(b, b->rank - 2 + right), stride_of(b, b_depth)),
+      .b = product_matrix(b, stride_of(b, b->rank - 2 + right), stride_of(b, b_k_axis)),
       .result = {((const matmul_params *)call->params)->epilogue,
                  product_matrix(y, rows[GEMM_OUTPUT], stride_of(y, last)),
                  product_matrix(bias, 0, stride_of(bias, 0)),
@@ -79,13 +79,13 @@ gemm_problem matmul_problem(const op_call *call) {
 void matmul_arrange_chunks(op_call *call, const op_target *target) {
   pipit_type type = product_type(call);
   for (int i = 0; i < 2; i++) {
-    product_arrange_chunks(&call->inputs[i], type, matmul_depth_axis(call, i));
+    product_arrange_chunks(&call->inputs[i], type, matmul_k_axis(call, i));
   }
 }
 
 // Sums run along memory, or the cache makes them many times slower.
 static void arrange_reference(op_call *call, const op_target *target) {
-  product_repack(&call->inputs[1], call->inputs[1].type, matmul_depth_axis(call, 1), 1);
+  product_repack(&call->inputs[1], call->inputs[1].type, matmul_k_axis(call, 1), 1);
 }
 
 static pipit_status run_reference(const op_call *call, const op_context *context) {

@@ -13,11 +13,11 @@ typedef struct matmul_params {
 extern const op_family op_gemm_family;
 extern const op_kernel matmul_hopper, matmul_wmma, matmul_cublas, matmul_direct;
 
-// The axis that is summed over, of input 0 or 1.
-int matmul_depth_axis(const op_call *call, int input);
+// The K axis, of input 0 or 1.
+int matmul_k_axis(const op_call *call, int input);
 // Batch axes that share one `b` become more rows wherever the strides allow it.
 gemm_problem matmul_problem(const op_call *call);
-// Asks for both operands in product_type(), with whole chunks along the summed axis.
+// Asks for both operands in product_type(), with whole chunks along K.
 void matmul_arrange_chunks(op_call *call, const op_target *target);
 
 OP_END_C
@@ -31,10 +31,10 @@ OP_INLINE void matmul_element(const gemm_problem *problem, int64_t index) {
   product_sum sum = {0, 0};
   product_add_dot(&sum, &problem->a, at[GEMM_A] + row * problem->a.row_stride, &problem->b,
                   at[GEMM_B] + column * problem->b.row_stride, problem->k);
-  product_finish(sum, result,
-                 at[GEMM_OUTPUT] + row * output->row_stride + column * output->column_stride,
-                 column * result->bias.column_stride,
-                 at[GEMM_RESIDUAL] + row * residual->row_stride + column * residual->column_stride);
+  product_epilogue(
+      sum, result, at[GEMM_OUTPUT] + row * output->row_stride + column * output->column_stride,
+      column * result->bias.column_stride,
+      at[GEMM_RESIDUAL] + row * residual->row_stride + column * residual->column_stride);
 }
 
 #endif  // OPS_GEMM_MATMUL_H

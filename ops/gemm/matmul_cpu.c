@@ -43,7 +43,7 @@ static pipit_status run(const op_call *call, const op_context *context) {
   gemm_cpu_job job = {
       .window = {{1, 1, rows}, {1, 1, rows}, {1, 1, 1}, {1, 1, 1}, {1, 1, 1}},
       .images = 1,
-      .depth = p.k,
+      .tap_k = p.k,
       .columns = p.n,
       .x = p.a.data,
       .panels = p.b.data,

@@ -8,7 +8,7 @@ typedef struct cublas_plan {
   gemm_problem problem;  // its result keeps what cuBLAS does not fuse
   cublasLtMatmulDescOpaque_t product;
   cublasLtMatrixLayoutOpaque_t layouts[GEMM_RESIDUAL];
-  cublasLtMatmulHeuristicResult_t choices[OP_VENDOR_SUGGESTIONS];
+  cublasLtMatmulAlgo_t algorithm;
   const void *addend;  // the residual, where cuBLAS adds it
 } cublas_plan;
 
@@ -30,7 +30,7 @@ static void arrange(op_call *call, const op_target *target) {
                (problem.m == 1 || problem.a.row_stride >= problem.k) &&
                (problem.n == 1 || problem.b.row_stride >= problem.k);
   for (int i = 0; i < 2 && !plain; i++) {
-    product_repack(&call->inputs[i], type, matmul_depth_axis(call, i),
+    product_repack(&call->inputs[i], type, matmul_k_axis(call, i),
                    PRODUCT_CHUNK / (int64_t)pipit_type_size(type));
   }
   pipit_tensor *bias = &call->inputs[OP_PRODUCT_BIAS];
@@ -123,8 +123,7 @@ static pipit_status fuse(const op_cublas *cublas, const op_call *call, cublas_pl
   return PIPIT_OK;
 }
 
-static pipit_status prepare(op_vendor *vendor, const op_call *call, cublas_plan *plan) {
-  const op_cublas *cublas = vendor->cublas;
+static pipit_status prepare(const op_cublas *cublas, const op_call *call, cublas_plan *plan) {
   plan->problem = bare_problem(call);
   plan->problem.result.residual = product_matrix(&call->inputs[OP_PRODUCT_RESIDUAL], 0, 0);
   bool tf32 = product_math(call) == OP_MATH_TF32;
@@ -139,16 +138,18 @@ static pipit_status prepare(op_vendor *vendor, const op_call *call, cublas_plan 
   uint64_t workspace = call->workspace_size;
   SET(cublasLtMatmulPreferenceSetAttribute, &preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES,
       workspace);
-  // Split sums stay fp32, and are added up in a fixed order.
+  // Partial results stay fp32, and are added up in a fixed order.
   uint32_t reductions = CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE;
   SET(cublasLtMatmulPreferenceSetAttribute, &preference, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
       reductions);
   for (int i = 0; i < OP_COUNT(plan->layouts); i++) OP_TRY(describe(cublas, plan, i, &preference));
+  cublasLtMatmulHeuristicResult_t suggested[OP_VENDOR_SUGGESTIONS];
+  int wanted = OP_MAX(call->suggestion, 1), found = 0;
   OP_CUBLAS_TRY(cublas, cublasLtMatmulAlgoGetHeuristic, cublas->handle, &plan->product,
                 &plan->layouts[GEMM_B], &plan->layouts[GEMM_A], &plan->layouts[GEMM_OUTPUT],
-                &plan->layouts[GEMM_OUTPUT], &preference,
-                vendor->searching ? OP_VENDOR_SUGGESTIONS : 1, plan->choices, &vendor->offered);
-  OP_SUPPORT(vendor->offered > 0, "cuBLAS has no kernel for this product; use the custom kernels");
+                &plan->layouts[GEMM_OUTPUT], &preference, wanted, suggested, &found);
+  OP_SUPPORT(found == wanted, "cuBLAS has no kernel for this product; use the custom kernels");
+  plan->algorithm = suggested[wanted - 1].algo;
   return PIPIT_OK;
 }
 
@@ -162,7 +163,7 @@ static pipit_status bind(op_call *call, const op_context *context) {
   OP_TRY(op_cublas_get(context, &cublas));
   call->state = calloc(1, sizeof(cublas_plan));
   if (!call->state) return OP_NO_MEMORY();
-  pipit_status status = prepare(context->vendor, call, call->state);
+  pipit_status status = prepare(cublas, call, call->state);
   if (status != PIPIT_OK) unbind(call);
   return status;
 }
@@ -177,10 +178,11 @@ static pipit_status run(const op_call *call, const op_context *context) {
                 call->inputs[call->inputs[1].rank > 1].data, &plan->layouts[GEMM_B],
                 problem->a.data, &plan->layouts[GEMM_A], &beta,
                 plan->addend ? plan->addend : output, &plan->layouts[GEMM_OUTPUT], output,
-                &plan->layouts[GEMM_OUTPUT], &plan->choices[context->vendor->choice].algo,
-                call->workspace, call->workspace_size, context->stream);
-  return product_finish_in_place(context, &problem->result, problem->batch.count * problem->m,
-                                 problem->n);
+                &plan->layouts[GEMM_OUTPUT], &plan->algorithm, call->workspace,
+                call->workspace_size, context->stream);
+  return product_epilogue_in_place(context, &problem->result, problem->batch.count * problem->m,
+                                   problem->n);
 }
 
-const op_kernel matmul_cublas = {"matmul_cublas", OP_VENDOR, supports, arrange, bind, unbind, run};
+const op_kernel matmul_cublas = {
+    "matmul_cublas", OP_VENDOR, supports, arrange, bind, unbind, run, PRODUCT_FACTORS_AND_BIAS};

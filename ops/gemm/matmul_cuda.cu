@@ -13,7 +13,7 @@ static pipit_status run_wmma(const op_call *call, const op_context *context) {
 }
 
 const op_kernel matmul_wmma = {"matmul_wmma", OP_CUDA, supports_wmma, matmul_arrange_chunks,
-                               nullptr,       nullptr, run_wmma};
+                               nullptr,       nullptr, run_wmma,      PRODUCT_FACTORS};
 
 static pipit_status run_direct(const op_call *call, const op_context *context) {
   gemm_problem problem = matmul_problem(call);

@@ -17,7 +17,7 @@ static void arrange(op_call *call, const op_target *target) {
   matmul_arrange_chunks(call, target);
   hopper_arrange_bias(call);
   for (int i = 0; i < 2 && !can_map(call); i++) {
-    product_repack(&call->inputs[i], call->inputs[i].type, matmul_depth_axis(call, i), 8);
+    product_repack(&call->inputs[i], call->inputs[i].type, matmul_k_axis(call, i), 8);
   }
   if (!can_map(call)) op_layout_dense(&call->inputs[OP_PRODUCT_RESIDUAL]);
 }
@@ -27,5 +27,6 @@ static pipit_status bind(op_call *call, const op_context *context) {
   return hopper_bind(call, context, &problem, NULL);
 }
 
-const op_kernel matmul_hopper = {"matmul_hopper", OP_CUDA,   supports, arrange, bind,
-                                 hopper_unbind,   hopper_run};
+const op_kernel matmul_hopper = {
+    "matmul_hopper",         OP_CUDA, supports, arrange, bind, hopper_unbind, hopper_run,
+    PRODUCT_FACTORS_AND_BIAS};

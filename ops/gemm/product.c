@@ -46,7 +46,7 @@ bool product_has_chunks(const pipit_tensor *tensor, int axis) {
     bool fits = other == axis ? stride == 1 : stride * size % PRODUCT_CHUNK == 0;
     if (tensor->shape[other] > 1 && !fits) return false;
   }
-  return (uintptr_t)tensor->data % PRODUCT_CHUNK == 0;
+  return true;
 }
 
 void product_repack(pipit_tensor *tensor, pipit_type type, int axis, int64_t row_multiple) {
@@ -54,7 +54,6 @@ void product_repack(pipit_tensor *tensor, pipit_type type, int axis, int64_t row
   for (int place = 0; place < tensor->rank; place++) {
     order[place] = place == tensor->rank - 1 ? axis : place + (place >= axis);
   }
-  if (tensor->type != type) tensor->data = NULL;
   tensor->type = type;
   op_layout_ordered(tensor, order, row_multiple);
 }

@@ -23,7 +23,10 @@ typedef struct gemm_problem {
 } gemm_problem;
 
 // Fast kernels move operands in aligned pieces of this many bytes.
-#define PRODUCT_CHUNK 16
+#define PRODUCT_CHUNK OP_ALIGNMENT
+// For op_kernel.aligned_inputs.
+#define PRODUCT_FACTORS (1u << OP_PRODUCT_X | 1u << OP_PRODUCT_WEIGHTS)
+#define PRODUCT_FACTORS_AND_BIAS (PRODUCT_FACTORS | 1u << OP_PRODUCT_BIAS)
 // Their largest tensor. It leaves room in an int for tiles that hang over an edge.
 #define PRODUCT_MAX_ELEMENTS ((int64_t)15 << 27)
 
@@ -36,21 +39,21 @@ bool product_is_fast(const op_call *call);
 op_math product_math(const op_call *call);
 pipit_type product_type(const op_call *call);
 
-// Whether the runs along `axis` are gapless and start on chunks.
+// Whether the runs along `axis` are gapless, and whole chunks apart.
 bool product_has_chunks(const pipit_tensor *tensor, int axis);
-// Asks for a fresh copy in `type`, with `axis` innermost and its runs padded to `row_multiple`.
+// Asks for the tensor in `type`, with `axis` innermost and its runs padded to `row_multiple`.
 void product_repack(pipit_tensor *tensor, pipit_type type, int axis, int64_t row_multiple);
 // Asks for `type` and product_has_chunks(), leaving alone a tensor that has both.
 void product_arrange_chunks(pipit_tensor *tensor, pipit_type type, int axis);
 
-// Whether every row of every batch can be finished `width` columns at a time: see epilogue.cuh.
+// Whether every row of every batch can be stored `width` columns at a time: see epilogue_io.cuh.
 bool gemm_has_vectors(const gemm_problem *problem, int width);
 
-// After a vendor's kernel: runs the epilogue, unless it is empty, on the sums in the output. The
-// output and the residual are dense.
-PIPIT_MUST_USE pipit_status product_finish_in_place(const op_context *context,
-                                                    const op_result *result, int64_t rows,
-                                                    int64_t columns);
+// After a vendor's kernel: runs the epilogue, unless it is empty, on the accumulators in the
+// output. The output and the residual are dense.
+PIPIT_MUST_USE pipit_status product_epilogue_in_place(const op_context *context,
+                                                      const op_result *result, int64_t rows,
+                                                      int64_t columns);
 
 OP_END_C
 
@@ -112,8 +115,8 @@ OP_INLINE void product_add_element(product_sum *sum, const op_matrix *matrix, in
 
 // The epilogue for one element of any type, given its offset in each of the three tensors. Only
 // float16 and float32 have activations.
-OP_INLINE void product_finish(product_sum sum, const op_result *result, int64_t output,
-                              int64_t bias, int64_t residual) {
+OP_INLINE void product_epilogue(product_sum sum, const op_result *result, int64_t output,
+                                int64_t bias, int64_t residual) {
   product_add_element(&sum, &result->bias, bias);
   product_add_element(&sum, &result->residual, residual);
   void *data = result->output.data;

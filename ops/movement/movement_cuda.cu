@@ -1,73 +1,73 @@
 // Copies, gathers, scatters and padding on the GPU.
-#include "ops/cuda/packs.cuh"
+#include "ops/cuda/vector_walk.cuh"
 #include "ops/movement/indexed.h"
 #include "ops/movement/pad.h"
 
 namespace {
 
-constexpr int ELEMENTS = OP_PACK_THREAD_ELEMENTS;
+constexpr int ELEMENTS = OP_THREAD_ELEMENTS;
 constexpr int LINES = 4;  // of threads in a tile's block
 
-bool moves_in_packs(const movement_transfer &t, const op_walk &walk) {
+bool moves_in_vectors(const movement_transfer &t, const op_walk &walk) {
   constexpr unsigned types = OP_FAST_FLOATS | OP_BOOLS;
   return OP_TYPE_IN(t.to_type, types) && OP_TYPE_IN(t.from_type, types) && op_walk_is_short(walk);
 }
 
 // A copy is a gather with no indices. The walk's operands are those of a gather.
 template <bool gathers>
-struct packed_job {
-  op_packed to, from;
+struct vector_job {
+  op_walked to, from;
   op_short_walk<gathers ? 3 : 2> walk;
   movement_lookup lookup;
 };
 
 template <bool gathers, int width>
-__global__ void move_packs(const __grid_constant__ packed_job<gathers> job) {
-  using packs = op_packs<width>;
-  unsigned first = blockIdx.x * blockDim.x * packs::count + threadIdx.x;
-  int at[gathers ? 3 : 2][packs::count];
+__global__ void move_vectors(const __grid_constant__ vector_job<gathers> job) {
+  using vectors = op_thread_vectors<width>;
+  unsigned first = blockIdx.x * blockDim.x * vectors::count + threadIdx.x;
+  int at[gathers ? 3 : 2][vectors::count];
   job.walk.offsets(first, blockDim.x, at);
   op_await_inputs();
   if constexpr (gathers) {
 #pragma unroll
-    for (int p = 0; p < packs::count; p++) {
+    for (int p = 0; p < vectors::count; p++) {
       int64_t place = at[MOVEMENT_DATA][p];
       if (!movement_locate(&job.lookup, at[MOVEMENT_INDICES][p], &place)) return;
       at[MOVEMENT_DATA][p] = static_cast<int>(place);
     }
   }
-  packs loaded;
+  vectors loaded;
   float values[ELEMENTS];
   loaded.load(job.from, at[MOVEMENT_DATA]);
-  loaded.unpack(job.from, values);
-  packs::store(job.to, at[MOVEMENT_MOVED], job.walk.count - first, blockDim.x, values);
+  loaded.widen_to(job.from, values);
+  vectors::store(job.to, at[MOVEMENT_MOVED], job.walk.count - first, blockDim.x, values);
 }
 
-op_packed destination(const movement_transfer &t, const op_walk &walk) {
-  op_packed to = {t.to, t.to_type, walk, 0};
+op_walked destination(const movement_transfer &t, const op_walk &walk) {
+  op_walked to = {t.to, t.to_type, walk, 0};
   to.saturates = !t.overflows;
   return to;
 }
 
 template <bool gathers>
-pipit_status launch_packs(const movement_transfer &t, const op_walk &walk,
-                          const movement_lookup &lookup, const op_context *context) {
-  const op_packed operands[] = {destination(t, walk), {t.from, t.from_type, walk, MOVEMENT_DATA}};
-  int width = op_pack_width(walk, operands, 2);
+pipit_status launch_vectors(const movement_transfer &t, const op_walk &walk,
+                            const movement_lookup &lookup, const op_context *context) {
+  const op_walked operands[] = {destination(t, walk), {t.from, t.from_type, walk, MOVEMENT_DATA}};
+  int width = op_vector_width(walk, operands, 2);
   if (walk.strides[MOVEMENT_INDICES][walk.rank - 1] != 0) width = 1;
   for (int i = 0; i < lookup.depth; i++) {
     while (lookup.strides[i] % width != 0) width = width == 8 ? 4 : 1;
   }
-  packed_job<gathers> job = {operands[0], operands[1], {walk, width}, lookup};
-  auto kernel = width == 8   ? move_packs<gathers, 8>
-                : width == 4 ? move_packs<gathers, 4>
-                             : move_packs<gathers, 1>;
-  return op_launch(context, kernel, op_pack_grid(walk.count), job);
+  vector_job<gathers> job = {operands[0], operands[1], {walk, width}, lookup};
+  auto kernel = width == 8   ? move_vectors<gathers, 8>
+                : width == 4 ? move_vectors<gathers, 4>
+                             : move_vectors<gathers, 1>;
+  return op_launch(context, kernel, op_vector_grid(walk.count), job);
 }
 
 // The source runs down the columns of a tile, and the destination along its rows.
 struct tiled_job {
-  op_packed to, from;
+  op_walked to, from;
   int rows, columns, row_stride, column_stride;  // the strides that are not 1
   op_short_walk<4>
       tiles;  // each one's offsets in the destination and the source; its first row and column
@@ -83,7 +83,7 @@ __global__ void move_tiles(const __grid_constant__ tiled_job job) {
   int rows = job.rows - corner[2][0], columns = job.columns - corner[3][0];
   int across = threadIdx.x, down = threadIdx.y;
   op_await_inputs();
-  op_packs<1> loaded[parts];
+  op_thread_vectors<1> loaded[parts];
   float values[ELEMENTS];
 #pragma unroll
   for (int part = 0; part < parts; part++) {
@@ -95,7 +95,7 @@ __global__ void move_tiles(const __grid_constant__ tiled_job job) {
   }
 #pragma unroll
   for (int part = 0; part < parts; part++) {
-    loaded[part].unpack(job.from, values);
+    loaded[part].widen_to(job.from, values);
     for (int i = 0; i < ELEMENTS; i++)
       tile[across][down + (part * ELEMENTS + i) * LINES] = values[i];
   }
@@ -108,7 +108,7 @@ __global__ void move_tiles(const __grid_constant__ tiled_job job) {
       values[i] = tile[first + i * LINES][across];
       at[i] = corner[0][0] + across + (first + i * LINES) * static_cast<unsigned>(job.row_stride);
     }
-    op_packs<1>::store(job.to, at, rows - first, LINES, values);
+    op_thread_vectors<1>::store(job.to, at, rows - first, LINES, values);
   }
 }
 
@@ -120,7 +120,7 @@ __global__ void move_half_tiles(const __grid_constant__ tiled_job job) {
   if (corner[2][0] + row >= job.rows || corner[3][0] + column >= job.columns) return;
   auto *from = static_cast<const uint16_t *>(job.from.data) + corner[1][0] + row;
   auto *to = static_cast<uint16_t *>(job.to.data) + corner[0][0] + column;
-  using line = op_packs<8>::run<uint32_t, 4>;
+  using line = op_array<uint32_t, 4>;
   line loaded[8], turned;
 #pragma unroll
   for (int i = 0; i < 8; i++)
@@ -128,8 +128,8 @@ __global__ void move_half_tiles(const __grid_constant__ tiled_job job) {
 #pragma unroll
   for (int i = 0; i < 8; i++) {
     for (int j = 0; j < 4; j++) {
-      turned.items[j] = __byte_perm(loaded[2 * j].items[i / 2], loaded[2 * j + 1].items[i / 2],
-                                    i % 2 ? 0x7632 : 0x5410);
+      turned.at[j] = __byte_perm(loaded[2 * j].at[i / 2], loaded[2 * j + 1].at[i / 2],
+                                 i % 2 ? 0x7632 : 0x5410);
     }
     *reinterpret_cast<line *>(to + (row + i) * job.row_stride) = turned;
   }
@@ -255,20 +255,20 @@ bool pads_whole_runs(const padded_rows_job &job) {
 
 pipit_status movement_copy_on_cuda(const op_call *call, const op_context *context) {
   movement_copy_job job = movement_copy_job_make(call);
-  if (!moves_in_packs(job.transfer, job.walk))
+  if (!moves_in_vectors(job.transfer, job.walk))
     return OP_CUDA_EACH(context, copy_element, job, job.walk.count);
   int axis = transposed_axis(job);
   return axis >= 0 ? launch_tiles(job, axis, context)
-                   : launch_packs<false>(job.transfer, job.walk, {}, context);
+                   : launch_vectors<false>(job.transfer, job.walk, {}, context);
 }
 
 pipit_status movement_gather_on_cuda(const op_call *call, const op_context *context) {
   movement_indexed_job job = movement_indexed_job_make(call, context);
   size_t span = op_tensor_bytes(&call->inputs[0]) / pipit_type_size(job.transfer.from_type);
-  if (!moves_in_packs(job.transfer, job.walk) || span > INT32_MAX) {
+  if (!moves_in_vectors(job.transfer, job.walk) || span > INT32_MAX) {
     return OP_CUDA_EACH(context, gather_element, job, job.walk.count);
   }
-  return launch_packs<true>(job.transfer, job.walk, job.lookup, context);
+  return launch_vectors<true>(job.transfer, job.walk, job.lookup, context);
 }
 
 pipit_status movement_scatter_on_cuda(const op_call *call, const op_context *context) {

@@ -1,6 +1,6 @@
 #include <initializer_list>
 
-#include "ops/cuda/float_pack.cuh"
+#include "ops/cuda/any_vector.cuh"
 #include "ops/cuda/ptx.cuh"
 #include "ops/cuda/team.cuh"
 #include "ops/norm/norm.h"
@@ -15,45 +15,45 @@ struct row_hints {
   int rows_ahead;  // at which to fetch into L2, or 0
 };
 
-// One thread's part of a row: PACKS packs, a team's width apart. A row that its team can hold is
-// read once; a longer one is read again on each pass. A TYPE promises that every operand of the
-// row's size has that type, and with whole packs that the row is held. This leaves far fewer
+// One thread's part of a row: VECTORS vectors, a team's width apart. A row that its team can hold
+// is read once; a longer one is read again on each pass. A TYPE promises that every operand of the
+// row's size has that type, and with whole vectors that the row is held. This leaves far fewer
 // instructions.
-template <int WIDTH, int PACKS, pipit_type TYPE>
+template <int WIDTH, int VECTORS, pipit_type TYPE>
 struct row_part {
-  static constexpr bool ALWAYS_HELD = PACKS == 1 || (WIDTH > 1 && TYPE != PIPIT_NO_TYPE);
+  static constexpr bool ALWAYS_HELD = VECTORS == 1 || (WIDTH > 1 && TYPE != PIPIT_NO_TYPE);
   const norm_job &job;
   bool adds_residual;
-  unsigned packs;  // in the row; 0 for a team beyond the last row
+  unsigned vectors;  // in the row; 0 for a team beyond the last row
   int64_t start[OP_WALK_OPERANDS];
-  float values[PACKS][WIDTH];
+  float values[VECTORS][WIDTH];
 
   __device__ __forceinline__ row_part(const norm_job &job, bool adds_residual)
       : job(job), adds_residual(adds_residual) {
-    packs =
+    vectors =
         op_team_line() < job.rows.starts.count ? static_cast<unsigned>(job.rows.length) / WIDTH : 0;
     op_walk_offsets(&job.rows.starts, op_team_line(), start);
   }
 
-  __device__ int64_t offset(int operand, unsigned pack) const {
-    return start[operand] + pack * (WIDTH == 1 ? job.rows.steps[operand] : WIDTH);
+  __device__ int64_t offset(int operand, unsigned vector) const {
+    return start[operand] + vector * (WIDTH == 1 ? job.rows.steps[operand] : WIDTH);
   }
 
   __device__ __forceinline__ void load(unsigned first) {
     op_elements x = op_known_as<TYPE>(job.x), residual = op_known_as<TYPE>(job.residual);
-    op_pack<WIDTH> xs[PACKS] = {}, residuals[PACKS] = {};
+    op_any_vector<WIDTH> xs[VECTORS] = {}, residuals[VECTORS] = {};
 #pragma unroll
-    for (unsigned p = 0, pack = first; p < PACKS; p++, pack += blockDim.y) {
-      if (pack < packs) xs[p].load(x, offset(NORM_AT_X, pack));
-      if (pack < packs && adds_residual)
-        residuals[p].load(residual, offset(NORM_AT_RESIDUAL, pack));
+    for (unsigned p = 0, vector = first; p < VECTORS; p++, vector += blockDim.y) {
+      if (vector < vectors) xs[p].load(x, offset(NORM_AT_X, vector));
+      if (vector < vectors && adds_residual)
+        residuals[p].load(residual, offset(NORM_AT_RESIDUAL, vector));
     }
 #pragma unroll
-    for (int p = 0; p < PACKS; p++) xs[p].unpack(x, values[p]);
+    for (int p = 0; p < VECTORS; p++) xs[p].widen_to(x, values[p]);
 #pragma unroll
-    for (int p = 0; p < PACKS && adds_residual; p++) {
+    for (int p = 0; p < VECTORS && adds_residual; p++) {
       float addends[WIDTH];
-      residuals[p].unpack(residual, addends);
+      residuals[p].widen_to(residual, addends);
       for (int i = 0; i < WIDTH; i++) values[p][i] += addends[i];
     }
   }
@@ -62,25 +62,27 @@ struct row_part {
   __device__ __forceinline__ void prefetch(int rows_ahead) const {
     if (rows_ahead == 0 || op_team_line() + rows_ahead >= job.rows.starts.count) return;
     int64_t row = start[NORM_AT_X] + rows_ahead * job.rows.starts.strides[NORM_AT_X][0];
-    unsigned pack = 4 * threadIdx.y;  // L2 fetches 64 bytes
-    if (pack < packs) op_prefetch(static_cast<const __half *>(job.x.data) + row + pack * WIDTH);
+    unsigned vector = 4 * threadIdx.y;  // L2 fetches 64 bytes
+    if (vector < vectors)
+      op_prefetch(static_cast<const __half *>(job.x.data) + row + vector * WIDTH);
   }
 
-  __device__ __forceinline__ void store(op_elements to, unsigned pack, const float *results) const {
-    op_pack_store<WIDTH>(op_known_as<TYPE>(to), offset(NORM_AT_Y, pack), results);
+  __device__ __forceinline__ void store(op_elements to, unsigned vector,
+                                        const float *results) const {
+    op_any_store<WIDTH>(op_known_as<TYPE>(to), offset(NORM_AT_Y, vector), results);
   }
 
-  // Calls visit(values, pack) for each of this thread's packs.
+  // Calls visit(values, vector) for each of this thread's vectors.
   template <bool IS_FIRST, typename Visit>
   __device__ __forceinline__ void pass(Visit visit) {
     unsigned first = threadIdx.y;
     do {
-      if (IS_FIRST || (!ALWAYS_HELD && packs > PACKS * blockDim.y)) load(first);
+      if (IS_FIRST || (!ALWAYS_HELD && vectors > VECTORS * blockDim.y)) load(first);
 #pragma unroll
-      for (int p = 0; p < PACKS; p++, first += blockDim.y) {
-        if (first < packs) visit(values[p], first);
+      for (int p = 0; p < VECTORS; p++, first += blockDim.y) {
+        if (first < vectors) visit(values[p], first);
       }
-    } while (!ALWAYS_HELD && first < packs);
+    } while (!ALWAYS_HELD && first < vectors);
   }
 };
 
@@ -89,11 +91,11 @@ __device__ __forceinline__ float exponential(float x) {
   return op_fast_exp2(x * static_cast<float>(M_LOG2E));
 }
 
-template <int WIDTH, int PACKS, pipit_type TYPE>
+template <int WIDTH, int VECTORS, pipit_type TYPE>
 __global__ void __launch_bounds__(OP_TEAM_THREADS)
     softmax_kernel(const __grid_constant__ norm_job job, row_hints) {
   __shared__ float exchange[2][OP_TEAM_THREADS];
-  row_part<WIDTH, PACKS, TYPE> row(job, false);
+  row_part<WIDTH, VECTORS, TYPE> row(job, false);
   float largest[1] = {-INFINITY}, total[1] = {0};
   op_await_inputs();
   row.template pass<true>([&](float(&values)[WIDTH], unsigned) {
@@ -106,10 +108,10 @@ __global__ void __launch_bounds__(OP_TEAM_THREADS)
   op_team_reduce(total, exchange[1], op_sum());
   bool logarithm = job.kind == NORM_LOG_SOFTMAX;
   float term = logarithm ? logf(total[0]) : 1 / total[0];
-  row.template pass<false>([&](float(&values)[WIDTH], unsigned pack) {
+  row.template pass<false>([&](float(&values)[WIDTH], unsigned vector) {
     for (float &x : values)
       x = logarithm ? x - largest[0] - term : exponential(x - largest[0]) * term;
-    row.store(job.y, pack, values);
+    row.store(job.y, vector, values);
   });
 }
 
@@ -120,34 +122,34 @@ __device__ float inverse_spread(const norm_job &job, float total, float inverse_
 }
 
 template <int WIDTH>
-__device__ __forceinline__ void load_weights(op_elements from, unsigned pack, float absent,
+__device__ __forceinline__ void load_weights(op_elements from, unsigned vector, float absent,
                                              float (&weights)[WIDTH]) {
   for (float &weight : weights) weight = absent;
   if (!from.data) return;
-  op_pack<WIDTH> loaded;
-  loaded.load(op_known_as<PIPIT_FLOAT32>(from), pack * WIDTH);
-  loaded.unpack(op_known_as<PIPIT_FLOAT32>(from), weights);
+  op_any_vector<WIDTH> loaded;
+  loaded.load(op_known_as<PIPIT_FLOAT32>(from), vector * WIDTH);
+  loaded.widen_to(op_known_as<PIPIT_FLOAT32>(from), weights);
 }
 
-template <int WIDTH, int PACKS, pipit_type TYPE>
+template <int WIDTH, int VECTORS, pipit_type TYPE>
 __global__ void __launch_bounds__(OP_TEAM_THREADS)
     norm_kernel(const __grid_constant__ norm_job job, row_hints hints) {
   __shared__ float exchange[2][OP_TEAM_THREADS];
-  row_part<WIDTH, PACKS, TYPE> row(job, job.residual.data);
+  row_part<WIDTH, VECTORS, TYPE> row(job, job.residual.data);
   float scale[WIDTH], bias[WIDTH], mean[1] = {0}, total[1] = {0};
-  auto load_affine = [&](unsigned pack) {
-    load_weights(job.scale, pack, 1, scale);
-    load_weights(job.bias, pack, 0, bias);
+  auto load_affine = [&](unsigned vector) {
+    load_weights(job.scale, vector, 1, scale);
+    load_weights(job.bias, vector, 0, bias);
   };
   float length = static_cast<int>(job.rows.length), inverse_length = 1 / length;
-  // With one pack a thread, the weights arrive while the previous kernel still runs.
-  if (PACKS == 1 && !hints.constant_weights) op_await_inputs();
-  if (PACKS == 1) load_affine(threadIdx.y < row.packs ? threadIdx.y : 0);
+  // With one vector a thread, the weights arrive while the previous kernel still runs.
+  if (VECTORS == 1 && !hints.constant_weights) op_await_inputs();
+  if (VECTORS == 1) load_affine(threadIdx.y < row.vectors ? threadIdx.y : 0);
   op_await_inputs();
-  if (PACKS > 1 && TYPE == PIPIT_FLOAT16) row.prefetch(hints.rows_ahead);
-  row.template pass<true>([&](float(&values)[WIDTH], unsigned pack) {
+  if (VECTORS > 1 && TYPE == PIPIT_FLOAT16) row.prefetch(hints.rows_ahead);
+  row.template pass<true>([&](float(&values)[WIDTH], unsigned vector) {
     for (float x : values) mean[0] += x;
-    if (job.sum.data) row.store(job.sum, pack, values);
+    if (job.sum.data) row.store(job.sum, vector, values);
   });
   if (job.kind == NORM_LAYER) op_team_reduce(mean, exchange[0], op_sum());
   // The second term corrects the quotient's rounding, so that a constant row is centred exactly.
@@ -162,26 +164,26 @@ __global__ void __launch_bounds__(OP_TEAM_THREADS)
   });
   op_team_reduce(total, exchange[1], op_sum());
   float factor = inverse_spread(job, total[0], inverse_length);
-  row.template pass<false>([&](float(&values)[WIDTH], unsigned pack) {
-    if (PACKS > 1) load_affine(pack);
+  row.template pass<false>([&](float(&values)[WIDTH], unsigned vector) {
+    if (VECTORS > 1) load_affine(vector);
     for (int i = 0; i < WIDTH; i++) values[i] = (values[i] - centre) * factor * scale[i] + bias[i];
-    row.store(job.y, pack, values);
+    row.store(job.y, vector, values);
   });
-  if (row.packs == 0 || threadIdx.y != 0) return;
+  if (row.vectors == 0 || threadIdx.y != 0) return;
   int64_t at = row.start[NORM_AT_STATISTICS];
   if (job.mean.data) static_cast<float *>(job.mean.data)[at] = centre;
   if (job.inverse_deviation.data) static_cast<float *>(job.inverse_deviation.data)[at] = factor;
 }
 
-bool rows_are_packs(const norm_job &job) {
+bool rows_are_vectors(const norm_job &job) {
   const op_walk &starts = job.rows.starts;
   auto fits = [&](op_elements elements, int operand) {
     return !elements.data || (job.rows.steps[operand] == 1 &&
-                              op_packs_align(elements, starts.strides[operand], starts.rank));
+                              op_vectors_align(elements, starts.strides[operand], starts.rank));
   };
-  return job.rows.length % OP_PACK == 0 && fits(job.x, NORM_AT_X) && fits(job.y, NORM_AT_Y) &&
+  return job.rows.length % OP_VECTOR == 0 && fits(job.x, NORM_AT_X) && fits(job.y, NORM_AT_Y) &&
          fits(job.sum, NORM_AT_Y) && fits(job.residual, NORM_AT_RESIDUAL) &&
-         op_packs_align(job.scale, nullptr, 0) && op_packs_align(job.bias, nullptr, 0);
+         op_vectors_align(job.scale, nullptr, 0) && op_vectors_align(job.bias, nullptr, 0);
 }
 
 struct row_kernel {
@@ -189,10 +191,10 @@ struct row_kernel {
   int elements;  // that a thread holds
 };
 
-template <int WIDTH, int PACKS, pipit_type TYPE = PIPIT_NO_TYPE>
+template <int WIDTH, int VECTORS, pipit_type TYPE = PIPIT_NO_TYPE>
 row_kernel kernel_of(bool softmax) {
-  return {softmax ? softmax_kernel<WIDTH, PACKS, TYPE> : norm_kernel<WIDTH, PACKS, TYPE>,
-          WIDTH * PACKS};
+  return {softmax ? softmax_kernel<WIDTH, VECTORS, TYPE> : norm_kernel<WIDTH, VECTORS, TYPE>,
+          WIDTH * VECTORS};
 }
 
 // Few elements for each thread end soonest, as long as all the threads run at once.
@@ -209,21 +211,22 @@ row_kernel choose_kernel(const norm_job &job, const op_target &target) {
     return same;
   };
   bool softmax = job.kind >= NORM_SOFTMAX, halves = all_are(PIPIT_FLOAT16);
-  if (!rows_are_packs(job)) {
+  if (!rows_are_vectors(job)) {
     bool many = softmax && length > 8 && !is_small(4);
     if (many && halves) return {softmax_kernel<1, 16, PIPIT_FLOAT16>, 16};
     if (many && all_are(PIPIT_FLOAT32)) return {softmax_kernel<1, 16, PIPIT_FLOAT32>, 16};
     return kernel_of<1, 4>(softmax);
   }
-  if (is_small(OP_PACK))
-    return halves ? kernel_of<OP_PACK, 1, PIPIT_FLOAT16>(softmax) : kernel_of<OP_PACK, 1>(softmax);
-  if (!halves || length > 4 * OP_PACK * OP_TEAM_THREADS) return kernel_of<OP_PACK, 4>(softmax);
-  // Half of a norm's instructions run once in each thread, so three packs must need no more
+  if (is_small(OP_VECTOR))
+    return halves ? kernel_of<OP_VECTOR, 1, PIPIT_FLOAT16>(softmax)
+                  : kernel_of<OP_VECTOR, 1>(softmax);
+  if (!halves || length > 4 * OP_VECTOR * OP_TEAM_THREADS) return kernel_of<OP_VECTOR, 4>(softmax);
+  // Half of a norm's instructions run once in each thread, so three vectors must need no more
   // threads.
-  int64_t team = op_team_grid(1, OP_CEIL_DIV(length, 4 * OP_PACK), 1).threads.y;
-  if (!softmax && length <= 3 * OP_PACK * team)
-    return {norm_kernel<OP_PACK, 3, PIPIT_FLOAT16>, 3 * OP_PACK};
-  return kernel_of<OP_PACK, 4, PIPIT_FLOAT16>(softmax);
+  int64_t team = op_team_grid(1, OP_CEIL_DIV(length, 4 * OP_VECTOR), 1).threads.y;
+  if (!softmax && length <= 3 * OP_VECTOR * team)
+    return {norm_kernel<OP_VECTOR, 3, PIPIT_FLOAT16>, 3 * OP_VECTOR};
+  return kernel_of<OP_VECTOR, 4, PIPIT_FLOAT16>(softmax);
 }
 
 pipit_status run_teams(const op_call *call, const op_context *context) {
@@ -265,7 +268,7 @@ pipit_status run_each(const op_call *call, const op_context *context) {
 
 }  // namespace
 
-const op_kernel norm_cuda_teams = {"norm_teams", OP_CUDA, op_packs_support, arrange_teams,
+const op_kernel norm_cuda_teams = {"norm_teams", OP_CUDA, op_vectors_support, arrange_teams,
                                    nullptr,      nullptr, run_teams};
 const op_kernel norm_cuda_each = {"norm_each", OP_CUDA, nullptr, norm_arrange,
                                   nullptr,     nullptr, run_each};

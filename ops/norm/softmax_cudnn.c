@@ -16,7 +16,6 @@ static bool supports(const op_call *call, const op_target *target) {
 
 static void arrange(op_call *call, const op_target *target) {
   pipit_tensor *x = &call->inputs[0];
-  if ((uintptr_t)x->data % 16 != 0) x->data = NULL;
   op_layout_dense(x);
   call->outputs[0].type = x->type;
 }
@@ -56,5 +55,5 @@ static pipit_status run(const op_call *call, const op_context *context) {
 }
 
 const op_kernel norm_cudnn_softmax = {"softmax_cudnn", OP_VENDOR, supports, arrange, bind,
-                                      unbind,          run};
+                                      unbind,          run,       1};
 #endif

@@ -32,7 +32,6 @@ static bool has_channels_last(const pipit_tensor *x) {
 }
 
 static void lay_out(pipit_tensor *tensor, bool channels_last) {
-  if ((uintptr_t)tensor->data % 16 != 0) tensor->data = NULL;
   if (channels_last) {
     op_layout_channels_last(tensor, 1);
   } else {
@@ -98,5 +97,5 @@ static pipit_status run(const op_call *call, const op_context *context) {
   return PIPIT_OK;
 }
 
-const op_kernel pool_cudnn = {"pool_cudnn", OP_VENDOR, supports, arrange, bind, unbind, run};
+const op_kernel pool_cudnn = {"pool_cudnn", OP_VENDOR, supports, arrange, bind, unbind, run, 1};
 #endif

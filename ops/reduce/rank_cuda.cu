@@ -1,6 +1,6 @@
 #include <utility>
 
-#include "ops/cuda/float_pack.cuh"
+#include "ops/cuda/any_vector.cuh"
 #include "ops/cuda/team.cuh"
 #include "ops/reduce/rank.h"
 #include "ops/reduce/reduce.h"
@@ -22,15 +22,15 @@ __device__ void visit_entries(const rank_job &job, int64_t start, unsigned first
                               Visit visit) {
   unsigned length = job.lines.length;
   for (; first < length; first += BATCH * step) {
-    op_pack<1> packs[BATCH] = {};
+    op_any_vector<1> vectors[BATCH] = {};
 #pragma unroll
     for (unsigned b = 0, i = first; b < BATCH; b++, i += step) {
-      if (i < length) packs[b].load(job.x, start + i * job.lines.steps[RANK_X]);
+      if (i < length) vectors[b].load(job.x, start + i * job.lines.steps[RANK_X]);
     }
 #pragma unroll
     for (unsigned b = 0, i = first; b < BATCH; b++, i += step) {
       float value;
-      packs[b].unpack(job.x, &value);
+      vectors[b].widen_to(job.x, &value);
       value += 0.0f;  // turns -0 into 0
       unsigned bits = __float_as_uint(value);
       unsigned key = isnan(value) ? ~0u : bits >> 31 ? ~bits : bits | 1u << 31;
@@ -173,7 +173,7 @@ pipit_status run_arg(const op_call *call, const op_context *context) {
 }
 
 bool supports_top(const op_call *call, const op_target *target) {
-  return op_packs_support(call, target) &&
+  return op_vectors_support(call, target) &&
          static_cast<const rank_params *>(call->params)->count < 1 << 28;
 }
 
@@ -229,8 +229,8 @@ pipit_status run_top_each(const op_call *call, const op_context *context) {
 
 }  // namespace
 
-const op_kernel rank_cuda_arg_teams = {"arg_teams", OP_CUDA, op_packs_support, reduce_as_it_lies,
-                                       nullptr,     nullptr, run_arg};
+const op_kernel rank_cuda_arg_teams = {
+    "arg_teams", OP_CUDA, op_vectors_support, reduce_as_it_lies, nullptr, nullptr, run_arg};
 const op_kernel rank_cuda_arg_each = {"arg_each", OP_CUDA, nullptr,     reduce_as_it_lies,
                                       nullptr,    nullptr, run_arg_each};
 const op_kernel rank_cuda_top_radix = {"top_radix", OP_CUDA, supports_top, arrange_top,

@@ -1,4 +1,4 @@
-#include "ops/cuda/float_pack.cuh"
+#include "ops/cuda/any_vector.cuh"
 #include "ops/cuda/team.cuh"
 #include "ops/reduce/reduce.h"
 
@@ -28,7 +28,7 @@ struct reduce_steps {
 
 struct reduce_pass {
   reduce_steps steps;
-  bool packs_of_lines;  // a pack holds one element each of eight lines, not eight of one
+  bool vectors_of_lines;  // a vector holds one element each of eight lines, not eight of one
   op_elements x, y;
   op_short_walk<2> kept;
   op_short_walk<1> reduced;
@@ -52,7 +52,7 @@ __device__ void store_totals(const reduce_pass &pass, int offset, float (&totals
   if (kind == REDUCE_L2 || kind == REDUCE_LOG_SUM) {
     for (float &total : totals) total = root_or_logarithm(kind, total);
   }
-  op_pack_store<WIDTH>(pass.y, offset + blockIdx.y * pass.steps.part_stride, totals);
+  op_any_store<WIDTH>(pass.y, offset + blockIdx.y * pass.steps.part_stride, totals);
 }
 
 template <int WIDTH, typename Combine>
@@ -71,14 +71,14 @@ __global__ void __launch_bounds__(OP_TEAM_THREADS)
   for (float &total : totals) total = Combine::identity;
   op_await_inputs();
   while (first < count) {
-    op_pack<WIDTH> packs[BATCH] = {};
+    op_any_vector<WIDTH> vectors[BATCH] = {};
 #pragma unroll
-    for (int b = 0; b < BATCH; b++) packs[b].load(pass.x, start[0][0] + at[0][b]);
+    for (int b = 0; b < BATCH; b++) vectors[b].load(pass.x, start[0][0] + at[0][b]);
     pass.reduced.offsets(first + BATCH * members, members, at);
 #pragma unroll
     for (int b = 0; b < BATCH; b++, first += members) {
       if (first >= count) break;
-      packs[b].unpack(pass.x, values);
+      vectors[b].widen_to(pass.x, values);
       if (!is_plain) {
         for (float &value : values) value = first_step(pass.steps.first, value);
       }
@@ -86,7 +86,7 @@ __global__ void __launch_bounds__(OP_TEAM_THREADS)
     }
   }
   bool stores = live && threadIdx.y == 0;
-  if (WIDTH > 1 && pass.packs_of_lines) {
+  if (WIDTH > 1 && pass.vectors_of_lines) {
     op_team_reduce(totals, exchange, combine);
     if (stores) store_totals(pass, start[1][0], totals);
     return;
@@ -104,20 +104,20 @@ struct reduce_launch {
 };
 
 reduce_launch choose_launch(const reduce_job &job, reduce_steps steps, const op_target &target) {
-  bool packable = job.kind != REDUCE_PRODUCT && job.kind != REDUCE_LOG_SUM_EXP;
-  bool along = packable && op_packs_fit(job.x, job.reduced, 0) &&
-               op_packs_align(job.x, job.kept.strides[0], job.kept.rank);
-  bool of_lines = packable && op_packs_fit(job.x, job.kept, 0) &&
-                  op_packs_fit(job.y, job.kept, 1) &&
-                  op_packs_align(job.x, job.reduced.strides[0], job.reduced.rank);
+  bool has_vectors = job.kind != REDUCE_PRODUCT && job.kind != REDUCE_LOG_SUM_EXP;
+  bool along = has_vectors && op_vectors_fit(job.x, job.reduced, 0) &&
+               op_vectors_align(job.x, job.kept.strides[0], job.kept.rank);
+  bool of_lines = has_vectors && op_vectors_fit(job.x, job.kept, 0) &&
+                  op_vectors_fit(job.y, job.kept, 1) &&
+                  op_vectors_align(job.x, job.reduced.strides[0], job.reduced.rank);
   reduce_pass pass = {steps,
                       of_lines,
                       job.x,
                       job.y,
-                      {job.kept, of_lines ? OP_PACK : 1},
-                      {job.reduced, along ? OP_PACK : 1}};
-  bool adjacent = job.kept.strides[0][job.kept.rank - 1] == 1, packed = along || of_lines;
-  int across = !adjacent ? 1 : packed ? 8 : 32;
+                      {job.kept, of_lines ? OP_VECTOR : 1},
+                      {job.reduced, along ? OP_VECTOR : 1}};
+  bool adjacent = job.kept.strides[0][job.kept.rank - 1] == 1, vectorised = along || of_lines;
+  int across = !adjacent ? 1 : vectorised ? 8 : 32;
   // One batch for each thread ends soonest. Once that overfills the card, longer-lived threads win.
   int64_t waves =
       int64_t{pass.kept.count} * pass.reduced.count / (BATCH * 1024 * target.multiprocessors);
@@ -129,10 +129,11 @@ reduce_launch choose_launch(const reduce_job &job, reduce_steps steps, const op_
     case REDUCE_LOG_SUM_EXP: return {pass, reduce_kernel<1, log_add_exp>, grid};
     case REDUCE_MAX:
     case REDUCE_MIN:
-      return {pass, packed ? reduce_kernel<OP_PACK, op_maximum> : reduce_kernel<1, op_maximum>,
+      return {pass,
+              vectorised ? reduce_kernel<OP_VECTOR, op_maximum> : reduce_kernel<1, op_maximum>,
               grid};
     default:
-      return {pass, packed ? reduce_kernel<OP_PACK, op_sum> : reduce_kernel<1, op_sum>, grid};
+      return {pass, vectorised ? reduce_kernel<OP_VECTOR, op_sum> : reduce_kernel<1, op_sum>, grid};
   }
 }
 
@@ -217,7 +218,7 @@ pipit_status run_cumsum(const op_call *call, const op_context *context) {
 
 }  // namespace
 
-const op_kernel reduce_cuda_teams = {"reduce_teams", OP_CUDA, op_packs_support, arrange_teams,
+const op_kernel reduce_cuda_teams = {"reduce_teams", OP_CUDA, op_vectors_support, arrange_teams,
                                      nullptr,        nullptr, run_teams};
 const op_kernel reduce_cuda_each = {"reduce_each", OP_CUDA, nullptr, reduce_as_it_lies,
                                     nullptr,       nullptr, run_each};

@@ -101,10 +101,10 @@ static const op_kernel grid_reference = {"grid_reference", OP_REFERENCE, .arrang
                                          .run = grid_run};
 
 OP_DECLARE_CPU_KERNELS(interpolate);
-static const op_kernel *const resize_kernels[] = {OP_IF_CUDA(&resize_cuda_packs, &resize_cuda_each)
-                                                          OP_CPU_KERNELS(interpolate) &
-                                                      resize_reference,
-                                                  NULL};
+static const op_kernel *const resize_kernels[] = {
+    OP_IF_CUDA(&resize_cuda_vectors, &resize_cuda_each) OP_CPU_KERNELS(interpolate) &
+        resize_reference,
+    NULL};
 static const op_kernel *const grid_kernels[] = {OP_IF_CUDA(&grid_cuda_each) & grid_reference, NULL};
 
 static const op_def ops[] = {

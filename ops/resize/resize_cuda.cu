@@ -1,4 +1,4 @@
-#include "ops/cuda/float_pack.cuh"
+#include "ops/cuda/any_vector.cuh"
 #include "ops/resize/resize.h"
 
 namespace {
@@ -27,14 +27,14 @@ __global__ void resize_kernel(const __grid_constant__ resize_job job,
     float row_weight = weight_at(a, rows[0] + i);
 #pragma unroll 2
     for (int j = 0; j < b.taps; j++) {
-      op_pack<WIDTH> pack = {};
-      pack.load(job.x, from + resize_offset(&b, rows[1] + j));
+      op_any_vector<WIDTH> vector = {};
+      vector.load(job.x, from + resize_offset(&b, rows[1] + j));
       float weight = row_weight * weight_at(b, rows[1] + j);
-      pack.unpack(job.x, values);
+      vector.widen_to(job.x, values);
       for (int k = 0; k < WIDTH && weight != 0; k++) totals[k] += weight * values[k];
     }
   }
-  op_pack_store<WIDTH>(job.y, at[RESIZE_AT_Y][0], totals);
+  op_any_store<WIDTH>(job.y, at[RESIZE_AT_Y][0], totals);
 }
 
 pipit_status run_each(const op_call *call, const op_context *context) {
@@ -42,13 +42,13 @@ pipit_status run_each(const op_call *call, const op_context *context) {
   return OP_CUDA_EACH(context, resize_element, job, job.walk.count);
 }
 
-pipit_status run_packs(const op_call *call, const op_context *context) {
+pipit_status run_vectors(const op_call *call, const op_context *context) {
   resize_job job = resize_job_make(call);
   if (!op_walk_is_short(job.walk)) return run_each(call, context);
-  bool packed =
-      op_packs_fit(job.x, job.walk, RESIZE_AT_X) && op_packs_fit(job.y, job.walk, RESIZE_AT_Y);
-  op_short_walk<OP_WALK_OPERANDS> walk(job.walk, packed ? OP_PACK : 1);
-  return op_launch(context, packed ? resize_kernel<OP_PACK> : resize_kernel<1>,
+  bool vectorised =
+      op_vectors_fit(job.x, job.walk, RESIZE_AT_X) && op_vectors_fit(job.y, job.walk, RESIZE_AT_Y);
+  op_short_walk<OP_WALK_OPERANDS> walk(job.walk, vectorised ? OP_VECTOR : 1);
+  return op_launch(context, vectorised ? resize_kernel<OP_VECTOR> : resize_kernel<1>,
                    {OP_CEIL_DIV(walk.count, 256), 256}, job, walk);
 }
 
@@ -59,8 +59,13 @@ pipit_status run_grid(const op_call *call, const op_context *context) {
 
 }  // namespace
 
-const op_kernel resize_cuda_packs = {
-    "interpolate_packs", OP_CUDA, op_packs_support, resize_arrange, nullptr, nullptr, run_packs};
+const op_kernel resize_cuda_vectors = {"interpolate_vectors",
+                                       OP_CUDA,
+                                       op_vectors_support,
+                                       resize_arrange,
+                                       nullptr,
+                                       nullptr,
+                                       run_vectors};
 const op_kernel resize_cuda_each = {
     "interpolate_each", OP_CUDA, nullptr, resize_arrange, nullptr, nullptr, run_each};
 const op_kernel grid_cuda_each = {"grid_each", OP_CUDA, nullptr, grid_arrange,

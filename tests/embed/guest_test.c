@@ -139,9 +139,10 @@ static void *meet_new_sizes(void *context) {
   return NULL;
 }
 
-static void run_beside(cudaError_t (*hosts_work)(void)) {
+// Returns how many of the host's own calls failed.
+static int run_beside(const char *network, cudaError_t (*hosts_work)(void)) {
   require_gpu();
-  crowd c = {sketch_model(NETWORK),
+  crowd c = {sketch_model(network),
              {sizeof c.options, PIPIT_DEVICE_CUDA, 0, PIPIT_PRECISION_FP16},
              sketch_tensor("16x200x200", 1),
              THREADS};
@@ -153,9 +154,9 @@ static void run_beside(cudaError_t (*hosts_work)(void)) {
   while (c.working > 0) host_failures += hosts_work() != cudaSuccess;
   for (int i = 0; i < THREADS; i++) pthread_join(threads[i], NULL);
   assert_int_equal(c.failures, 0);
-  assert_int_equal(host_failures, 0);
   pipit_model_destroy(c.model);
   pipit_tensor_destroy(&c.pixels);
+  return host_failures;
 }
 
 // In the global mode, which is PyTorch's default, another thread's cudaMalloc would break it.
@@ -169,16 +170,41 @@ static cudaError_t capture_for_a_while(void) {
   if (!error) error = cudaGraphDestroy(graph);
   return error ? error : cudaStreamDestroy(stream);
 }
+
+static pipit_status copy_on_stream(const pipit_call *call) {
+  cudaError_t error =
+      cudaMemcpyAsync(call->outputs[0].data, call->inputs[0].data, op_tensor_bytes(call->inputs),
+                      cudaMemcpyDefault, call->stream);
+  return error ? pipit_fail(PIPIT_DEVICE_ERROR, cudaGetErrorString(cudaGetLastError())) : PIPIT_OK;
+}
 #else
-#define run_beside(hosts_work) require_gpu()
+#define run_beside(network, hosts_work) (require_gpu(), 0)
+#define copy_on_stream NULL
 #endif
 
 static void threads_meet_new_sizes_while_the_host_waits_for_the_gpu(void **state) {
-  run_beside(cudaDeviceSynchronize);
+  assert_int_equal(run_beside(NETWORK, cudaDeviceSynchronize), 0);
 }
 
 static void threads_meet_new_sizes_while_the_host_captures(void **state) {
-  run_beside(capture_for_a_while);
+  assert_int_equal(run_beside(NETWORK, capture_for_a_while), 0);
+}
+
+static pipit_status same_shape(pipit_call *call) {
+  call->outputs[0] = call->inputs[0];
+  return PIPIT_OK;
+}
+
+static pipit_status not_on_the_cpu(const pipit_call *call) { return PIPIT_UNSUPPORTED; }
+
+// A wait that meets a capture fails too, which the manual says.
+static void runs_survive_captures_that_the_host_breaks(void **state) {
+  pipit_operator op = {sizeof op, "test.Copy", NULL, same_shape, not_on_the_cpu, copy_on_stream};
+  assert_ok(pipit_register_operator(&op));
+  int failed =
+      run_beside("input x 1x16x-1x-1; Neg x a; test.Copy a b; GlobalAveragePool b y; output y",
+                 cudaDeviceSynchronize);
+  print_message("%d of the host's waits met a capture\n", failed);
 }
 
 int main(void) {
@@ -187,6 +213,7 @@ int main(void) {
       cmocka_unit_test(null_is_refused_or_ignored_everywhere),
       cmocka_unit_test(threads_meet_new_sizes_while_the_host_waits_for_the_gpu),
       cmocka_unit_test(threads_meet_new_sizes_while_the_host_captures),
+      cmocka_unit_test(runs_survive_captures_that_the_host_breaks),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -46,7 +46,7 @@ pipit_test(
     srcs = ["edges_test.c"],
     deps = [
         ":harness",
-        "//engine/graph:trace",
+        "//engine/trace",
         "//tests/support",
     ],
 )

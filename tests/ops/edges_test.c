@@ -1,6 +1,6 @@
 // Operators at the edges of their types and shapes, with the right values written out, and what
 // they must refuse. Inputs are constants, so the trace computes the results.
-#include "engine/graph/trace.h"
+#include "engine/trace/trace.h"
 #include "ops/core/element.h"
 #include "tests/ops/kernel_check.h"
 #include "tests/support/support.h"

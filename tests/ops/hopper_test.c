@@ -31,18 +31,18 @@ static void check_choice(const hopper_work *work, const op_target *target) {
   hopper_tiling tiling = hopper_tiling_choose(work, target);
   const hopper_shape *shape = &hopper_shapes[tiling.shape];
   assert_int_equal(shape->math, work->math);
-  assert_in_range(tiling.rows, 8, shape->groups * shape->bands * 64);
+  assert_in_range(tiling.rows, 8, shape->warpgroups * shape->m_blocks * 64);
   assert_int_equal(tiling.rows % 8, 0);
   int rows = tiling.rows << tiling.paired;
   assert_in_range(work->m, (tiling.down - 1) * rows + 1, tiling.down * rows);
   assert_in_range(work->n, (tiling.across - 1) * shape->columns + 1,
                   tiling.across * shape->columns);
-  assert_in_range(tiling.splits, 1, OP_MIN(work->steps, HOPPER_MAX_SPLITS));
-  assert_in_range(tiling.stages, work->steps > tiling.splits ? 2 : 1, HOPPER_MAX_STAGES);
+  assert_in_range(tiling.splits, 1, OP_MIN(work->k_tiles, HOPPER_MAX_SPLITS));
+  assert_in_range(tiling.stages, work->k_tiles > tiling.splits ? 2 : 1, HOPPER_MAX_STAGES);
   assert_in_range(tiling.shared_bytes, tiling.stages * tiling.stage_bytes, target->shared_memory);
   if (shape->large) {
     assert_true(work->storable);
-    assert_false(work->activates && HOPPER_CROWDED(shape->bands, shape->columns));
+    assert_false(work->activates && HOPPER_CROWDED(shape->m_blocks, shape->columns));
     assert_in_range(tiling.blocks, 1, target->multiprocessors);
   } else {
     assert_int_equal(tiling.blocks, tiling.down * tiling.across * work->batches * tiling.splits);
@@ -50,21 +50,22 @@ static void check_choice(const hopper_work *work, const op_target *target) {
 }
 
 static void every_product_gets_a_sound_tiling(void **state) {
-  static const int sizes[] = {1, 7, 49, 64, 197, 1000, 4096, 25000}, steps[] = {1, 2, 5, 72, 9000};
+  static const int sizes[] = {1, 7, 49, 64, 197, 1000, 4096, 25000},
+                   k_tiles[] = {1, 2, 5, 72, 9000};
   static const int cards[] = {1, 16, 114, 132};
   for (int m = 0; m < OP_COUNT(sizes); m++) {
     for (int n = 0; n < OP_COUNT(sizes); n++) {
-      for (int i = 0; i < OP_COUNT(steps) * OP_COUNT(cards) * 24; i++) {
+      for (int i = 0; i < OP_COUNT(k_tiles) * OP_COUNT(cards) * 24; i++) {
         hopper_work work = {sizes[m],
                             sizes[n],
-                            steps[i / 24 % OP_COUNT(steps)],
+                            k_tiles[i / 24 % OP_COUNT(k_tiles)],
                             i & 1 ? 3 : 1,
                             .math = (op_math)(i % 3),
                             .storable = i & 2,
                             .residual = i & 4,
                             .activates = (m + n) % 2};
         op_target target = h100;
-        target.multiprocessors = cards[i / 24 / OP_COUNT(steps)];
+        target.multiprocessors = cards[i / 24 / OP_COUNT(k_tiles)];
         check_choice(&work, &target);
       }
     }
@@ -75,7 +76,7 @@ static void the_tiling_follows_the_shape(void **state) {
   hopper_work large = {4096, 4096, 64, 1, OP_MATH_FP16, .storable = true};
   hopper_tiling tiling = hopper_tiling_choose(&large, &h100);
   assert_true(hopper_shapes[tiling.shape].large);
-  assert_int_equal(tiling.blocks, 128);  // four turns each, as 132 blocks would need too
+  assert_int_equal(tiling.blocks, 128);  // four waves each, as 132 blocks would need too
 
   hopper_work deep = {49, 512, 72, 1, OP_MATH_FP16, .storable = true};
   tiling = hopper_tiling_choose(&deep, &h100);
@@ -146,17 +147,17 @@ static void check_tilings(const kernel_case *test, const op_context *context) {
     const hopper_shape *shape = &hopper_shapes[index];
     if ((shape->math == OP_MATH_FP16) != (test->inputs[0].type == PIPIT_FLOAT16)) continue;
     if (test->epilogue.activation > OP_ACTIVATION_CLIP &&
-        HOPPER_CROWDED(shape->bands, shape->columns))
+        HOPPER_CROWDED(shape->m_blocks, shape->columns))
       continue;
     call.call.math = shape->math;
-    int rows = shape->groups * shape->bands * 64, runs = forced_runs;
+    int rows = shape->warpgroups * shape->m_blocks * 64, runs = forced_runs;
     const hopper_tiling tilings[] = {
         {index, rows, 1},
         shape->large ? (hopper_tiling){index, rows, 1, true}
-                     : (hopper_tiling){index, rows - 8, shape->teams > 1 ? 1 : 3}};
+                     : (hopper_tiling){index, rows - 8, shape->consumers > 1 ? 1 : 3}};
     for (int i = 0; i < OP_COUNT(tilings); i++) {
       forced = tilings[i];
-      // Unsplit, a small tile gets too few stages for all its steps.
+      // Unsplit, a small tile gets too few stages for all its K tiles.
       forced_shared = shape->large || i > 0 ? (int)context->target.shared_memory : 100 << 10;
       check_forced(test, kernel, &call, &expected, context);
     }

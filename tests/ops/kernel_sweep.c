@@ -188,10 +188,10 @@ static void try_variant(case_sweep *sweep, const kernel_call *prepared, bool wit
   }
 }
 
-static bool has_float32(const kernel_case *test, const op_def *op) {
+static bool has_float32(const kernel_case *test) {
   bool found = false;
   for (int i = 0; i < OP_COUNT(test->inputs); i++) found |= test->inputs[i].type == PIPIT_FLOAT32;
-  return found && !(op->flags & OP_DATA_DEPENDENT);
+  return found;
 }
 
 static bool same_values(const kernel_variant *a, const kernel_variant *b) {
@@ -207,7 +207,7 @@ static pipit_status sweep_variants(case_sweep *sweep, bool brief) {
   for (int v = 0; v < OP_COUNT(variants) && !sweep->progress->device_lost; v++) {
     const kernel_variant *variant = &variants[v].variant, *previous = sweep->variant;
     if (brief && !variants[v].main) continue;
-    if (variant->storage != STORE_DECLARED && !has_float32(sweep->test, sweep->op)) continue;
+    if (variant->storage != STORE_DECLARED && !has_float32(sweep->test)) continue;
     sweep->variant = variant;
     if (!previous || !same_values(variant, previous)) {
       kernel_values_free(&sweep->expected);
@@ -235,8 +235,7 @@ bool kernel_reached(const kernel_case *test, const op_def *op, const op_kernel *
   bool reached = false;
   for (int v = 0; v < OP_COUNT(variants) && !reached; v++) {
     const kernel_variant *variant = &variants[v].variant;
-    if (!variants[v].main || (variant->storage != STORE_DECLARED && !has_float32(test, op)))
-      continue;
+    if (!variants[v].main || (variant->storage != STORE_DECLARED && !has_float32(test))) continue;
     kernel_call call;
     kernel_values values;
     bool prepared = kernel_prepare(test, op, variant, &call, &values) == PIPIT_OK;

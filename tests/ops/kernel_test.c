@@ -41,8 +41,6 @@ void kernel_cases_add(kernel_cases *table) {
 }
 
 static bool is_chosen(const family_run *run, int index) {
-  const op_def *op = op_find(run->table->cases[index].op);
-  if (run->gpu && op && op->flags & OP_DATA_DEPENDENT) return false;
   char name[256];
   snprintf(name, sizeof name, "%s %s %s %d", run->table->family, run->table->cases[index].op,
            run->gpu ? "gpu" : "cpu", index);

@@ -123,7 +123,7 @@ pipit_status kernel_prepare(const kernel_case *test, const op_def *op,
   for (int i = 0; i < call->input_count; i++) {
     call->inputs[i].type = values->inputs[i].type;
     call->inputs[i].data = NULL;
-    if (is_read(op, i) && !(op->flags & OP_DATA_DEPENDENT)) call->inputs[i] = (pipit_tensor){0};
+    if (is_read(op, i)) call->inputs[i] = (pipit_tensor){0};
   }
   bool half = (variant->storage == STORE_HALF || variant->storage == STORE_ODD_HALF) &&
               !(op->flags & (OP_WIDE_RESULT | OP_EXACT_TYPE));
@@ -177,11 +177,15 @@ pipit_status kernel_arrange(const op_kernel *kernel, kernel_layout layout, const
   }
   kernel_call offered;
   kernel_call_copy(&offered, arranged);
-  op_arrange(kernel, call, target);
+  unsigned misaligned = 0;
+  for (int i = 0; i < call->input_count; i++) {
+    if ((uintptr_t)call->inputs[i].data % OP_ALIGNMENT) misaligned |= 1u << i;
+  }
+  unsigned moved = op_arrange(kernel, call, target, misaligned);
   for (int i = 0; i < call->input_count; i++) {
     pipit_tensor *input = &call->inputs[i];
     OP_REQUIRE(op_same_shape(input, &offered.inputs[i]), "arrange changed input %d's shape", i);
-    if (op_needs_copy(&offered.inputs[i], input)) {
+    if (OP_HAS_BIT(moved, i) || op_needs_copy(&offered.inputs[i], input)) {
       input->data = (void *)(POOL_ALIGNMENT + op_tensor_lead(input));
     }
   }

@@ -19,7 +19,7 @@ typedef struct verification {
 static pipit_status run_keeping_steps(const verification *work,
                                       const pipit_runner_options *settings, pipit_runner **runner) {
   OP_TRY(pipit_runner_create(work->task->model, settings, runner));
-  if (work->task->given->serial) inspect_runner_serialise(*runner);
+  if (work->task->given->serial) OP_TRY(inspect_runner_serialise(*runner));
   OP_TRY(job_bind(work->task, *runner));
   for (int i = 0; i < work->plan.kernels; i++) {
     const char *name = work->plan.steps[i].tensor;

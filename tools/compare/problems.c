@@ -11,9 +11,6 @@
 #include "ops/norm/norm.h"
 #include "ops/table.h"
 
-// Stands for an aligned address until there is memory.
-#define ALIGNED ((void *)256)
-
 op_call problem_call(const problem *p) {
   problem *own = (problem *)p;
   return (op_call){p->op, own->inputs, own->outputs, p->input_count,
@@ -67,7 +64,6 @@ static problem *finish(problem_list *list, problem *p) {
   }
   for (int i = 0; i < p->input_count; i++) {
     if (p->op->reads >> i & 1) p->inputs[i] = (pipit_tensor){0};
-    if (op_present(&p->inputs[i])) p->inputs[i].data = ALIGNED;
   }
   problem *items = realloc(list->items, ((size_t)list->count + 1) * sizeof *items);
   if (!items) {

@@ -139,8 +139,7 @@ pipit_status rig_open(int index, bool serial, rig **opened) {
   rig *r = *opened = calloc(1, sizeof *r);
   if (!r) return OP_NO_MEMORY();
   *r = (rig){index, capture_mode,
-             .context = {target, .vendor = &r->vendor, .step = r, .serial = serial},
-             .vendor = {.searching = true}};
+             .context = {target, .vendor = &r->vendor, .step = r, .serial = serial}};
   OP_TRY(inspect_card_at(index, &r->card));
   OP_TRY(device_stream_create(&r->context.stream));
   for (int i = 0; i < OP_COUNT(r->events); i++) OP_TRY(device_event_create(true, &r->events[i]));

@@ -29,7 +29,6 @@ typedef struct entry {
   problem own;
   op_call call;
   unsigned copied;  // inputs that each launch first copies into the kernel's layout
-  int choice;       // among a vendor's suggestions
   int repeats;      // in `graph`
   // With cold weights, each launch in a graph has its own copy of them.
   char *weights;
@@ -64,7 +63,6 @@ static size_t weights_step(const entry *e) { return OP_ROUND_UP(e->weights_bytes
 static void select_launch(entry *e, int launch) {
   if (e->weights) e->own.inputs[OP_PRODUCT_WEIGHTS].data = e->weights + launch * weights_step(e);
   e->call.state = e->states[binding_of(e, launch)];
-  e->rig->vendor.choice = e->choice;
 }
 
 static pipit_status bind(entry *e, int launch) {
@@ -121,7 +119,7 @@ static pipit_status arrange(entry *e) {
   rig *r = e->rig;
   memcpy(e->own.inputs, e->given->inputs, sizeof e->own.inputs);
   e->call = problem_call(&e->own);
-  op_arrange(e->kernel, &e->call, &r->context.target);
+  op_arrange(e->kernel, &e->call, &r->context.target, 0);
   for (int i = 0; i < e->own.input_count; i++) {
     pipit_tensor *own = &e->own.inputs[i];
     if (!op_needs_copy(&e->given->inputs[i], own)) continue;
@@ -173,11 +171,12 @@ static pipit_status replay(void *context) {
   return device_graph_launch(e->graph, e->rig->context.stream);
 }
 
-// Gives the time of the vendor's current choice, or infinity if it is wrong or far behind.
+// Binds the call's suggestion, and gives its time, or infinity if it is wrong or far behind.
 static pipit_status try_choice(entry *e, const answers *right, int repeats, double best_us,
                                double *us) {
   double error = NAN, again = 0;
   *us = INFINITY;
+  OP_TRY(bind(e, 0));
   OP_TRY(check(e, right, launch_first, &error));
   if (!(error <= answers_tolerance(&e->own))) return PIPIT_OK;
   OP_TRY(capture(e, repeats));
@@ -191,18 +190,20 @@ static pipit_status try_choice(entry *e, const answers *right, int repeats, doub
 
 // Takes the quickest suggestion that is right, timed as the result will be. One may also fail.
 // The card's clock wanders by more than close rivals differ, so those then run in turns.
-static void search(entry *e, const answers *right, int offered, int repeats) {
-  double first[2 * OP_VENDOR_SUGGESTIONS], totals[OP_COUNT(first)] = {0}, least = INFINITY;
-  void *graphs[OP_COUNT(first)] = {0};
-  for (e->choice = 0; offered > 1 && e->choice < offered; e->choice++) {
-    double *us = &first[e->choice];
-    if (try_choice(e, right, repeats, least, us) != PIPIT_OK) *us = INFINITY;
-    least = OP_MIN(least, *us);
-    graphs[e->choice] = e->graph;
+static void search(entry *e, const answers *right, int repeats) {
+  double first[1 + OP_VENDOR_SUGGESTIONS], totals[OP_COUNT(first)] = {0}, least = INFINITY;
+  void *graphs[OP_COUNT(first)] = {0}, *states[OP_COUNT(first)] = {e->states[0]};
+  for (int i = 1; i < OP_COUNT(first); i++) {
+    e->call.suggestion = i;
+    e->states[0] = NULL;
+    if (try_choice(e, right, repeats, least, &first[i]) != PIPIT_OK) first[i] = INFINITY;
+    least = OP_MIN(least, first[i]);
+    states[i] = e->states[0];
+    graphs[i] = e->graph;
     e->graph = NULL;
   }
   int rivals[OP_COUNT(first)] = {0}, count = 0, best = 0;
-  for (int i = 0; offered > 1 && i < offered; i++) {
+  for (int i = 1; i < OP_COUNT(first); i++) {
     if (first[i] < RIVAL_FACTOR * least) rivals[count++] = i;
   }
   for (int turn = 0; count > 1 && turn < ROUNDS * count; turn++) {
@@ -214,8 +215,12 @@ static void search(entry *e, const answers *right, int offered, int repeats) {
   for (int i = 1; i < count; i++) {
     if (totals[i] < totals[best]) best = i;
   }
-  e->choice = rivals[best];
-  for (int i = 0; i < OP_COUNT(graphs); i++) device_graph_destroy(graphs[i]);
+  e->states[0] = states[rivals[best]];
+  for (int i = 0; i < OP_COUNT(graphs); i++) {
+    device_graph_destroy(graphs[i]);
+    e->call.state = states[i];
+    if (i != rivals[best] && states[i]) e->kernel->unbind(&e->call);
+  }
 }
 
 static double least_us(const entry *e) {
@@ -250,13 +255,12 @@ static pipit_status prepare(entry *e, const answers *right) {
   OP_SUPPORT(vendor || e->row->chosen || *slowdown * least_us(e) < SKIP_US,
              "too slow: it would take about %.0f ms", *slowdown * least_us(e) / 1e3);
   OP_TRY(arrange(e));
-  e->rig->vendor.offered = 1;
   OP_TRY(bind(e, 0));
   // At most this many launches fit in a graph's time.
   int most = repeats_for(least_us(e));
   if (vendor && e->own.cold) OP_TRY(multiply_weights(e, most));
-  if (vendor)
-    search(e, right, e->rig->vendor.offered, OP_MIN(OP_CEIL_DIV(most, 2), SEARCH_REPEATS));
+  if (vendor && (e->own.op->flags & OP_PRODUCT))
+    search(e, right, OP_MIN(OP_CEIL_DIV(most, 2), SEARCH_REPEATS));
   OP_TRY(check(e, right, launch_first, &e->row->error));
   if (!judge(e)) return PIPIT_OK;
   OP_TRY(rig_describe(e->rig, launch_first, e, e->row));

@@ -5,7 +5,7 @@ pipit_binary(
     srcs = ["operators.c"],
     visibility = ["//tests:__subpackages__"],
     deps = [
-        "//engine/graph:trace",
+        "//engine/trace",
         "//ops",
         "//ops/core",
     ],

@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "engine/graph/lower.h"
+#include "engine/trace/lower.h"
 #include "ops/table.h"
 
 static const char introduction[] =
@@ -85,14 +85,12 @@ static void print_types(unsigned types) {
 }
 
 static row primitive_row(const op_def *op) {
-  return (row){op->signature,
-               op->view      ? "view"
-               : op->kernels ? "kernel"
-                             : "lowered",
-               op->flags & OP_DATA_DEPENDENT};
+  return (row){op->signature, op->view ? "view" : op->kernels ? "kernel" : "lowered"};
 }
 
-static row lowered_row(const lower_def *def) { return (row){def->signature, "lowered"}; }
+static row lowered_row(const lower_def *def) {
+  return (row){def->signature, "lowered", def->on_host};
+}
 
 static void keep_if_next(row candidate, const char *previous, row *next) {
   const char *name = candidate.signature.name;

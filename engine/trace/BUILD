@@ -1,0 +1,49 @@
+load("//tools/build:defs.bzl", "pipit_library")
+
+package(default_visibility = [
+    "//engine:__subpackages__",
+    "//tests:__subpackages__",
+    "//tools:__subpackages__",
+])
+
+pipit_library(
+    name = "trace",
+    srcs = glob([
+        "*.c",
+        "lower/*.c",
+    ]),
+    hdrs = [
+        "custom.h",
+        "lower.h",
+        "trace.h",
+    ],
+    deps = [
+        "//engine:api",
+        "//engine/graph:region",
+        "//ops",
+        "//ops/core",
+        "//ops/movement",
+        "//ops/norm",
+    ],
+)
+
+pipit_library(
+    name = "rewrite",
+    srcs = glob([
+        "rewrite/*.c",
+        "rewrite/*.h",
+    ]),
+    hdrs = ["rewrite.h"],
+    copts = ["-ftree-vectorize"],
+    deps = [
+        ":trace",
+        "//engine/graph",
+        "//ops/attention",
+        "//ops/conv",
+        "//ops/core",
+        "//ops/elementwise",
+        "//ops/movement",
+        "//ops/norm",
+        "//ops/reduce",
+    ],
+)

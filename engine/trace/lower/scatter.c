@@ -1,0 +1,65 @@
+// ScatterElements and ScatterND. Their kernels lack only the mean, which is a sum over a count.
+#include <string.h>
+
+#include "engine/trace/lower.h"
+
+enum { DATA, INDICES, UPDATES };
+
+static trace_value *scatter(trace *t, const lower_call *call, const char *reduction,
+                            trace_value *data, trace_value *updates) {
+  op_attrs attrs = OP_ATTRS(OP_INT("axis", op_attr_int(call->attrs, "axis", 0)),
+                            OP_STRING("reduction", reduction));
+  return TRACE_WITH(t, call->variant ? "pipit.ScatterND" : "pipit.ScatterElements", attrs, data,
+                    call->inputs[INDICES], updates);
+}
+
+static trace_value *ones_like(trace *t, const trace_value *x) {
+  return trace_expand(t, trace_scalar(t, x->tensor.type, 1), x->tensor.rank, x->tensor.shape);
+}
+
+// Rounds towards minus infinity, where Div rounds towards zero.
+static trace_value *floor_divide(trace *t, trace_value *x, trace_value *divisor) {
+  return TRACE(t, "Div", TRACE(t, "Sub", x, TRACE(t, "Mod", x, divisor)), divisor);
+}
+
+// A sum of 64-bit integers may overflow where their mean does not, so each half is added up alone.
+static trace_value *integer_mean(trace *t, const lower_call *call, trace_value *data,
+                                 trace_value *updates, trace_value *counts) {
+  trace_value *base = trace_scalar(t, data->tensor.type, 0x1p32);
+  trace_value *high =
+      scatter(t, call, "add", floor_divide(t, data, base), floor_divide(t, updates, base));
+  trace_value *low =
+      scatter(t, call, "add", TRACE(t, "Mod", data, base), TRACE(t, "Mod", updates, base));
+  low = TRACE(t, "Add", low, TRACE(t, "Mul", TRACE(t, "Mod", high, counts), base));
+  return TRACE(t, "Add", TRACE(t, "Mul", floor_divide(t, high, counts), base),
+               TRACE(t, "Div", low, counts));
+}
+
+static pipit_status lower_scatter(trace *t, lower_call *call) {
+  trace_value *data = call->inputs[DATA], *updates = call->inputs[UPDATES];
+  const char *reduction = op_attr_string(call->attrs, "reduction", "none");
+  if (strcmp(reduction, "mean")) {
+    call->outputs[0] = scatter(t, call, reduction, data, updates);
+    return PIPIT_OK;
+  }
+  pipit_type type = data->tensor.type;
+  OP_REQUIRE(type != PIPIT_BOOL && updates->tensor.type == type,
+             "a mean needs data and updates of one numeric type, not %s and %s",
+             pipit_type_name(type), pipit_type_name(updates->tensor.type));
+  bool floats = OP_TYPE_IN(type, OP_FLOATS);
+  pipit_type wide = floats ? PIPIT_FLOAT64 : type == PIPIT_UINT64 ? type : PIPIT_INT64;
+  data = trace_cast(t, data, wide);
+  updates = trace_cast(t, updates, wide);
+  trace_value *counts = scatter(t, call, "add", ones_like(t, data), ones_like(t, updates));
+  trace_value *mean = floats ? TRACE(t, "Div", scatter(t, call, "add", data, updates), counts)
+                             : integer_mean(t, call, data, updates, counts);
+  call->outputs[0] = trace_cast(t, mean, type);
+  return PIPIT_OK;
+}
+
+static const lower_def defs[] = {
+    {{"ScatterElements", 3, 3, 1, OP_ALL_TYPES}, lower_scatter, false},
+    {{"ScatterND", 3, 3, 1, OP_ALL_TYPES}, lower_scatter, true},
+};
+
+const lower_family lower_scatter_family = {defs, OP_COUNT(defs)};

@@ -1,0 +1,72 @@
+#include "engine/trace/rewrite/passes.h"
+
+#include <string.h>
+
+#include "engine/trace/rewrite.h"
+#include "ops/core/element.h"
+
+static void (*const passes[])(trace *, trace_node *) = {
+    rewrite_reshape_chains,    rewrite_activation_spellings, rewrite_norm_spellings,
+    rewrite_attention,         rewrite_reshaped_matmul,      rewrite_into_product,
+    rewrite_patch_convolution, rewrite_sibling_matmuls,      rewrite_into_norm,
+    rewrite_expansion,         rewrite_multiply_add,
+};
+
+void rewrite_all(trace *t) {
+  for (int i = 0; i < OP_COUNT(passes) && t->status == PIPIT_OK; i++) {
+    for (trace_node *node = t->first; node && t->status == PIPIT_OK; node = node->next) {
+      const trace_value *result = node->outputs[0];
+      if (result->producer != node) continue;  // replaced during this pass
+      if (result->constant || !OP_TYPE_IN(result->tensor.type, OP_FAST_FLOATS)) continue;
+      t->node_name = node->name;
+      passes[i](t, node);
+    }
+    if (t->status == PIPIT_OK) trace_sort(t);
+  }
+  if (t->target.cuda) rewrite_chains(t);
+}
+
+trace_node *rewrite_sole(const trace_value *value, const char *op) {
+  if (!value || value->constant || value->readers != 1) return NULL;
+  return !op || rewrite_is(value->producer, op) ? value->producer : NULL;
+}
+
+bool rewrite_number(const trace_value *value, double *number) {
+  if (!value || !value->tensor.data || pipit_tensor_count(&value->tensor) != 1) return false;
+  *number = op_get_double(&value->tensor, 0);
+  return true;
+}
+
+bool rewrite_equals(const trace_value *value, double number) {
+  double given = 0;
+  return rewrite_number(value, &given) && given == number;
+}
+
+bool rewrite_is_modest(double factor) { return fabs(factor) >= 0x1p-8 && fabs(factor) <= 0x1p8; }
+
+bool rewrite_same_matrices(const pipit_tensor *a, const pipit_tensor *b) {
+  return a->rank >= 2 && b->rank >= 2 && a->shape[a->rank - 1] == b->shape[b->rank - 1] &&
+         a->shape[a->rank - 2] == b->shape[b->rank - 2];
+}
+
+trace_value *rewrite_swap_last_axes(trace *t, trace_value *x) {
+  int64_t order[PIPIT_MAX_RANK] = {0, 1, 2, 3, 4, 5, 6, 7};
+  int rank = OP_MAX(x->tensor.rank, 2);  // less only after a failure
+  order[rank - 2] = rank - 1;
+  order[rank - 1] = rank - 2;
+  return trace_transpose(t, x, order);
+}
+
+void rewrite_set_input(trace_node *node, int index, trace_value *value) {
+  node->inputs[index] = value;
+  node->input_count = OP_MAX(node->input_count, index + 1);
+}
+
+void rewrite_replace(trace *t, trace_value *result, trace_value *fresh) {
+  if (t->status != PIPIT_OK || !op_same_shape(&result->tensor, &fresh->tensor)) return;
+  trace_node *producer = fresh->producer;
+  for (int i = 0; i < producer->output_count; i++) {
+    if (producer->outputs[i] == fresh) producer->outputs[i] = result;
+  }
+  result->producer = producer;
+}

@@ -1,0 +1,56 @@
+// The passes, and what they share. A pass is shown each node in order. It may change how that
+// node's result is computed, but never the result; what is then unread is dropped.
+//
+// That holds for NaN, infinities and subnormals too. A pass may only change the rounding, and spare
+// a value that it does not store from overflowing.
+#ifndef ENGINE_TRACE_REWRITE_PASSES_H
+#define ENGINE_TRACE_REWRITE_PASSES_H
+
+#include <string.h>
+
+#include "engine/graph/graph.h"
+#include "engine/trace/trace.h"
+
+// The elements that every plan may compute to learn one scale or bias.
+#define REWRITE_PEEK_BUDGET (1 << 16)
+
+void rewrite_reshape_chains(trace *t, trace_node *node);
+void rewrite_activation_spellings(trace *t, trace_node *node);
+void rewrite_norm_spellings(trace *t, trace_node *node);
+void rewrite_attention(trace *t, trace_node *node);
+void rewrite_reshaped_matmul(trace *t, trace_node *node);
+void rewrite_into_product(trace *t, trace_node *node);
+void rewrite_patch_convolution(trace *t, trace_node *node);
+void rewrite_expansion(trace *t, trace_node *node);
+void rewrite_sibling_matmuls(trace *t, trace_node *node);
+void rewrite_into_norm(trace *t, trace_node *node);
+void rewrite_multiply_add(trace *t, trace_node *node);
+// This one takes the whole trace, and comes last, as no other pass looks inside a chain.
+void rewrite_chains(trace *t);
+
+static inline bool rewrite_is(const trace_node *node, const char *op) {
+  return node && !strcmp(node->op->signature.name, op);
+}
+// The producer of `value`, if that is an `op` (NULL for any) and the value has a single reader.
+trace_node *rewrite_sole(const trace_value *value, const char *op);
+// Whether `value` is a known constant of one element, which is then put in `*number`.
+bool rewrite_number(const trace_value *value, double *number);
+// Whether `value` is exactly that number.
+bool rewrite_equals(const trace_value *value, double number);
+// Whether a factor is so near 1 in size that it may change places with its neighbours.
+bool rewrite_is_modest(double factor);
+// The value that has the same elements, before they were moved, repeated or widened.
+trace_value *rewrite_unarranged(trace_value *value);
+// Of a float16 or float32 value. From 0 to infinity if it is not cheap to know.
+graph_magnitudes rewrite_magnitudes(trace *t, trace_value *value);
+// Moves `scale`, which has a number for each channel, into a product. False if that is not safe.
+bool rewrite_fold_scale(trace *t, trace_node *product, trace_value *scale, bool divides);
+// Whether two tensors have the same last two sizes.
+bool rewrite_same_matrices(const pipit_tensor *a, const pipit_tensor *b);
+trace_value *rewrite_swap_last_axes(trace *t, trace_value *x);
+// Gives a node an optional input.
+void rewrite_set_input(trace_node *node, int index, trace_value *value);
+// Has `result` computed as `fresh` is, which must be like it, and have no reader of its own.
+void rewrite_replace(trace *t, trace_value *result, trace_value *fresh);
+
+#endif  // ENGINE_TRACE_REWRITE_PASSES_H
