@@ -70,5 +70,6 @@ gpu_bundle(
         "//tests/runtime:pool_test",
         "//tests/runtime:streaming_test",
         "//tests/runtime:tensor_test",
+        "//tests/tune:measure_test",
     ],
 )

@@ -27,6 +27,7 @@ typedef struct entry {
   trial_row *row;
   const problem *given;
   problem own;
+  const trial_variant *variant;
   op_call call;
   unsigned copied;  // inputs that each launch first copies into the kernel's layout
   int repeats;      // in `graph`
@@ -61,6 +62,7 @@ static int binding_of(const entry *e, int launch) {
 static size_t weights_step(const entry *e) { return OP_ROUND_UP(e->weights_bytes, 256); }
 
 static void select_launch(entry *e, int launch) {
+  if (e->variant->select) e->variant->select(e->variant->setting);
   if (e->weights) e->own.inputs[OP_PRODUCT_WEIGHTS].data = e->weights + launch * weights_step(e);
   e->call.state = e->states[binding_of(e, launch)];
 }
@@ -330,19 +332,19 @@ static pipit_status compete(rig *r, problem *given, entry *entries, int count, a
   return PIPIT_OK;
 }
 
-pipit_status trial_run(rig *r, const problem *p, bool with_vendor, trial_result *result) {
+pipit_status trial_run_variants(rig *r, const problem *p, const trial_variant *variants, int count,
+                                trial_result *result) {
   op_call call = problem_call(p);
   *result = (trial_result){"", result->family, p->group, p->math, work_of(&call), p->cold};
   memcpy(result->name, p->name, sizeof p->name);
-  const op_kernel *kernels[COMPARE_MOST_KERNELS], *chosen = NULL;
-  int count = compare_kernels(p, &r->context.target, with_vendor, kernels, &chosen);
   entry *entries = calloc((size_t)count + 1, sizeof *entries);
   if (!entries) return OP_NO_MEMORY();
   problem given = *p;
   for (int i = 0; i < count; i++) {
-    trial_kind kind = kernels[i]->backend == OP_VENDOR ? TRIAL_VENDOR : TRIAL_CUSTOM;
-    result->rows[i] = (trial_row){kernels[i]->name, kind, kernels[i] == chosen};
-    entries[i] = (entry){r, kernels[i], &result->rows[i], &given, *p};
+    const op_kernel *kernel = variants[i].kernel;
+    trial_kind kind = kernel->backend == OP_VENDOR ? TRIAL_VENDOR : TRIAL_CUSTOM;
+    result->rows[i] = (trial_row){kernel->name, kind, variants[i].chosen};
+    entries[i] = (entry){r, kernel, &result->rows[i], &given, *p, &variants[i]};
   }
   result->row_count = count;
   if (!(p->op->flags & OP_PRODUCT)) {
@@ -356,4 +358,12 @@ pipit_status trial_run(rig *r, const problem *p, bool with_vendor, trial_result 
   free(entries);
   OP_TRY_IN(status, "%s", p->name);
   return PIPIT_OK;
+}
+
+pipit_status trial_run(rig *r, const problem *p, bool with_vendor, trial_result *result) {
+  const op_kernel *kernels[COMPARE_MOST_KERNELS], *chosen = NULL;
+  int count = compare_kernels(p, &r->context.target, with_vendor, kernels, &chosen);
+  trial_variant variants[COMPARE_MOST_KERNELS];
+  for (int i = 0; i < count; i++) variants[i] = (trial_variant){kernels[i], kernels[i] == chosen};
+  return trial_run_variants(r, p, variants, count, result);
 }

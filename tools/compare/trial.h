@@ -46,6 +46,19 @@ double rig_copy_bandwidth(const rig *r);
 PIPIT_MUST_USE pipit_status trial_run(rig *r, const problem *p, bool with_vendor,
                                       trial_result *result);
 
+// A row of a trial. One kernel may have several, if `select` changes what it does.
+typedef struct trial_variant {
+  const op_kernel *kernel;
+  bool chosen;                          // it is timed however slow the kernel was before
+  void (*select)(const void *setting);  // optional: called before each binding and each launch
+  const void *setting;
+} trial_variant;
+
+// As trial_run(), with these rows, of which there are at most COMPARE_MOST_KERNELS.
+PIPIT_MUST_USE pipit_status trial_run_variants(rig *r, const problem *p,
+                                               const trial_variant *variants, int count,
+                                               trial_result *result);
+
 #define TRIAL_MEMORY_COUNT 6
 // The memory family. With no rig, it only names the problem and its rows.
 PIPIT_MUST_USE pipit_status trial_memory(rig *r, int index, trial_result *result);

@@ -1,0 +1,51 @@
+#include "tools/tune/choice.h"
+
+static timed_product *recording;
+static pipit_status *recording_status;
+static const timed_tiling *forced;
+
+void choice_record(timed_product *product, pipit_status *status) {
+  recording = product;
+  recording_status = status;
+  forced = NULL;
+}
+
+void choice_force(const void *tiling) { forced = tiling; }
+
+static bool same_tile(const wmma_tiling *a, const wmma_tiling *b) {
+  return a->rows == b->rows && a->columns == b->columns && a->k_bytes == b->k_bytes &&
+         a->shared_bytes == b->shared_bytes;
+}
+
+hopper_tiling __real_hopper_tiling_choose(const hopper_work *work, const op_target *target);
+int __real_wmma_tiling_choose(wmma_tiling *tilings, int count, const gemm_problem *problem,
+                              op_math math, const op_target *target);
+
+hopper_tiling __wrap_hopper_tiling_choose(const hopper_work *work, const op_target *target) {
+  if (forced) return forced->hopper;
+  if (recording) {
+    *recording = (timed_product){COST_HOPPER, *work};
+    *recording_status = timed_product_add_hopper(recording, target);
+    recording = NULL;
+  }
+  return __real_hopper_tiling_choose(work, target);
+}
+
+int __wrap_wmma_tiling_choose(wmma_tiling *tilings, int count, const gemm_problem *problem,
+                              op_math math, const op_target *target) {
+  for (int i = 0; forced && i < count; i++) {
+    if (!same_tile(&tilings[i], &forced->wmma)) continue;
+    tilings[i].splits = forced->wmma.splits;
+    return i;
+  }
+  if (recording) {
+    *recording = (timed_product){
+        COST_WMMA,
+        {.m = problem->m, .n = problem->n, .batches = problem->batch.count, .math = math}};
+    for (int i = 0; i < count && *recording_status == PIPIT_OK; i++) {
+      *recording_status = timed_product_add_wmma(recording, tilings[i], target);
+    }
+    recording = NULL;
+  }
+  return __real_wmma_tiling_choose(tilings, count, problem, math, target);
+}
