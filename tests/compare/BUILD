@@ -15,8 +15,8 @@ pipit_test(
 )
 
 pipit_test(
-    name = "standings_test",
-    srcs = ["standings_test.c"],
+    name = "results_test",
+    srcs = ["results_test.c"],
     deps = [
         "//tests/support",
         "//tools/cli:commands",

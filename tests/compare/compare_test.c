@@ -1,4 +1,4 @@
-// The problems of pipit compare, their answers, and on a GPU the judging of kernels.
+// The problems of pipit compare, their answers, and on a GPU the checking of kernels.
 #include <stdlib.h>
 
 #include "engine/runtime/device.h"
@@ -135,7 +135,7 @@ static const op_kernel unrectified = {"unrectified", OP_CUDA, .run = run_copy};
 COMPARE_KERNEL("Relu", idle)
 COMPARE_KERNEL("Relu", unrectified)
 
-static void check_rows(const trial_result *result, bool with_guests) {
+static void check_rows(const trial_result *result, bool with_extras) {
   int wrong = 0, chosen = 0;
   for (const trial_row *row = result->rows; row < result->rows + result->row_count; row++) {
     if (row->name == idle.name || row->name == unrectified.name) {
@@ -146,7 +146,7 @@ static void check_rows(const trial_result *result, bool with_guests) {
     chosen += row->chosen && row->registers > 0 && row->occupancy > 0 && row->occupancy <= 1;
   }
   assert_int_equal(chosen, 1);
-  assert_int_equal(wrong, with_guests ? 2 : 0);
+  assert_int_equal(wrong, with_extras ? 2 : 0);
 }
 #endif
 

@@ -5,36 +5,37 @@
 
 #include "engine/runtime/device.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/compare_results.h"
 #include "tools/cli/idle_options.h"
 #include "tools/cli/inputs.h"
-#include "tools/cli/standings.h"
 
 #if PIPIT_WITH_CUDA
 // A --size with at most this many rows is taken for a layer at batch 1.
 #define MOST_COLD_ROWS 512
 
 // One problem: an operator's, or else the memory family's `index`th.
-typedef struct fixture {
+typedef struct listed_problem {
   const char *family;
   problem problem;
   int index;
-} fixture;
+} listed_problem;
 
-typedef struct schedule {
+typedef struct selection {
   const options *given;
-  fixture *fixtures;
+  listed_problem *problems;
   int count;
   text_list groups;  // all that were on offer
-} schedule;
+} selection;
 
-static void offer(schedule *s, const char *group, const char *name, const fixture *offered) {
+static void offer(selection *s, const char *group, const char *name,
+                  const listed_problem *offered) {
   size_t known = 0;
   while (known < s->groups.count && strcmp(s->groups.items[known], group) != 0) known++;
   if (known == s->groups.count) text_list_take(&s->groups, format_text("%s", group));
   if (s->given->group && strcmp(s->given->group, group) != 0) return;
   if (s->given->match && !strstr(name, s->given->match)) return;
-  s->fixtures = must_have(realloc(s->fixtures, ((size_t)s->count + 1) * sizeof *s->fixtures));
-  s->fixtures[s->count++] = *offered;
+  s->problems = must_have(realloc(s->problems, ((size_t)s->count + 1) * sizeof *s->problems));
+  s->problems[s->count++] = *offered;
 }
 
 static problem_list start_list(const options *given) {
@@ -45,12 +46,12 @@ static problem_list start_list(const options *given) {
 }
 
 // Offers the problems group by group, and frees the list.
-static pipit_status offer_list(schedule *s, const char *family, problem_list *list) {
+static pipit_status offer_list(selection *s, const char *family, problem_list *list) {
   for (int first = 0; first < list->count; first++) {
     const char *group = list->items[first].group;
     for (problem *p = list->items + first; group && p < list->items + list->count; p++) {
       if (!p->group || strcmp(p->group, group) != 0) continue;
-      offer(s, group, p->name, &(fixture){family, *p});
+      offer(s, group, p->name, &(listed_problem){family, *p});
       p->group = NULL;
     }
   }
@@ -58,11 +59,11 @@ static pipit_status offer_list(schedule *s, const char *family, problem_list *li
   return list->status;
 }
 
-static pipit_status offer_family(schedule *s, const problem_family *family) {
+static pipit_status offer_family(selection *s, const problem_family *family) {
   for (int i = 0; !family->list && i < TRIAL_MEMORY_COUNT; i++) {
     trial_result named;
     OP_TRY(trial_memory(NULL, i, &named));
-    offer(s, named.group, named.name, &(fixture){family->name, .index = i});
+    offer(s, named.group, named.name, &(listed_problem){family->name, .index = i});
   }
   problem_list list = start_list(s->given);
   if (family->list) family->list(&list);
@@ -75,7 +76,7 @@ static void append_word(char **text, const char *word) {
   *text = longer;
 }
 
-static pipit_status check_not_empty(const schedule *s) {
+static pipit_status check_not_empty(const selection *s) {
   if (s->count) return PIPIT_OK;
   OP_REQUIRE(s->groups.count, "the model has no product, attention, norm or softmax of floats");
   char *groups = format_text("%s", "");
@@ -89,27 +90,27 @@ static bool wants_vendor(const options *given) {
   return given->runner.kernels != PIPIT_KERNELS_CUSTOM;
 }
 
-static pipit_status list_fixtures(const schedule *s, json_t *report) {
+static pipit_status list_problems(const selection *s, json_t *report) {
   op_target target;
   char name[DEVICE_NAME_SIZE];
   if (device_describe(s->given->runner.device_index, &target, name) != PIPIT_OK)
     target = inspect_h100;
   json_t *problems = json_array();
   json_object_set_new(report, "problems", problems);
-  for (const fixture *f = s->fixtures; f < s->fixtures + s->count; f++) {
+  for (const listed_problem *item = s->problems; item < s->problems + s->count; item++) {
     trial_result named = {0};
     const op_kernel *kernels[COMPARE_MOST_KERNELS], *chosen = NULL;
-    if (f->problem.op) {
+    if (item->problem.op) {
       named.row_count =
-          compare_kernels(&f->problem, &target, wants_vendor(s->given), kernels, &chosen);
+          compare_kernels(&item->problem, &target, wants_vendor(s->given), kernels, &chosen);
       for (int i = 0; i < named.row_count; i++) named.rows[i].name = kernels[i]->name;
-      named.group = f->problem.group;
-      memcpy(named.name, f->problem.name, sizeof named.name);
+      named.group = item->problem.group;
+      memcpy(named.name, item->problem.name, sizeof named.name);
     } else {
-      OP_TRY(trial_memory(NULL, f->index, &named));
+      OP_TRY(trial_memory(NULL, item->index, &named));
     }
     json_t *rows = json_array();
-    char *line = format_text("%-12s %-11s %-48s", f->family, named.group, named.name);
+    char *line = format_text("%-12s %-11s %-48s", item->family, named.group, named.name);
     for (int i = 0; i < named.row_count; i++) {
       json_array_append_new(rows, json_pack("{so}", "name", json_text(named.rows[i].name)));
       append_word(&line, named.rows[i].name);
@@ -117,39 +118,39 @@ static pipit_status list_fixtures(const schedule *s, json_t *report) {
     say("%s", line);
     free(line);
     json_array_append_new(problems, json_pack("{ss ss ss so}", "name", named.name, "family",
-                                              f->family, "group", named.group, "kernels", rows));
+                                              item->family, "group", named.group, "kernels", rows));
   }
   return PIPIT_OK;
 }
 
-static pipit_status hold_trials(const schedule *s, rig *r, standings *all) {
+static pipit_status run_problems(const selection *s, rig *r, compare_results *all) {
   OP_TRY(inspect_card_at(s->given->runner.device_index, &all->card));
   all->copy_bandwidth = rig_copy_bandwidth(r);
   say("%s, %s; a large copy moves %.0f GB/s", all->card.name, all->precision,
       all->copy_bandwidth / 1e9);
-  for (const fixture *f = s->fixtures; f < s->fixtures + s->count; f++) {
+  for (const listed_problem *item = s->problems; item < s->problems + s->count; item++) {
     print_progress(all->count, s->count);
     trial_result *result = &all->results[all->count];
-    result->family = f->family;
-    if (f->problem.op && f->problem.math != start_list(s->given).math) {
-      notice("%s problems run in fp16, as the planner would run them", f->family);
+    result->family = item->family;
+    if (item->problem.op && item->problem.math != start_list(s->given).math) {
+      notice("%s problems run in fp16, as the planner would run them", item->family);
     }
-    if (!f->problem.op && s->given->runner.precision != PIPIT_PRECISION_FP32) {
+    if (!item->problem.op && s->given->runner.precision != PIPIT_PRECISION_FP32) {
       notice("--precision has no effect on the memory family");
     }
-    OP_TRY(f->problem.op ? trial_run(r, &f->problem, wants_vendor(s->given), result)
-                         : trial_memory(r, f->index, result));
+    OP_TRY(item->problem.op ? trial_run(r, &item->problem, wants_vendor(s->given), result)
+                            : trial_memory(r, item->index, result));
     all->count++;
-    standings_print_last(all);
+    compare_results_print_last(all);
   }
   print_progress(s->count, s->count);
   return PIPIT_OK;
 }
 
-static pipit_status publish(const standings *all, const char *html, json_t *report) {
-  standings_report(all, report);
+static pipit_status report_results(const compare_results *all, const char *html, json_t *report) {
+  compare_results_report(all, report);
   if (html) {
-    char *page = standings_page(all);
+    char *page = compare_page(all);
     pipit_status status = file_write(html, &(bytes){(uint8_t *)page, strlen(page)}, 1);
     free(page);
     OP_TRY(status);
@@ -163,29 +164,29 @@ static pipit_status publish(const standings *all, const char *html, json_t *repo
   return PIPIT_OK;
 }
 
-static pipit_status play(const schedule *s, json_t *report) {
+static pipit_status run_selection(const selection *s, json_t *report) {
   OP_TRY(check_not_empty(s));
   const options *given = s->given;
-  if (given->plan) return list_fixtures(s, report);
-  standings all = {.precision = precision_names[given->runner.precision],
-                   .results = must_have(calloc(s->count + 1, sizeof *all.results))};
+  if (given->plan) return list_problems(s, report);
+  compare_results all = {.precision = precision_names[given->runner.precision],
+                         .results = must_have(calloc(s->count + 1, sizeof *all.results))};
   rig *r = NULL;
   pipit_status status = PIPIT_OK;
   if (given->memory_limit) {
     status = pipit_pool_set_limit(PIPIT_DEVICE, given->runner.device_index, given->memory_limit);
   }
   if (status == PIPIT_OK) status = rig_open(given->runner.device_index, given->serial, &r);
-  if (status == PIPIT_OK) status = hold_trials(s, r, &all);
-  if (status == PIPIT_OK) status = publish(&all, given->html, report);
+  if (status == PIPIT_OK) status = run_problems(s, r, &all);
+  if (status == PIPIT_OK) status = report_results(&all, given->html, report);
   rig_close(r);
   free(all.results);
   return status;
 }
 
-// Plays the schedule unless making it failed, and frees it.
-static pipit_status conclude(schedule *s, pipit_status status, json_t *report) {
-  if (status == PIPIT_OK) status = play(s, report);
-  free(s->fixtures);
+// Runs the selection unless making it failed, and frees it.
+static pipit_status run_and_free(selection *s, pipit_status status, json_t *report) {
+  if (status == PIPIT_OK) status = run_selection(s, report);
+  free(s->problems);
   text_list_free(&s->groups);
   return status;
 }
@@ -205,8 +206,8 @@ static pipit_status compare_model(job *task, json_t *report) {
   pipit_status status = inspect_model_calls(task->model, &settings, inputs, add_step, &list);
   free(inputs);
   if (status != PIPIT_OK) list.status = status;
-  schedule s = {task->given};
-  return conclude(&s, offer_list(&s, "model", &list), report);
+  selection s = {task->given};
+  return run_and_free(&s, offer_list(&s, "model", &list), report);
 }
 
 pipit_status command_compare(const options *given, json_t *report) {
@@ -214,7 +215,7 @@ pipit_status command_compare(const options *given, json_t *report) {
       given->runner.device != PIPIT_DEVICE_CPU && given->runner.kernels != PIPIT_KERNELS_REFERENCE,
       "compare times GPU kernels; for the CPU, see pipit profile");
   const char *name = given->operands.count ? given->operands.items[0] : NULL;
-  schedule s = {given};
+  selection s = {given};
   if (given->size.rank) {
     OP_REQUIRE(!name || !strcmp(name, "gemm"), "--size is for gemm, not for '%s'", name);
     idle_without_a_model(given);
@@ -223,7 +224,7 @@ pipit_status command_compare(const options *given, json_t *report) {
     list.group = "size";
     list.cold = size[0] <= MOST_COLD_ROWS;
     problems_add_gemm(&list, size[0], size[1], size[2], (problem_tail){0});
-    return conclude(&s, offer_list(&s, "gemm", &list), report);
+    return run_and_free(&s, offer_list(&s, "gemm", &list), report);
   }
   pipit_status status = PIPIT_OK;
   nearest guess = {.typed = name};
@@ -237,7 +238,7 @@ pipit_status command_compare(const options *given, json_t *report) {
     if (status == PIPIT_OK && given->operands.count > 1) {
       status = OP_FAIL(PIPIT_INVALID, "name one family, or none for all of them");
     }
-    return conclude(&s, status, report);
+    return run_and_free(&s, status, report);
   }
   OP_REQUIRE(!strcmp(name, "builtin") || access(name, F_OK) == 0,
              "'%s' is neither a file nor a family; the nearest family is '%s'", name, guess.word);

@@ -53,7 +53,7 @@ static double dot(const problem *p, int64_t a, int64_t a_step, int64_t b, int64_
   return sum;
 }
 
-static double finish_product(const problem *p, double sum, const int64_t *at, int64_t channel) {
+static double apply_epilogue(const problem *p, double sum, const int64_t *at, int64_t channel) {
   sum += read_offset(p, OP_PRODUCT_BIAS, channel) + read_place(p, OP_PRODUCT_RESIDUAL, at);
   const op_epilogue *epilogue = (const op_epilogue *)p->params;
   return epilogue->activation ? op_activate(epilogue, (float)sum) : sum;
@@ -63,7 +63,7 @@ static double matmul(const problem *p, const int64_t *at) {
   const pipit_tensor *x = &p->inputs[0];
   double sum = dot(p, offset_in(p, 0, at, 1), stride_from_end(p, 0, 0), offset_in(p, 1, at, 2),
                    stride_from_end(p, 1, 1), x->shape[x->rank - 1]);
-  return finish_product(p, sum, at, at[p->outputs[0].rank - 1]);
+  return apply_epilogue(p, sum, at, at[p->outputs[0].rank - 1]);
 }
 
 static double conv(const problem *p, const int64_t *at) {
@@ -86,7 +86,7 @@ static double conv(const problem *p, const int64_t *at) {
     sum += dot(p, answer_offset(x, in_x), x->strides[1], answer_offset(w, in_w), w->strides[1],
                w->shape[1]);
   }
-  return finish_product(p, sum, at, at[1]);
+  return apply_epilogue(p, sum, at, at[1]);
 }
 
 // Scores are small enough to need no shift.

@@ -1,10 +1,10 @@
 #include "tools/compare/kernels.h"
 
-static compare_guest *guests;
+static compare_extra *extras;
 
-void compare_invite(compare_guest *guest) {
-  guest->next = guests;
-  guests = guest;
+void compare_register(compare_extra *extra) {
+  extra->next = extras;
+  extras = extra;
 }
 
 static bool supports(const op_kernel *kernel, const problem *p, const op_target *target) {
@@ -22,10 +22,10 @@ int compare_kernels(const problem *p, const op_target *target, bool with_vendor,
     if (custom && !*chosen) *chosen = *own;
     kernels[count++] = *own;
   }
-  for (const compare_guest *guest = guests; guest && count < COMPARE_MOST_KERNELS;
-       guest = guest->next) {
-    if (!strcmp(guest->op, p->op->signature.name) && supports(guest->kernel, p, target)) {
-      kernels[count++] = guest->kernel;
+  for (const compare_extra *extra = extras; extra && count < COMPARE_MOST_KERNELS;
+       extra = extra->next) {
+    if (!strcmp(extra->op, p->op->signature.name) && supports(extra->kernel, p, target)) {
+      kernels[count++] = extra->kernel;
     }
   }
   return count;

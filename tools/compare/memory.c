@@ -12,15 +12,15 @@
 #define ALLOCATIONS 8
 #define MIB ((size_t)1 << 20)
 
-typedef struct subject {
+typedef struct setup {
   rig *rig;
   size_t bytes;
   int variant;  // the row
   bool upload;
   void *device, *host[2];  // pinned, then pageable
-} subject;
+} setup;
 
-static pipit_status allocate_and_free(subject *s) {
+static pipit_status allocate_and_free(setup *s) {
   void *data = NULL, *stream = s->rig->context.stream;
   if (s->variant == 0) {
     OP_TRY(pool_alloc(PIPIT_DEVICE, s->rig->index, s->bytes, &data));
@@ -40,7 +40,7 @@ static double now_us(void) {
 }
 
 // The first one is not timed, so that both pools hold a block.
-static pipit_status time_allocation(subject *s, double *us) {
+static pipit_status time_allocation(setup *s, double *us) {
   OP_TRY(allocate_and_free(s));
   double start = now_us();
   for (int i = 0; i < ALLOCATIONS; i++) OP_TRY(allocate_and_free(s));
@@ -48,7 +48,7 @@ static pipit_status time_allocation(subject *s, double *us) {
   return PIPIT_OK;
 }
 
-static pipit_status time_transfer(subject *s, double *us) {
+static pipit_status time_transfer(setup *s, double *us) {
   void *host = s->host[s->variant], *stream = s->rig->context.stream;
   double start = now_us();
   OP_TRY(device_copy(s->upload ? s->device : host, s->upload ? host : s->device, s->bytes, stream));
@@ -59,26 +59,26 @@ static pipit_status time_transfer(subject *s, double *us) {
 
 static pipit_status queue_read(void *context) {
   static const unsigned strides[] = {1, 2, 8};
-  subject *s = context;
+  setup *s = context;
   return rig_read(s->rig, s->device, s->bytes, strides[s->variant]);
 }
 
-static pipit_status time_read(subject *s, double *us) {
+static pipit_status time_read(setup *s, double *us) {
   return rig_time(s->rig, queue_read, s, false, us);
 }
 
-typedef struct contest {
+typedef struct benchmark {
   const char *name, *group;
   size_t bytes;
-  pipit_status (*time)(subject *s, double *us);
+  pipit_status (*time)(setup *s, double *us);
   const char *rows[3];  // pipit's way first
   bool upload;
-} contest;
+} benchmark;
 
 #define ALLOCATORS \
   { "pool", "cudaMalloc", "cudaMallocAsync" }
 
-static const contest contests[TRIAL_MEMORY_COUNT] = {
+static const benchmark benchmarks[TRIAL_MEMORY_COUNT] = {
     {"allocate and free 4 KiB", "allocation", 4096, time_allocation, ALLOCATORS},
     {"allocate and free 64 MiB", "allocation", 64 * MIB, time_allocation, ALLOCATORS},
     {"upload 1 MiB", "transfer", MIB, time_transfer, {"pinned", "pageable"}, true},
@@ -91,23 +91,23 @@ static const contest contests[TRIAL_MEMORY_COUNT] = {
      {"coalesced", "32 bytes apart", "128 bytes apart"}},
 };
 
-static pipit_status hold(const contest *c, subject *s, trial_result *result) {
-  if (c->time != time_allocation) {
+static pipit_status run_benchmark(const benchmark *b, setup *s, trial_result *result) {
+  if (b->time != time_allocation) {
     pipit_tensor data =
-        op_tensor(PIPIT_FLOAT32, 1, &(int64_t){(int64_t)(c->bytes / sizeof(float))});
-    OP_TRY(rig_alloc(s->rig, c->bytes, &data.data));
+        op_tensor(PIPIT_FLOAT32, 1, &(int64_t){(int64_t)(b->bytes / sizeof(float))});
+    OP_TRY(rig_alloc(s->rig, b->bytes, &data.data));
     OP_TRY(rig_fill(s->rig, &data, 0, 1));
     s->device = data.data;
   }
-  for (int i = 0; c->time == time_transfer && i < OP_COUNT(s->host); i++) {
-    OP_TRY(pool_alloc(i ? PIPIT_HOST : PIPIT_PINNED, s->rig->index, c->bytes, &s->host[i]));
-    OP_TRY(device_copy(s->host[i], s->device, c->bytes, s->rig->context.stream));
+  for (int i = 0; b->time == time_transfer && i < OP_COUNT(s->host); i++) {
+    OP_TRY(pool_alloc(i ? PIPIT_HOST : PIPIT_PINNED, s->rig->index, b->bytes, &s->host[i]));
+    OP_TRY(device_copy(s->host[i], s->device, b->bytes, s->rig->context.stream));
   }
   OP_TRY(device_stream_wait(s->rig->context.stream));
-  double us[OP_COUNT(c->rows)][ROUNDS];
+  double us[OP_COUNT(b->rows)][ROUNDS];
   for (int round = 0; round < ROUNDS; round++) {
     for (s->variant = 0; s->variant < result->row_count; s->variant++) {
-      OP_TRY(c->time(s, &us[s->variant][round]));
+      OP_TRY(b->time(s, &us[s->variant][round]));
     }
   }
   for (int i = 0; i < result->row_count; i++) rig_summarise(us[i], ROUNDS, &result->rows[i]);
@@ -115,17 +115,17 @@ static pipit_status hold(const contest *c, subject *s, trial_result *result) {
 }
 
 pipit_status trial_memory(rig *r, int index, trial_result *result) {
-  const contest *c = &contests[index];
-  *result = (trial_result){.family = "memory", .group = c->group, .off_card = c->time != time_read};
-  snprintf(result->name, sizeof result->name, "%s", c->name);
-  if (c->time != time_allocation) result->amount.bytes = (double)c->bytes;
-  for (int i = 0; i < OP_COUNT(c->rows) && c->rows[i]; i++) {
+  const benchmark *b = &benchmarks[index];
+  *result = (trial_result){.family = "memory", .group = b->group, .off_card = b->time != time_read};
+  snprintf(result->name, sizeof result->name, "%s", b->name);
+  if (b->time != time_allocation) result->amount.bytes = (double)b->bytes;
+  for (int i = 0; i < OP_COUNT(b->rows) && b->rows[i]; i++) {
     result->rows[result->row_count++] =
-        (trial_row){c->rows[i], i ? TRIAL_BASELINE : TRIAL_CUSTOM, !i};
+        (trial_row){b->rows[i], i ? TRIAL_BASELINE : TRIAL_CUSTOM, !i};
   }
   if (!r) return PIPIT_OK;
-  subject s = {r, c->bytes, .upload = c->upload};
-  pipit_status status = hold(c, &s, result);
+  setup s = {r, b->bytes, .upload = b->upload};
+  pipit_status status = run_benchmark(b, &s, result);
   rig_release(r);
   pool_free(PIPIT_PINNED, r->index, s.host[0]);
   pool_free(PIPIT_HOST, r->index, s.host[1]);

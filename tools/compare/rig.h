@@ -34,7 +34,7 @@ struct rig {
   struct {
     const op_kernel *kernel;
     double slowdown;
-  } laggards[4 * COMPARE_MOST_KERNELS];
+  } slow_kernels[4 * COMPARE_MOST_KERNELS];
 };
 
 typedef pipit_status rig_work(void *context);

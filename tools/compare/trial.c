@@ -12,7 +12,7 @@
 #define GRAPH_US 600
 #define MOST_REPEATS 64
 #define SEARCH_REPEATS 16
-#define RIVAL_FACTOR 1.15
+#define SHORTLIST_FACTOR 1.15
 #define ROUNDS 16  // even, so that both orders count alike
 // A kernel that takes longer than SLOW_US, and SLOW_FACTOR times the least possible, is slow. It
 // gets one round, and unless the planner chose it, no problem that would take it SKIP_US.
@@ -173,7 +173,7 @@ static pipit_status replay(void *context) {
   return device_graph_launch(e->graph, e->rig->context.stream);
 }
 
-// Binds the call's suggestion, and gives its time, or infinity if it is wrong or far behind.
+// Binds the call's suggestion, and gives its time, or infinity if it is wrong.
 static pipit_status try_choice(entry *e, const answers *right, int repeats, double best_us,
                                double *us) {
   double error = NAN, again = 0;
@@ -191,7 +191,7 @@ static pipit_status try_choice(entry *e, const answers *right, int repeats, doub
 }
 
 // Takes the quickest suggestion that is right, timed as the result will be. One may also fail.
-// The card's clock wanders by more than close rivals differ, so those then run in turns.
+// The card's clock wanders by more than the quickest few differ, so those then run in turns.
 static void search(entry *e, const answers *right, int repeats) {
   double first[1 + OP_VENDOR_SUGGESTIONS], totals[OP_COUNT(first)] = {0}, least = INFINITY;
   void *graphs[OP_COUNT(first)] = {0}, *states[OP_COUNT(first)] = {e->states[0]};
@@ -204,24 +204,24 @@ static void search(entry *e, const answers *right, int repeats) {
     graphs[i] = e->graph;
     e->graph = NULL;
   }
-  int rivals[OP_COUNT(first)] = {0}, count = 0, best = 0;
+  int shortlist[OP_COUNT(first)] = {0}, count = 0, best = 0;
   for (int i = 1; i < OP_COUNT(first); i++) {
-    if (first[i] < RIVAL_FACTOR * least) rivals[count++] = i;
+    if (first[i] < SHORTLIST_FACTOR * least) shortlist[count++] = i;
   }
   for (int turn = 0; count > 1 && turn < ROUNDS * count; turn++) {
     int i = turn / count % 2 ? turn % count : count - 1 - turn % count;
     double us = 0;
-    if (rig_time_graph(e->rig, graphs[rivals[i]], e->own.cold, &us) != PIPIT_OK) us = INFINITY;
+    if (rig_time_graph(e->rig, graphs[shortlist[i]], e->own.cold, &us) != PIPIT_OK) us = INFINITY;
     totals[i] += us;
   }
   for (int i = 1; i < count; i++) {
     if (totals[i] < totals[best]) best = i;
   }
-  e->states[0] = states[rivals[best]];
+  e->states[0] = states[shortlist[best]];
   for (int i = 0; i < OP_COUNT(graphs); i++) {
     device_graph_destroy(graphs[i]);
     e->call.state = states[i];
-    if (i != rivals[best] && states[i]) e->kernel->unbind(&e->call);
+    if (i != shortlist[best] && states[i]) e->kernel->unbind(&e->call);
   }
 }
 
@@ -231,15 +231,15 @@ static double least_us(const entry *e) {
 }
 
 static double *slowdown_of(const entry *e) {
-  __auto_type laggard = e->rig->laggards;
-  const __auto_type last = laggard + OP_COUNT(e->rig->laggards) - 1;
-  while (laggard < last && laggard->kernel && laggard->kernel != e->kernel) laggard++;
-  if (laggard->kernel != e->kernel) laggard->slowdown = 0;
-  laggard->kernel = e->kernel;
-  return &laggard->slowdown;
+  __auto_type slow = e->rig->slow_kernels;
+  const __auto_type last = slow + OP_COUNT(e->rig->slow_kernels) - 1;
+  while (slow < last && slow->kernel && slow->kernel != e->kernel) slow++;
+  if (slow->kernel != e->kernel) slow->slowdown = 0;
+  slow->kernel = e->kernel;
+  return &slow->slowdown;
 }
 
-static bool judge(entry *e) {
+static bool check_error(entry *e) {
   if (e->row->error <= answers_tolerance(&e->own)) return true;
   e->row->state = TRIAL_WRONG;
   snprintf(e->row->reason, sizeof e->row->reason,
@@ -264,7 +264,7 @@ static pipit_status prepare(entry *e, const answers *right) {
   if (vendor && (e->own.op->flags & OP_PRODUCT))
     search(e, right, OP_MIN(OP_CEIL_DIV(most, 2), SEARCH_REPEATS));
   OP_TRY(check(e, right, launch_first, &e->row->error));
-  if (!judge(e)) return PIPIT_OK;
+  if (!check_error(e)) return PIPIT_OK;
   OP_TRY(rig_describe(e->rig, launch_first, e, e->row));
   OP_TRY(rig_time(e->rig, launch_first, e, e->own.cold, &us));
   if (us > SLOW_US && us > SLOW_FACTOR * least_us(e)) {
@@ -277,11 +277,11 @@ static pipit_status prepare(entry *e, const answers *right) {
   if (!vendor && e->own.cold) OP_TRY(multiply_weights(e, e->row->repeats));
   OP_TRY(capture(e, e->row->repeats));
   OP_TRY(check(e, right, replay, &e->row->error));
-  if (judge(e)) e->rounds = ROUNDS;
+  if (check_error(e)) e->rounds = ROUNDS;
   return PIPIT_OK;
 }
 
-static void dismiss(entry *e) {
+static void release(entry *e) {
   device_graph_destroy(e->graph);
   for (int i = 0; i < MOST_REPEATS; i++) {
     e->call.state = e->states[i];
@@ -291,7 +291,7 @@ static void dismiss(entry *e) {
 
 // Where a library has no ready epilogue for the activation, its row gets the nearest that it has,
 // with answers of its own, rather than a second kernel. That one is never the dearer.
-static bool concede_activation(entry *e) {
+static bool simplify_activation(entry *e) {
   if (e->kernel->backend != OP_VENDOR || !(e->own.op->flags & OP_PRODUCT)) return false;
   op_epilogue *epilogue = (op_epilogue *)e->own.params;
   bool has_gelu = !strcmp(e->own.op->signature.name, "MatMul") && e->own.math == OP_MATH_FP16;
@@ -303,7 +303,8 @@ static bool concede_activation(entry *e) {
   return true;
 }
 
-static pipit_status compete(rig *r, problem *given, entry *entries, int count, answers right[2]) {
+static pipit_status check_and_time(rig *r, problem *given, entry *entries, int count,
+                                   answers right[2]) {
   for (int i = 0; i < given->input_count; i++) {
     pipit_tensor *input = &given->inputs[i];
     if (!op_present(input)) continue;
@@ -312,9 +313,9 @@ static pipit_status compete(rig *r, problem *given, entry *entries, int count, a
   }
   answers_make(given, &right[0]);
   for (entry *e = entries; e < entries + count; e++) {
-    bool conceded = concede_activation(e);
-    if (conceded) answers_make(&e->own, &right[1]);
-    if (prepare(e, &right[conceded]) == PIPIT_OK) continue;
+    bool simplified = simplify_activation(e);
+    if (simplified) answers_make(&e->own, &right[1]);
+    if (prepare(e, &right[simplified]) == PIPIT_OK) continue;
     e->row->state = TRIAL_NOT_RUN;
     snprintf(e->row->reason, sizeof e->row->reason, "%s", pipit_last_error());
     OP_TRY_IN(device_stream_wait(r->context.stream), "%s", e->kernel->name);  // a crash sticks
@@ -352,9 +353,9 @@ pipit_status trial_run_variants(rig *r, const problem *p, const trial_variant *v
         "copy bandwidth", TRIAL_BASELINE, .us = 1e6 * result->amount.bytes / r->copy_bandwidth};
   }
   answers right[2];
-  pipit_status status = compete(r, &given, entries, count, right);
+  pipit_status status = check_and_time(r, &given, entries, count, right);
   rig_release(r);
-  for (int i = 0; i < count; i++) dismiss(&entries[i]);
+  for (int i = 0; i < count; i++) release(&entries[i]);
   free(entries);
   OP_TRY_IN(status, "%s", p->name);
   return PIPIT_OK;

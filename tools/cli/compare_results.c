@@ -1,32 +1,32 @@
-#include "tools/cli/standings.h"
+#include "tools/cli/compare_results.h"
 
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
 
-double standings_speedup(const trial_result *result, const trial_row *row) {
+double compare_speedup(const trial_result *result, const trial_row *row) {
   double best[] = {
       [TRIAL_CUSTOM] = INFINITY, [TRIAL_VENDOR] = INFINITY, [TRIAL_BASELINE] = INFINITY};
   for (const trial_row *other = result->rows; other < result->rows + result->row_count; other++) {
     if (other->state == TRIAL_TIMED) best[other->kind] = fmin(best[other->kind], other->us);
   }
-  double rival = isfinite(best[TRIAL_VENDOR]) ? best[TRIAL_VENDOR] : best[TRIAL_BASELINE];
-  return row && row->state == TRIAL_TIMED && isfinite(rival) ? rival / row->us : 0;
+  double baseline = isfinite(best[TRIAL_VENDOR]) ? best[TRIAL_VENDOR] : best[TRIAL_BASELINE];
+  return row && row->state == TRIAL_TIMED && isfinite(baseline) ? baseline / row->us : 0;
 }
 
-const trial_row *standings_chosen(const trial_result *result) {
+const trial_row *compare_chosen(const trial_result *result) {
   for (const trial_row *row = result->rows; row < result->rows + result->row_count; row++) {
     if (row->chosen) return row;
   }
   return NULL;
 }
 
-double standings_share(const standings *all, const trial_result *result, const trial_row *row) {
+double compare_share(const compare_results *all, const trial_result *result, const trial_row *row) {
   if (result->off_card || row->state != TRIAL_TIMED) return 0;
   return work_least_us(result->amount, &all->card, result->math) / row->us;
 }
 
-op_text standings_rate(const standings *all, const trial_result *result, const trial_row *row) {
+op_text compare_rate(const compare_results *all, const trial_result *result, const trial_row *row) {
   const work *amount = &result->amount;
   op_text rate = {""};
   if (amount->flops / work_peak_flops(&all->card, result->math) >
@@ -42,13 +42,13 @@ static bool same_group(const trial_result *a, const trial_result *b) {
   return !strcmp(a->family, b->family) && !strcmp(a->group, b->group);
 }
 
-group_summary standings_group(const standings *all, int first) {
+group_summary compare_group(const compare_results *all, int first) {
   group_summary group = {first, .least = INFINITY};
   double logarithms = 0;
   for (; group.end < all->count && same_group(&all->results[first], &all->results[group.end]);
        group.end++) {
     const trial_result *result = &all->results[group.end];
-    double speedup = standings_speedup(result, standings_chosen(result));
+    double speedup = compare_speedup(result, compare_chosen(result));
     if (speedup == 0) continue;
     group.count++;
     group.losses += speedup < 1;
@@ -68,7 +68,7 @@ static op_text figure(double value, int decimals, const char *unit) {
 
 #define COLUMNS "%c %-20s %10s %6s %14s %5s %4s %4s %8s %8s %8s"
 
-void standings_print_last(const standings *all) {
+void compare_results_print_last(const compare_results *all) {
   const trial_result *result = &all->results[all->count - 1];
   if (all->count == 1 || !same_group(result, result - 1)) {
     say("%s", "");
@@ -85,10 +85,10 @@ void standings_print_last(const standings *all) {
       continue;
     }
     if (row->launches) snprintf(error, sizeof error, "%.1e", row->error);
-    double speedup = row->kind == TRIAL_CUSTOM ? standings_speedup(result, row) : 0;
+    double speedup = row->kind == TRIAL_CUSTOM ? compare_speedup(result, row) : 0;
     say(COLUMNS, mark, row->name, figure(row->us, 2, "").text,
-        figure(100 * row->spread, 1, "%").text, standings_rate(all, result, row).text,
-        figure(100 * standings_share(all, result, row), 0, "%").text,
+        figure(100 * row->spread, 1, "%").text, compare_rate(all, result, row).text,
+        figure(100 * compare_share(all, result, row), 0, "%").text,
         figure(row->registers, 0, "").text, figure(100 * row->occupancy, 0, "%").text,
         figure(row->launches, 0, "").text, error, figure(speedup, 2, "x").text);
   }
@@ -96,7 +96,7 @@ void standings_print_last(const standings *all) {
 
 static json_t *known(double value) { return value > 0 ? json_double(value) : json_null(); }
 
-static json_t *describe_row(const standings *all, const trial_result *result,
+static json_t *describe_row(const compare_results *all, const trial_result *result,
                             const trial_row *row) {
   static const char *const kinds[] = {"custom", "vendor", "baseline"};
   bool timed = row->state == TRIAL_TIMED;
@@ -106,12 +106,12 @@ static json_t *describe_row(const standings *all, const trial_result *result,
                    known(timed ? row->us : 0), "spread", json_double(row->spread), "error",
                    json_double(row->error), "tflops", known(result->amount.flops * per_us / 1e6),
                    "gb_per_s", known(result->amount.bytes * per_us / 1e3), "share_of_limit",
-                   known(standings_share(all, result, row)), "speedup",
-                   known(standings_speedup(result, row)), "repeats", row->repeats, "launches",
+                   known(compare_share(all, result, row)), "speedup",
+                   known(compare_speedup(result, row)), "repeats", row->repeats, "launches",
                    row->launches, "registers", row->registers, "occupancy", known(row->occupancy));
 }
 
-static json_t *describe_result(const standings *all, const trial_result *result) {
+static json_t *describe_result(const compare_results *all, const trial_result *result) {
   json_t *kernels = json_array(), *not_run = json_array();
   for (const trial_row *row = result->rows; row < result->rows + result->row_count; row++) {
     if (row->state != TRIAL_NOT_RUN) {
@@ -125,10 +125,10 @@ static json_t *describe_result(const standings *all, const trial_result *result)
                    json_text(result->family), "group", result->group, "flops", result->amount.flops,
                    "bytes", result->amount.bytes, "cold_weights", result->cold, "kernels", kernels,
                    "not_run", not_run, "speedup",
-                   known(standings_speedup(result, standings_chosen(result))));
+                   known(compare_speedup(result, compare_chosen(result))));
 }
 
-void standings_report(const standings *all, json_t *report) {
+void compare_results_report(const compare_results *all, json_t *report) {
   json_t *problems = json_array(), *groups = json_array();
   for (int i = 0; i < all->count; i++) {
     json_array_append_new(problems, describe_result(all, &all->results[i]));
@@ -139,7 +139,7 @@ void standings_report(const standings *all, json_t *report) {
       "losses");
   for (int first = 0; first < all->count;) {
     const trial_result *result = &all->results[first];
-    group_summary group = standings_group(all, first);
+    group_summary group = compare_group(all, first);
     first = group.end;
     if (!group.count) continue;
     say("%-12s %-12s %8d %13.2fx %6.2fx %7d", result->family, result->group, group.count,

@@ -1,8 +1,8 @@
-// The standings as one HTML page, with no script and nothing to fetch.
+// The results of pipit compare as one HTML page, with no script and nothing to fetch.
 #include <math.h>
 #include <stdio.h>
 
-#include "tools/cli/standings.h"
+#include "tools/cli/compare_results.h"
 
 static const char head[] =
     "<!doctype html>\n<html lang=en><meta charset=utf-8>\n"
@@ -60,13 +60,13 @@ static void put_group_name(FILE *page, const trial_result *result) {
   put_text(page, result->group);
 }
 
-static void put_summary(FILE *page, const standings *all) {
+static void put_summary(FILE *page, const compare_results *all) {
   fputs(
       "<div class=wide><table><thead><tr><th class=text>Group<th>Problems<th>Geometric mean"
       "<th>Least<th>Losses<tbody>\n",
       page);
   for (int first = 0; first < all->count;) {
-    group_summary group = standings_group(all, first);
+    group_summary group = compare_group(all, first);
     fprintf(page, "<tr><td class=text><a href=#g%d>", first);
     put_group_name(page, &all->results[first]);
     fprintf(page, "</a><td>%d", group.end - first);
@@ -121,7 +121,7 @@ static void put_frame(FILE *page, const axes *a, double peak, double bandwidth) 
           y_of(a, peak) - 6, pow(10, peak), pow(10, bandwidth + 3));
 }
 
-static void put_roofline(FILE *page, const standings *all) {
+static void put_roofline(FILE *page, const compare_results *all) {
   double bandwidth = log10(all->card.bytes_per_second / 1e12), peak = -INFINITY;
   axes a = {0, -INFINITY, floor(bandwidth)};
   for (const trial_result *result = all->results; result < all->results + all->count; result++) {
@@ -154,7 +154,7 @@ static void put_roofline(FILE *page, const standings *all) {
   fputs("</svg>\n", page);
 }
 
-static void put_result(FILE *page, const standings *all, const trial_result *result) {
+static void put_result(FILE *page, const compare_results *all, const trial_result *result) {
   double best_us = INFINITY;
   for (const trial_row *row = result->rows; row < result->rows + result->row_count; row++) {
     if (row->state == TRIAL_TIMED) best_us = fmin(best_us, row->us);
@@ -179,18 +179,18 @@ static void put_result(FILE *page, const standings *all, const trial_result *res
             100 * best_us / row->us);
     put_cell(page, row->us, 2, "");
     put_cell(page, 100 * row->spread, 1, "%");
-    fprintf(page, "<td>%s", standings_rate(all, result, row).text);
-    put_cell(page, 100 * standings_share(all, result, row), 0, "%");
+    fprintf(page, "<td>%s", compare_rate(all, result, row).text);
+    put_cell(page, 100 * compare_share(all, result, row), 0, "%");
     put_cell(page, row->registers, 0, "");
     put_cell(page, 100 * row->occupancy, 0, "%");
     fputs("<td>", page);
     if (row->launches) fprintf(page, "%.1e", row->error);
-    put_speedup(page, row->kind == TRIAL_CUSTOM ? standings_speedup(result, row) : 0);
+    put_speedup(page, row->kind == TRIAL_CUSTOM ? compare_speedup(result, row) : 0);
     fputc('\n', page);
   }
 }
 
-char *standings_page(const standings *all) {
+char *compare_page(const compare_results *all) {
   char *text = NULL;
   size_t size = 0;
   FILE *page = must_have(open_memstream(&text, &size));
@@ -213,7 +213,7 @@ char *standings_page(const standings *all) {
         "<th class=text>Speed<th>&micro;s<th>Spread<th>Rate<th>Limit<th>Registers<th>Occupancy"
         "<th>Error<th>Speed-up\n",
         page);
-    for (int end = standings_group(all, first).end; first < end; first++) {
+    for (int end = compare_group(all, first).end; first < end; first++) {
       put_result(page, all, &all->results[first]);
     }
     fputs("</table></div>\n", page);

@@ -1,5 +1,5 @@
 // The reports of pipit compare, from fixed measurements.
-#include "tools/cli/standings.h"
+#include "tools/cli/compare_results.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -7,7 +7,7 @@
 #include "tests/support/support.h"
 
 static trial_result results[] = {
-    {"a win <script>&\"\xff",
+    {"faster <script>&\"\xff",
      "gemm",
      "batch1",
      OP_MATH_FP16,
@@ -17,7 +17,7 @@ static trial_result results[] = {
               {"quicker", TRIAL_CUSTOM, .us = 5},
               {"vendor", TRIAL_VENDOR, .us = 32},
               {"<slow>", TRIAL_CUSTOM, false, TRIAL_NOT_RUN, "too <slow>"}}},
-    {"a loss",
+    {"slower",
      "gemm",
      "batch1",
      OP_MATH_FP16,
@@ -43,7 +43,7 @@ static trial_result results[] = {
      .rows = {{"picked", TRIAL_CUSTOM, true, .us = 1000}, {"copy", TRIAL_BASELINE, .us = 900}}},
 };
 
-static const standings all = {
+static const compare_results all = {
     {"card <1>", .bytes_per_second = 2e12, .half_flops = 1e15}, 1.5e12, "fp16", results, 4};
 
 static double number(const json_t *list, int index, const char *key) {
@@ -54,14 +54,14 @@ static double number(const json_t *list, int index, const char *key) {
 
 static void speedups_are_of_the_planners_choice(void **state) {
   json_t *report = json_object();
-  standings_report(&all, report);
+  compare_results_report(&all, report);
   const json_t *problems = json_object_get(report, "problems");
   static const double speedups[] = {4, 0.25, -1, 0.9};
   for (int i = 0; i < 4; i++) assert_float_equal(number(problems, i, "speedup"), speedups[i], 1e-6);
 
-  const json_t *win = json_array_get(problems, 0), *kernels = json_object_get(win, "kernels");
+  const json_t *first = json_array_get(problems, 0), *kernels = json_object_get(first, "kernels");
   assert_int_equal(json_array_size(kernels), 3);
-  assert_int_equal(json_array_size(json_object_get(win, "not_run")), 1);
+  assert_int_equal(json_array_size(json_object_get(first, "not_run")), 1);
   assert_float_equal(number(kernels, 0, "tflops"), 500, 1e-6);
   assert_float_equal(number(kernels, 0, "share_of_limit"), 0.5, 1e-6);
   assert_true(number(json_object_get(json_array_get(problems, 2), "kernels"), 0, "us") == -1);
@@ -75,8 +75,8 @@ static void speedups_are_of_the_planners_choice(void **state) {
 }
 
 static void the_rate_is_of_what_bounds_the_problem(void **state) {
-  assert_string_equal(standings_rate(&all, &results[0], results[0].rows).text, "500.0 TFLOP/s");
-  assert_string_equal(standings_rate(&all, &results[1], results[1].rows).text, "1000 GB/s");
+  assert_string_equal(compare_rate(&all, &results[0], results[0].rows).text, "500.0 TFLOP/s");
+  assert_string_equal(compare_rate(&all, &results[1], results[1].rows).text, "1000 GB/s");
 }
 
 static int count_of(const char *page, const char *text) {
@@ -86,21 +86,21 @@ static int count_of(const char *page, const char *text) {
 }
 
 static void the_page_stands_alone_and_names_stay_text(void **state) {
-  char *page = standings_page(&all);
+  char *page = compare_page(&all);
   static const char *const absent[] = {"<script", "<slow>", "<1>", "\xff",
                                        "http",    "src=",   "nan", "inf"};
   for (int i = 0; i < OP_COUNT(absent); i++) assert_int_equal(count_of(page, absent[i]), 0);
-  assert_non_null(strstr(page, "a win &#60;script&#62;&#38;&#34;\\xff"));
+  assert_non_null(strstr(page, "faster &#60;script&#62;&#38;&#34;\\xff"));
   assert_non_null(strstr(page, "<td class=loss>0.25&times;"));
   assert_non_null(strstr(page, "Wrong: the error is 1"));
   assert_int_equal(count_of(page, "class=bar"), 9);
   assert_int_equal(count_of(page, "<circle"), 5);
   free(page);
 
-  standings no_products = all;
+  compare_results no_products = all;
   no_products.results += 3;
   no_products.count = 1;
-  page = standings_page(&no_products);
+  page = compare_page(&no_products);
   assert_int_equal(count_of(page, "<svg"), 0);
   free(page);
 }
