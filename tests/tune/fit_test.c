@@ -148,7 +148,7 @@ static void a_bad_file_is_refused_by_its_line(void **state) {
       {"card X\ntarget multiprocessors=0\n", "line 2: expected multiprocessors="},
       {CARD "card Y\n", "line 3: expected 'hopper'"},
       {CARD "wmma fp8\n", "line 3: expected 'fp32'"},
-      {CARD "wmma fp16 m=100000 n=100000 batches=1\n", "line 3: expected n="},
+      {CARD "wmma fp16 m=100000 n=100000 batches=1\n", "line 3: the product is larger"},
       {CARD TILING "1\n", "line 3: a tiling must follow a product"},
       {WMMA TILING "0\n", "line 4: expected ns="},
       {WMMA TILING "1.5\n", "line 4: expected ns="},

@@ -61,8 +61,8 @@ static void card_fields(line *l, timed_card *card) {
 
 static void work_fields(line *l, cost_model model, hopper_work *work) {
   FIELD(l, work, m, 1, PRODUCT_MAX_ELEMENTS);
-  FIELD(l, work, n, 1, PRODUCT_MAX_ELEMENTS / work->m);
-  FIELD(l, work, batches, 1, PRODUCT_MAX_ELEMENTS / work->m / work->n);
+  FIELD(l, work, n, 1, PRODUCT_MAX_ELEMENTS);
+  FIELD(l, work, batches, 1, PRODUCT_MAX_ELEMENTS);
   if (model != COST_HOPPER) return;
   FIELD(l, work, k_tiles, 1, MOST_K_TILES);
   FIELD(l, work, windows, 0, 1);
@@ -165,6 +165,8 @@ static pipit_status read_product(line *l, timings *all) {
   timed_product product = {model, {.math = math}};
   work_fields(l, model, &product.work);
   OP_TRY(l->status);
+  OP_REQUIRE((double)product.work.m * product.work.n * product.work.batches <= PRODUCT_MAX_ELEMENTS,
+             "the product is larger than any that pipit tiles");
   return timings_add(all, product);
 }
 
