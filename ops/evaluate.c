@@ -28,6 +28,12 @@ unsigned op_arrange(const op_kernel *kernel, op_call *call, const op_target *tar
   return moved;
 }
 
+void op_unbind(const op_kernel *kernel, op_call *call) {
+  if (call->state && kernel->unbind) kernel->unbind(call->state);
+  free(call->state);
+  call->state = NULL;
+}
+
 bool op_needs_copy(const pipit_tensor *given, const pipit_tensor *arranged) {
   return op_present(given) && (arranged->type != given->type || !op_same_strides(given, arranged));
 }

@@ -15,6 +15,8 @@ static inline bool op_is_concat(const op_def *op) { return !op->view && !op->ker
 // not start on OP_ALIGNMENT. Returns those of them that must therefore be copied.
 unsigned op_arrange(const op_kernel *kernel, op_call *call, const op_target *target,
                     unsigned misaligned);
+// Frees what `bind` made, also after it has failed.
+void op_unbind(const op_kernel *kernel, op_call *call);
 // Whether an operand that lies as `given` must be copied to be as `arrange` left it.
 bool op_needs_copy(const pipit_tensor *given, const pipit_tensor *arranged);
 // Bytes from a tensor's lowest element up to its first: zero unless a stride is negative.

@@ -2,22 +2,12 @@
 
 #include <string.h>
 
-extern const op_family op_attention_family;
-extern const op_family op_conv_family;
-extern const op_family op_elementwise_family;
-extern const op_family op_gemm_family;
-extern const op_family op_movement_family;
-extern const op_family op_norm_family;
-extern const op_family op_pool_family;
-extern const op_family op_reduce_family;
-extern const op_family op_resize_family;
-const op_family *const op_families[] = {
-    &op_attention_family,   &op_conv_family,
-    &op_elementwise_family, &op_gemm_family,
-    &op_movement_family,    &op_norm_family,
-    &op_pool_family,        &op_reduce_family,
-    &op_resize_family,      NULL,
-};
+#define FAMILIES(X) \
+  X(attention) X(conv) X(elementwise) X(gemm) X(movement) X(norm) X(pool) X(reduce) X(resize)
+#define DECLARE(name) extern const op_family op_##name##_family;
+#define ADDRESS(name) &op_##name##_family,
+FAMILIES(DECLARE)
+const op_family *const op_families[] = {FAMILIES(ADDRESS) NULL};
 
 const op_def *op_find(const char *name) {
   for (const op_family *const *family = op_families; *family; family++) {

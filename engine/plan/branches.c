@@ -69,7 +69,6 @@ static void place_step(ordering *o, int index) {
   int lane = o->lanes[index] = choose_lane(o, &clock);
   if (o->latest.ended[lane] > 0) merge(&clock, &o->steps[o->latest.ended[lane] - 1]);
   list_waits(o, &clock, step);
-  o->plan->has_branches |= lane > 0;
   clock.ended[lane] = o->latest.ended[lane] = index + 1;
   o->steps[index] = clock;
   const plan_place *outputs = step->places + plan_first_output(step);

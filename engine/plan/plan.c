@@ -1,7 +1,7 @@
 #include "engine/plan/plan.h"
 
 #include "engine/plan/stages.h"
-#include "engine/trace/rewrite.h"
+#include "engine/trace/rewrite/passes.h"
 
 static pipit_status run_stages(const pipit_model *model, const plan_source *source,
                                const plan_options *options, plan *p) {

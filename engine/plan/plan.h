@@ -77,7 +77,6 @@ typedef struct plan {
   int buffer_count;
   size_t arena_bytes;
   size_t live_bytes;  // the most that is in use at any step: no arena could be smaller
-  bool has_branches;  // some steps may run side by side
   region memory;
 } plan;
 

@@ -19,7 +19,6 @@ pipit_library(
         "pool.h",
         "tensor.h",
     ],
-    cuda_hdrs = ["device_code.h"],
     cuda_srcs = [
         "device_code.cu",
         "device_cuda.c",

@@ -38,9 +38,7 @@ pipit_status binding_create(queue *q, const plan_step *steps, int count, void *c
 }
 
 void binding_destroy(binding *b) {
-  for (int i = 0; i < b->count; i++) {
-    if (b->calls[i].state && b->steps[i].kernel->unbind) b->steps[i].kernel->unbind(&b->calls[i]);
-  }
+  for (int i = 0; i < b->count; i++) op_unbind(b->steps[i].kernel, &b->calls[i]);
   region_free(&b->memory);
   *b = (binding){0};
 }

@@ -24,40 +24,28 @@ pipit_status inspect_driver(int *version, int *card_count) {
   *version = *card_count = 0;
   return no_cuda();
 }
-pipit_status inspect_card_at(int index, inspect_card *card) { return no_cuda(); }
-pipit_status device_describe(int index, op_target *target, char name[DEVICE_NAME_SIZE]) {
-  return no_cuda();
-}
-pipit_status device_enter(int index, int *capture_mode) { return no_cuda(); }
-void device_leave(int capture_mode) {}
+
+#define FAILS(name, ...) \
+  pipit_status name(__VA_ARGS__) { return no_cuda(); }
+FAILS(inspect_card_at, int index, inspect_card *card)
+FAILS(device_describe, int index, op_target *target, char name[DEVICE_NAME_SIZE])
+FAILS(device_enter, int index, int *capture_mode)
+FAILS(device_stream_create, void **stream)
+FAILS(device_stream_wait, void *stream)
+FAILS(device_memory_create, pipit_memory memory, size_t bytes, void **data)
+FAILS(device_copy, void *destination, const void *source, size_t bytes, void *stream)
+FAILS(device_event_create, bool timed, void **event)
+FAILS(device_event_record, void *event, void *stream)
+FAILS(device_event_wait, void *event)
+FAILS(device_event_elapsed, void *start, void *end, double *milliseconds)
+FAILS(device_graph_build, op_graph *draft, device_work *work, void *context, void **graph)
+FAILS(device_graph_add_capture, op_graph *draft, void *stream, device_work *work, void *context)
+FAILS(device_graph_capture, void *stream, device_work *work, void *context, void **graph)
+FAILS(device_graph_launch, void *graph, void *stream)
 int device_in_use(int preferred) { return 0; }
-pipit_status device_stream_create(void **stream) { return no_cuda(); }
-pipit_status device_stream_wait(void *stream) { return no_cuda(); }
+void device_leave(int capture_mode) {}
 void device_stream_destroy(void *stream) {}
-pipit_status device_memory_create(pipit_memory memory, size_t bytes, void **data) {
-  return no_cuda();
-}
 void device_memory_destroy(pipit_memory memory, void *data) {}
-pipit_status device_copy(void *destination, const void *source, size_t bytes, void *stream) {
-  return no_cuda();
-}
-pipit_status device_event_create(bool timed, void **event) { return no_cuda(); }
-pipit_status device_event_record(void *event, void *stream) { return no_cuda(); }
-pipit_status device_event_wait(void *event) { return no_cuda(); }
-pipit_status device_event_elapsed(void *start, void *end, double *milliseconds) {
-  return no_cuda();
-}
 void device_event_destroy(void *event) {}
-pipit_status device_graph_build(op_graph *draft, device_work *work, void *context, void **graph) {
-  return no_cuda();
-}
-pipit_status device_graph_add_capture(op_graph *draft, void *stream, device_work *work,
-                                      void *context) {
-  return no_cuda();
-}
-pipit_status device_graph_capture(void *stream, device_work *work, void *context, void **graph) {
-  return no_cuda();
-}
-pipit_status device_graph_launch(void *graph, void *stream) { return no_cuda(); }
 void device_graph_destroy(void *graph) {}
 #endif

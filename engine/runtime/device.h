@@ -5,12 +5,17 @@
 #include "ops/core/op.h"
 #include "ops/cuda/graph.h"
 
+OP_BEGIN_C
+
 #define DEVICE_NAME_SIZE 256
 #define DEVICE_MAX_COUNT 64
 
 // Fails, naming the cause, without a driver, without this card, or below sm_80.
 PIPIT_MUST_USE pipit_status device_describe(int index, op_target *target,
                                             char name[DEVICE_NAME_SIZE]);
+
+// Sets target->sm90 and target->sm90a, by the variant of the kernels that the driver loaded.
+PIPIT_MUST_USE pipit_status device_code_describe(void *stream, op_target *target);
 
 // Makes a card current on this thread. Leaving puts back the application's own context, or its lack
 // of one, and its `capture_mode`. Meanwhile our calls cannot break another thread's capture.
@@ -51,5 +56,7 @@ PIPIT_MUST_USE pipit_status device_graph_capture(void *stream, device_work *work
                                                  void **graph);
 PIPIT_MUST_USE pipit_status device_graph_launch(void *graph, void *stream);
 void device_graph_destroy(void *graph);
+
+OP_END_C
 
 #endif  // ENGINE_RUNTIME_DEVICE_H

@@ -1,6 +1,6 @@
 #include <cuda_runtime.h>
 
-#include "engine/runtime/device_code.h"
+#include "engine/runtime/device.h"
 #include "ops/cuda/error.h"
 
 enum { CODE_SM80, CODE_SM90, CODE_SM90A };

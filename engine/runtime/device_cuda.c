@@ -7,7 +7,6 @@
 
 #include "engine/runtime/cards.h"
 #include "engine/runtime/device.h"
-#include "engine/runtime/device_code.h"
 #include "ops/cuda/launch.h"
 #include "ops/cuda/vendor.h"
 

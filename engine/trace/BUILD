@@ -29,11 +29,8 @@ pipit_library(
 
 pipit_library(
     name = "rewrite",
-    srcs = glob([
-        "rewrite/*.c",
-        "rewrite/*.h",
-    ]),
-    hdrs = ["rewrite.h"],
+    srcs = glob(["rewrite/*.c"]),
+    hdrs = ["rewrite/passes.h"],
     copts = ["-ftree-vectorize"],
     deps = [
         ":trace",

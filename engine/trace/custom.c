@@ -84,7 +84,7 @@ static pipit_status run_cuda(const op_call *call, const op_context *context) {
 
 static const op_kernel cuda_kernel = {"custom_cuda", OP_CUDA, .arrange = arrange, .run = run_cuda,
                                       .needs_capture = true};
-static const op_kernel cpu_kernel = {"custom", OP_REFERENCE, .arrange = arrange, .run = run_cpu};
+static const op_kernel cpu_kernel = {"custom", OP_REFERENCE, NULL, arrange, run_cpu};
 static const op_kernel *const kernels[] = {&cuda_kernel, &cpu_kernel, NULL};
 
 static pipit_status add(const pipit_operator *given) {

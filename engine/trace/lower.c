@@ -4,28 +4,15 @@
 
 #include "engine/trace/custom.h"
 
-extern const lower_family lower_attention_family;
-extern const lower_family lower_einsum_family;
-extern const lower_family lower_elementwise_family;
-extern const lower_family lower_microsoft_family;
-extern const lower_family lower_movement_family;
-extern const lower_family lower_norm_family;
-extern const lower_family lower_products_family;
-extern const lower_family lower_quantized_family;
-extern const lower_family lower_recurrent_family;
-extern const lower_family lower_reduce_family;
-extern const lower_family lower_resize_family;
-extern const lower_family lower_scatter_family;
-extern const lower_family lower_select_family;
-extern const lower_family lower_shape_family;
-
-const lower_family *const lower_families[] = {
-    &lower_attention_family, &lower_einsum_family,    &lower_elementwise_family,
-    &lower_microsoft_family, &lower_movement_family,  &lower_norm_family,
-    &lower_products_family,  &lower_quantized_family, &lower_recurrent_family,
-    &lower_reduce_family,    &lower_resize_family,    &lower_scatter_family,
-    &lower_select_family,    &lower_shape_family,     NULL,
-};
+// clang-format off
+#define FAMILIES(X)                                                                   \
+  X(attention) X(einsum) X(elementwise) X(microsoft) X(movement) X(norm) X(products) \
+  X(quantized) X(recurrent) X(reduce) X(resize) X(scatter) X(select) X(shape)
+// clang-format on
+#define DECLARE(name) extern const lower_family lower_##name##_family;
+#define ADDRESS(name) &lower_##name##_family,
+FAMILIES(DECLARE)
+const lower_family *const lower_families[] = {FAMILIES(ADDRESS) NULL};
 
 const lower_def *lower_find(const char *op) {
   for (const lower_family *const *family = lower_families; *family; family++) {

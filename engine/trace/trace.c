@@ -272,6 +272,15 @@ trace_value *trace_transpose(trace *t, trace_value *x, const int64_t *order) {
   return TRACE_WITH(t, "Transpose", OP_ATTRS(OP_INTS("perm", x->tensor.rank, order)), x);
 }
 
+trace_value *trace_swap_last_axes(trace *t, trace_value *x) {
+  int64_t order[PIPIT_MAX_RANK] = {0, 1, 2, 3, 4, 5, 6, 7};
+  int rank = x->tensor.rank;
+  if (rank < 2) return x;
+  order[rank - 2] = rank - 1;
+  order[rank - 1] = rank - 2;
+  return trace_transpose(t, x, order);
+}
+
 trace_value *trace_slice(trace *t, trace_value *x, int axis, int64_t start, int64_t end) {
   return TRACE(t, "Slice", x, trace_ints(t, 1, &start), trace_ints(t, 1, &end),
                trace_ints(t, 1, &(int64_t){axis}));

@@ -96,6 +96,7 @@ trace_value *trace_ints(trace *t, int count, const int64_t *values);  // 1-D int
 trace_value *trace_reshape(trace *t, trace_value *x, int rank, const int64_t *shape);
 trace_value *trace_expand(trace *t, trace_value *x, int rank, const int64_t *shape);
 trace_value *trace_transpose(trace *t, trace_value *x, const int64_t *order);
+trace_value *trace_swap_last_axes(trace *t, trace_value *x);  // a vector stays as it is
 trace_value *trace_slice(trace *t, trace_value *x, int axis, int64_t start, int64_t end);
 trace_value *trace_cast(trace *t, trace_value *x, pipit_type type);
 

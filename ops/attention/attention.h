@@ -45,7 +45,6 @@ attention_job attention_job_make(const op_call *call);
 int64_t attention_offset(const attention_job *job, int operand, int head, int row, int column);
 
 extern const op_kernel attention_mma;
-extern const op_family op_attention_family;
 
 OP_END_C
 

@@ -445,5 +445,5 @@ void arrange(op_call *call, const op_target *) {
 
 }  // namespace
 
-const op_kernel attention_mma = {"attention_mma", OP_CUDA, nullptr, arrange,
-                                 nullptr,         nullptr, run,     (1u << ATTENTION_MASK) - 1};
+const op_kernel attention_mma = {"attention_mma", OP_CUDA, nullptr,
+                                 arrange,         run,     (1u << ATTENTION_MASK) - 1};

@@ -168,8 +168,8 @@ static pipit_status run_reference(const op_call *call, const op_context *context
   return PIPIT_OK;
 }
 
-static const op_kernel reference = {"conv_reference", OP_REFERENCE, .arrange = arrange_reference,
-                                    .run = run_reference};
+static const op_kernel reference = {"conv_reference", OP_REFERENCE, NULL, arrange_reference,
+                                    run_reference};
 
 OP_DECLARE_CPU_KERNELS(conv);
 static const op_kernel *const forward_kernels[] = {

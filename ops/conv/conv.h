@@ -24,7 +24,6 @@ typedef struct conv_job {
   op_result result;
 } conv_job;
 
-extern const op_family op_conv_family;
 extern const op_kernel conv_depthwise, conv_stem, conv_hopper, conv_gather, conv_wmma, conv_cudnn,
     conv_direct;
 

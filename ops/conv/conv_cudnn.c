@@ -95,7 +95,8 @@ static int64_t get(cudnn_plan *plan, descriptor from, setting wanted) {
   return plan->status ? 0 : OP_MIN(count, wanted.count);
 }
 
-static void release(cudnn_plan *plan) {
+static void release(void *state) {
+  cudnn_plan *plan = state;
   while (plan->made_count)
     plan->cudnn->cudnnBackendDestroyDescriptor(plan->made[--plan->made_count]);
   free(plan->made);
@@ -245,23 +246,13 @@ static pipit_status prepare(cudnn_plan *plan, const op_call *call) {
   return PIPIT_OK;
 }
 
-static void unbind(op_call *call) {
-  cudnn_plan *plan = call->state;
-  if (!plan) return;
-  release(plan);
-  free(plan);
-  call->state = NULL;
-}
-
 static pipit_status bind(op_call *call, const op_context *context) {
   const op_cudnn *cudnn;
   OP_TRY(op_cudnn_get(context, &cudnn));
   cudnn_plan *plan = call->state = calloc(1, sizeof *plan);
   if (!plan) return OP_NO_MEMORY();
   plan->cudnn = cudnn;
-  pipit_status status = prepare(plan, call);
-  if (status != PIPIT_OK) unbind(call);
-  return status;
+  return prepare(plan, call);
 }
 
 static pipit_status run(const op_call *call, const op_context *context) {
@@ -291,6 +282,6 @@ static pipit_status run(const op_call *call, const op_context *context) {
                                    channels);
 }
 
-const op_kernel conv_cudnn = {"conv_cudnn", OP_VENDOR, supports, arrange,
-                              bind,         unbind,    run,      PRODUCT_FACTORS_AND_BIAS};
+const op_kernel conv_cudnn = {
+    "conv_cudnn", OP_VENDOR, supports, arrange, run, PRODUCT_FACTORS_AND_BIAS, bind, release};
 #endif

@@ -168,4 +168,4 @@ pipit_status run_depthwise(const op_call *call, const op_context *context) {
 }  // namespace
 
 const op_kernel conv_depthwise = {"conv_depthwise", OP_CUDA, supports_depthwise, arrange_depthwise,
-                                  nullptr,          nullptr, run_depthwise};
+                                  run_depthwise};

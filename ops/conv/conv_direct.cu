@@ -7,5 +7,4 @@ static pipit_status run_direct(const op_call *call, const op_context *context) {
   return OP_CUDA_EACH(context, conv_element, job, pipit_tensor_count(&job.y));
 }
 
-const op_kernel conv_direct = {"conv_direct", OP_CUDA, nullptr,   nullptr,
-                               nullptr,       nullptr, run_direct};
+const op_kernel conv_direct = {"conv_direct", OP_CUDA, nullptr, nullptr, run_direct};

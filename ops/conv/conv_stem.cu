@@ -226,5 +226,4 @@ pipit_status run(const op_call *call, const op_context *context) {
 }  // namespace
 
 const op_kernel conv_stem = {
-    "conv_stem", OP_CUDA, supports, arrange,
-    nullptr,     nullptr, run,      1u << OP_PRODUCT_WEIGHTS | 1u << OP_PRODUCT_BIAS};
+    "conv_stem", OP_CUDA, supports, arrange, run, 1u << OP_PRODUCT_WEIGHTS | 1u << OP_PRODUCT_BIAS};

@@ -27,8 +27,8 @@ static pipit_status run_wmma(const op_call *call, const op_context *context) {
   return gemm_launch(context, conv_problem(call), source, product_math(call));
 }
 
-const op_kernel conv_wmma = {"conv_wmma", OP_CUDA, supports_wmma, arrange_wmma,
-                             nullptr,     nullptr, run_wmma,      PRODUCT_FACTORS};
+const op_kernel conv_wmma = {"conv_wmma",  OP_CUDA,  supports_wmma,
+                             arrange_wmma, run_wmma, PRODUCT_FACTORS};
 
 static bool supports_gather(const op_call *call, const op_target *target) {
   conv_job job = conv_job_make(call);
@@ -64,5 +64,5 @@ static pipit_status run_gather(const op_call *call, const op_context *context) {
                                               : launch_gather<3>(call, context);
 }
 
-const op_kernel conv_gather = {"conv_gather", OP_CUDA, supports_gather, arrange_gather,
-                               nullptr,       nullptr, run_gather,      1u << OP_PRODUCT_WEIGHTS};
+const op_kernel conv_gather = {"conv_gather",  OP_CUDA,    supports_gather,
+                               arrange_gather, run_gather, 1u << OP_PRODUCT_WEIGHTS};

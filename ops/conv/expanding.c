@@ -81,7 +81,7 @@ static pipit_status run_reference(const op_call *call, const op_context *context
   return PIPIT_OK;
 }
 
-static const op_kernel reference = {"expanding_reference", OP_REFERENCE,
-                                    .arrange = arrange_reference, .run = run_reference};
+static const op_kernel reference = {"expanding_reference", OP_REFERENCE, NULL, arrange_reference,
+                                    run_reference};
 
 const op_kernel *const expanding_kernels[] = {OP_IF_CUDA(&expanding_mma) & reference, NULL};

@@ -402,5 +402,5 @@ void arrange(op_call *call, const op_target *target) {
 
 }  // namespace
 
-const op_kernel expanding_mma = {"expanding_mma", OP_CUDA, supports, arrange,
-                                 nullptr,         nullptr, run,      (1u << EXPANDING_INPUTS) - 1};
+const op_kernel expanding_mma = {"expanding_mma", OP_CUDA, supports,
+                                 arrange,         run,     (1u << EXPANDING_INPUTS) - 1};

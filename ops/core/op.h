@@ -77,13 +77,14 @@ typedef struct op_kernel {
   // addresses. Change a layout with op_layout_*(), or a type, and the planner
   // copies that input first. NULL asks for everything dense.
   void (*arrange)(op_call *call, const op_target *target);
-  // Optional: prepares call->state once addresses are known, outside any graph capture.
-  pipit_status (*bind)(op_call *call, const op_context *context);
-  void (*unbind)(op_call *call);
   // Never called when every output is empty. On a GPU: only launches, no allocation, no waiting.
   pipit_status (*run)(const op_call *call, const op_context *context);
   unsigned
       aligned_inputs;  // a bit set of those that must start on a multiple of OP_ALIGNMENT bytes
+  // Optional: prepares call->state once addresses are known, outside any graph capture. The state
+  // is from malloc. op_unbind() frees it, after `unbind` has released what it holds.
+  pipit_status (*bind)(op_call *call, const op_context *context);
+  void (*unbind)(void *state);
   // Optional, and called after `arrange`. Input 1 then keeps its shape and strides, but its `data`
   // is the packed tensor's. A constant is packed once.
   op_packing (*packing)(const op_call *call);

@@ -90,12 +90,6 @@ bool op_is_dense(const pipit_tensor *tensor) {
   return op_same_strides(tensor, &dense);
 }
 
-bool op_is_channels_last(const pipit_tensor *tensor) {
-  pipit_tensor wanted = *tensor;
-  op_layout_channels_last(&wanted, 1);
-  return op_same_strides(tensor, &wanted);
-}
-
 void op_layout_ordered(pipit_tensor *tensor, const int *order, int64_t row_multiple) {
   int64_t stride = 1;
   for (int place = tensor->rank - 1; place >= 0; place--) {

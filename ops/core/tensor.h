@@ -49,8 +49,6 @@ bool op_same_shape(const pipit_tensor *a, const pipit_tensor *b);
 // Compares strides, ignoring axes of size 1.
 bool op_same_strides(const pipit_tensor *a, const pipit_tensor *b);
 bool op_is_dense(const pipit_tensor *tensor);
-// Gapless with axis 1 innermost (NHWC).
-bool op_is_channels_last(const pipit_tensor *tensor);
 
 // These describe a fresh buffer: they set the strides. Absent tensors are left alone.
 void op_layout_dense(pipit_tensor *tensor);

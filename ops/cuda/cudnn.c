@@ -47,7 +47,7 @@ pipit_status op_cudnn_get(const op_context *context, const op_cudnn **cudnn) {
   return PIPIT_OK;
 }
 
-pipit_status op_cudnn_tensor(const op_cudnn *cudnn, const pipit_tensor *tensor,
+static pipit_status describe(const op_cudnn *cudnn, const pipit_tensor *tensor,
                              cudnnTensorDescriptor_t *descriptor) {
   int shape[PIPIT_MAX_RANK], strides[PIPIT_MAX_RANK];
   for (int axis = 0; axis < tensor->rank; axis++) {
@@ -58,6 +58,22 @@ pipit_status op_cudnn_tensor(const op_cudnn *cudnn, const pipit_tensor *tensor,
   OP_CUDNN_TRY(cudnn, cudnnSetTensorNdDescriptor, *descriptor, op_cudnn_type(tensor->type),
                tensor->rank, shape, strides);
   return PIPIT_OK;
+}
+
+pipit_status op_cudnn_bind(op_call *call, const op_context *context, const pipit_tensor *x,
+                           const pipit_tensor *y) {
+  op_cudnn_operands *operands = call->state = calloc(1, sizeof *operands);
+  if (!operands) return OP_NO_MEMORY();
+  OP_TRY(op_cudnn_get(context, &operands->cudnn));
+  OP_TRY(describe(operands->cudnn, x, &operands->x));
+  return describe(operands->cudnn, y, &operands->y);
+}
+
+void op_cudnn_unbind(void *state) {
+  const op_cudnn_operands *made = state;
+  if (made->pooling) made->cudnn->cudnnDestroyPoolingDescriptor(made->pooling);
+  if (made->x) made->cudnn->cudnnDestroyTensorDescriptor(made->x);
+  if (made->y) made->cudnn->cudnnDestroyTensorDescriptor(made->y);
 }
 
 void op_cudnn_close(op_cudnn *cudnn) {

@@ -37,10 +37,17 @@ typedef struct op_cudnn {
 PIPIT_MUST_USE pipit_status op_cudnn_get(const op_context *context, const op_cudnn **cudnn);
 PIPIT_MUST_USE pipit_status op_cudnn_status(const op_cudnn *cudnn, cudnnStatus_t status,
                                             const char *function);
-// Describes a float16 or float32 tensor of 4 or 5 axes and fewer than 2^31 elements. The caller
-// destroys a non-NULL *descriptor, also after a failure.
-PIPIT_MUST_USE pipit_status op_cudnn_tensor(const op_cudnn *cudnn, const pipit_tensor *tensor,
-                                            cudnnTensorDescriptor_t *descriptor);
+// The state of a kernel that uses cuDNN's older API.
+typedef struct op_cudnn_operands {
+  const op_cudnn *cudnn;
+  cudnnTensorDescriptor_t x, y;
+  cudnnPoolingDescriptor_t pooling;
+} op_cudnn_operands;
+
+// For `bind` and `unbind`. The tensors are float16 or float32, with 4 or 5 axes.
+PIPIT_MUST_USE pipit_status op_cudnn_bind(op_call *call, const op_context *context,
+                                          const pipit_tensor *x, const pipit_tensor *y);
+void op_cudnn_unbind(void *state);
 
 static inline bool op_cudnn_takes(const pipit_tensor *tensor) {
   int64_t count = pipit_tensor_count(tensor);

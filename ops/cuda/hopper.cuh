@@ -230,19 +230,22 @@ __device__ __forceinline__ void op_wgmma_settle(float (&d)[Count]) {
   "%111, %112, %113, %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, " \
   "%126, %127"
 
+#define OP_WGMMA(N, kind, operands, flag, options, ...)                           \
+  asm volatile("{ .reg .pred p; setp.ne.b32 p, " flag                             \
+               ", 0; wgmma.mma_async.sync.aligned.m64n" #N kind " {" OP_NAMES_##N \
+               "}, " operands ", p, " options "; }"                               \
+               : OP_OPERANDS_##N                                                  \
+               : __VA_ARGS__)
+#define OP_WGMMA_FROM_REGISTERS \
+  "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(op_wgmma_operand(b)), "r"(int{add})
+
 // The accumulators d = a (64 x 16) times the transpose of b (N x 16), plus d if `add`. Lane l of
-// warp w holds, in d[4 * j + 2 * h + i], row 16 * w + 8 * h + l / 4 and column 8 * j + 2 * (l % 4)
-// + i.
-#define OP_WGMMA_SHARED(N, Element, kind, operands, flag, options)                            \
-  __device__ __forceinline__ void op_wgmma(Element, float(&d)[N / 2], uint32_t a, uint32_t b, \
-                                           bool add) {                                        \
-    asm volatile("{ .reg .pred p; setp.ne.b32 p, " flag                                       \
-                 ", 0;\n"                                                                     \
-                 "  wgmma.mma_async.sync.aligned.m64n" #N kind " {" OP_NAMES_##N              \
-                 "}, " operands ", p, " options "; }"                                         \
-                 : OP_OPERANDS_##N                                                            \
-                 : "l"(op_wgmma_operand(a)), "l"(op_wgmma_operand(b)),                        \
-                   "r"(static_cast<int>(add)));                                               \
+// warp w holds in d[4j + 2h + i] the row 16w + 8h + l / 4 and the column 8j + 2(l % 4) + i.
+#define OP_WGMMA_SHARED(N, Element, kind, operands, flag, options)                                 \
+  __device__ __forceinline__ void op_wgmma(Element, float(&d)[N / 2], uint32_t a, uint32_t b,      \
+                                           bool add) {                                             \
+    OP_WGMMA(N, kind, operands, flag, options, "l"(op_wgmma_operand(a)), "l"(op_wgmma_operand(b)), \
+             "r"(int{add}));                                                                       \
   }
 #define OP_WGMMA_HALVES(N, operands, flag) \
   OP_WGMMA_SHARED(N, __half, "k16.f32.f16.f16", operands, flag, "1, 1, 0, 0")
@@ -263,13 +266,7 @@ OP_WGMMA_SHARED(64, float, "k8.f32.tf32.tf32", "%32, %33", "%34", "1, 1")
 #define OP_WGMMA_TF32(N, operands, flag)                                                    \
   __device__ __forceinline__ void op_wgmma(float(&d)[N / 2], const uint32_t *a, uint32_t b, \
                                            bool add) {                                      \
-    asm volatile("{ .reg .pred p; setp.ne.b32 p, " flag                                     \
-                 ", 0;\n"                                                                   \
-                 "  wgmma.mma_async.sync.aligned.m64n" #N "k8.f32.tf32.tf32 {" OP_NAMES_##N \
-                 "}, " operands ", p, 1, 1; }"                                              \
-                 : OP_OPERANDS_##N                                                          \
-                 : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(op_wgmma_operand(b)),    \
-                   "r"(static_cast<int>(add)));                                             \
+    OP_WGMMA(N, "k8.f32.tf32.tf32", operands, flag, "1, 1", OP_WGMMA_FROM_REGISTERS);       \
   }
 OP_WGMMA_TF32(16, "{%8, %9, %10, %11}, %12", "%13")
 OP_WGMMA_TF32(32, "{%16, %17, %18, %19}, %20", "%21")
@@ -280,13 +277,8 @@ OP_WGMMA_TF32(64, "{%32, %33, %34, %35}, %36", "%37")
   template <bool Transposed>                                                                       \
   __device__ __forceinline__ void op_wgmma_halves(float(&d)[N / 2], const uint32_t *a, uint32_t b, \
                                                   bool add) {                                      \
-    asm volatile("{ .reg .pred p; setp.ne.b32 p, " flag                                            \
-                 ", 0;\n"                                                                          \
-                 "  wgmma.mma_async.sync.aligned.m64n" #N "k16.f32.f16.f16 {" OP_NAMES_##N         \
-                 "}, " operands ", p, 1, 1, " transposed "; }"                                     \
-                 : OP_OPERANDS_##N                                                                 \
-                 : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(op_wgmma_operand(b)),           \
-                   "r"(static_cast<int>(add)), "n"(static_cast<int>(Transposed)));                 \
+    OP_WGMMA(N, "k16.f32.f16.f16", operands, flag, "1, 1, " transposed, OP_WGMMA_FROM_REGISTERS,   \
+             "n"(int{Transposed}));                                                                \
   }
 OP_WGMMA_FRAGMENTS(16, "{%8, %9, %10, %11}, %12", "%13", "%14")
 OP_WGMMA_FRAGMENTS(64, "{%32, %33, %34, %35}, %36", "%37", "%38")

@@ -64,7 +64,7 @@ static pipit_status run_reference(const op_call *call, const op_context *context
   return PIPIT_OK;
 }
 
-static const op_kernel reference = {"chain_reference", OP_REFERENCE, .arrange = elementwise_arrange,
-                                    .run = run_reference};
+static const op_kernel reference = {"chain_reference", OP_REFERENCE, NULL, elementwise_arrange,
+                                    run_reference};
 
 const op_kernel *const chain_kernels[] = {OP_IF_CUDA(&chain_kernel) & reference, NULL};

@@ -84,8 +84,6 @@ typedef struct elementwise_params {
   float alpha, beta;
 } elementwise_params;
 
-extern const op_family op_elementwise_family;
-
 // Whether `op` is of this family and no chain, so that its variant is an elementwise_function.
 bool elementwise_owns(const op_def *op);
 

@@ -180,10 +180,9 @@ void arrange_chain(op_call *call, const op_target *target) {
 
 }  // namespace
 
-const op_kernel chain_kernel = {
-    "elementwise_chain", OP_CUDA, supports_chain, arrange_chain, nullptr, nullptr, run_chain};
-const op_kernel elementwise_vectors_kernel = {"elementwise",       OP_CUDA, elementwise_is_float,
-                                              elementwise_arrange, nullptr, nullptr,
-                                              run_vectors};
-const op_kernel elementwise_general_kernel = {
-    "elementwise_general", OP_CUDA, nullptr, elementwise_arrange, nullptr, nullptr, run_general};
+const op_kernel chain_kernel = {"elementwise_chain", OP_CUDA, supports_chain, arrange_chain,
+                                run_chain};
+const op_kernel elementwise_vectors_kernel = {"elementwise", OP_CUDA, elementwise_is_float,
+                                              elementwise_arrange, run_vectors};
+const op_kernel elementwise_general_kernel = {"elementwise_general", OP_CUDA, nullptr,
+                                              elementwise_arrange, run_general};

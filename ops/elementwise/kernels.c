@@ -137,5 +137,5 @@ static pipit_status run_reference(const op_call *call, const op_context *context
   return PIPIT_OK;
 }
 
-const op_kernel elementwise_reference_kernel = {
-    "elementwise_reference", OP_REFERENCE, .arrange = elementwise_arrange, .run = run_reference};
+const op_kernel elementwise_reference_kernel = {"elementwise_reference", OP_REFERENCE, NULL,
+                                                elementwise_arrange, run_reference};

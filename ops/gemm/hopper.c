@@ -201,14 +201,7 @@ pipit_status hopper_bind(op_call *call, const op_context *context, const gemm_pr
   hopper_job *job = call->state = aligned_alloc(_Alignof(hopper_job), sizeof *job);
   if (!job) return OP_NO_MEMORY();
   *job = describe(problem, image, product_math(call), &context->target);
-  pipit_status status = encode_all(job, problem, image);
-  if (status != PIPIT_OK) hopper_unbind(call);
-  return status;
-}
-
-void hopper_unbind(op_call *call) {
-  free(call->state);
-  call->state = NULL;
+  return encode_all(job, problem, image);
 }
 
 pipit_status hopper_run(const op_call *call, const op_context *context) {

@@ -94,8 +94,8 @@ static pipit_status run_reference(const op_call *call, const op_context *context
   return PIPIT_OK;
 }
 
-static const op_kernel reference = {"matmul_reference", OP_REFERENCE, .arrange = arrange_reference,
-                                    .run = run_reference};
+static const op_kernel reference = {"matmul_reference", OP_REFERENCE, NULL, arrange_reference,
+                                    run_reference};
 
 OP_DECLARE_CPU_KERNELS(matmul);
 static const op_kernel *const kernels[] = {OP_IF_CUDA(&matmul_hopper, &matmul_wmma, &matmul_direct,

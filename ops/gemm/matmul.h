@@ -10,7 +10,6 @@ typedef struct matmul_params {
   op_epilogue epilogue;
 } matmul_params;
 
-extern const op_family op_gemm_family;
 extern const op_kernel matmul_hopper, matmul_wmma, matmul_cublas, matmul_direct;
 
 // The K axis, of input 0 or 1.

@@ -153,19 +153,11 @@ static pipit_status prepare(const op_cublas *cublas, const op_call *call, cublas
   return PIPIT_OK;
 }
 
-static void unbind(op_call *call) {
-  free(call->state);
-  call->state = NULL;
-}
-
 static pipit_status bind(op_call *call, const op_context *context) {
   const op_cublas *cublas;
   OP_TRY(op_cublas_get(context, &cublas));
   call->state = calloc(1, sizeof(cublas_plan));
-  if (!call->state) return OP_NO_MEMORY();
-  pipit_status status = prepare(cublas, call, call->state);
-  if (status != PIPIT_OK) unbind(call);
-  return status;
+  return call->state ? prepare(cublas, call, call->state) : OP_NO_MEMORY();
 }
 
 static pipit_status run(const op_call *call, const op_context *context) {
@@ -184,5 +176,5 @@ static pipit_status run(const op_call *call, const op_context *context) {
                                    problem->n);
 }
 
-const op_kernel matmul_cublas = {
-    "matmul_cublas", OP_VENDOR, supports, arrange, bind, unbind, run, PRODUCT_FACTORS_AND_BIAS};
+const op_kernel matmul_cublas = {"matmul_cublas",          OP_VENDOR, supports, arrange, run,
+                                 PRODUCT_FACTORS_AND_BIAS, bind};

@@ -12,13 +12,12 @@ static pipit_status run_wmma(const op_call *call, const op_context *context) {
                                                            gemm_rows{}, product_math(call));
 }
 
-const op_kernel matmul_wmma = {"matmul_wmma", OP_CUDA, supports_wmma, matmul_arrange_chunks,
-                               nullptr,       nullptr, run_wmma,      PRODUCT_FACTORS};
+const op_kernel matmul_wmma = {"matmul_wmma",         OP_CUDA,  supports_wmma,
+                               matmul_arrange_chunks, run_wmma, PRODUCT_FACTORS};
 
 static pipit_status run_direct(const op_call *call, const op_context *context) {
   gemm_problem problem = matmul_problem(call);
   return OP_CUDA_EACH(context, matmul_element, problem, pipit_tensor_count(&call->outputs[0]));
 }
 
-const op_kernel matmul_direct = {"matmul_direct", OP_CUDA, nullptr,   nullptr,
-                                 nullptr,         nullptr, run_direct};
+const op_kernel matmul_direct = {"matmul_direct", OP_CUDA, nullptr, nullptr, run_direct};

@@ -29,8 +29,6 @@ typedef struct movement_pad_params {
   movement_pad_mode mode;
 } movement_pad_params;
 
-extern const op_family op_movement_family;
-
 OP_END_C
 
 #endif  // OPS_MOVEMENT_MOVEMENT_H

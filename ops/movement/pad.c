@@ -105,5 +105,5 @@ static pipit_status run_rows(const op_call *call, const op_context *context) {
   return PIPIT_OK;
 }
 
-const op_kernel movement_pad_rows = {"pad_rows", OP_CPU, .arrange = movement_arrange_like_input,
-                                     .run = run_rows};
+const op_kernel movement_pad_rows = {"pad_rows", OP_CPU, NULL, movement_arrange_like_input,
+                                     run_rows};

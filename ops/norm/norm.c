@@ -128,8 +128,7 @@ static pipit_status run(const op_call *call, const op_context *context) {
   return PIPIT_OK;
 }
 
-static const op_kernel reference = {"norm_reference", OP_REFERENCE, .arrange = norm_arrange,
-                                    .run = run};
+static const op_kernel reference = {"norm_reference", OP_REFERENCE, NULL, norm_arrange, run};
 
 OP_DECLARE_CPU_KERNELS(norm);
 static const op_kernel *const kernels[] = {OP_IF_CUDA(&norm_cuda_teams, &norm_cuda_each)

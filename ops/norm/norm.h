@@ -46,7 +46,6 @@ void norm_arrange(op_call *call, const op_target *target);
 norm_job norm_job_make(const op_call *call);
 
 extern const op_kernel norm_cuda_teams, norm_cuda_each, norm_cudnn_softmax;
-extern const op_family op_norm_family;
 
 OP_END_C
 

@@ -269,6 +269,5 @@ pipit_status run_each(const op_call *call, const op_context *context) {
 }  // namespace
 
 const op_kernel norm_cuda_teams = {"norm_teams", OP_CUDA, op_vectors_support, arrange_teams,
-                                   nullptr,      nullptr, run_teams};
-const op_kernel norm_cuda_each = {"norm_each", OP_CUDA, nullptr, norm_arrange,
-                                  nullptr,     nullptr, run_each};
+                                   run_teams};
+const op_kernel norm_cuda_each = {"norm_each", OP_CUDA, nullptr, norm_arrange, run_each};

@@ -1,14 +1,7 @@
 #include "ops/norm/norm.h"
 
 #if PIPIT_WITH_CUDNN
-#include <stdlib.h>
-
 #include "ops/cuda/cudnn.h"
-
-typedef struct softmax_state {
-  const op_cudnn *cudnn;
-  cudnnTensorDescriptor_t tensor;  // of both operands, with the row as its channels
-} softmax_state;
 
 static bool supports(const op_call *call, const op_target *target) {
   return call->op->variant >= NORM_SOFTMAX && op_cudnn_takes(&call->inputs[0]);
@@ -22,38 +15,26 @@ static void arrange(op_call *call, const op_target *target) {
 
 static pipit_status bind(op_call *call, const op_context *context) {
   const norm_params *params = call->params;
-  const op_cudnn *cudnn;
-  OP_TRY(op_cudnn_get(context, &cudnn));
-  softmax_state *state = call->state = calloc(1, sizeof *state);
-  if (!state) return OP_NO_MEMORY();
-  state->cudnn = cudnn;
   const pipit_tensor *x = &call->inputs[0];
   int64_t shape[] = {op_tensor_extent(x, 0, params->first_axis),
                      op_tensor_extent(x, params->first_axis, params->end_axis),
                      op_tensor_extent(x, params->end_axis, x->rank), 1};
   pipit_tensor rows = op_tensor(x->type, 4, shape);
-  return op_cudnn_tensor(cudnn, &rows, &state->tensor);
-}
-
-static void unbind(op_call *call) {
-  softmax_state *state = call->state;
-  if (state && state->tensor) state->cudnn->cudnnDestroyTensorDescriptor(state->tensor);
-  free(state);
-  call->state = NULL;
+  return op_cudnn_bind(call, context, &rows, &rows);  // each row is a pixel's channels
 }
 
 static pipit_status run(const op_call *call, const op_context *context) {
-  const softmax_state *state = call->state;
+  const op_cudnn_operands *state = call->state;
   const float one = 1, zero = 0;
   const op_cudnn *cudnn;
   OP_TRY(op_cudnn_get(context, &cudnn));
   OP_CUDNN_TRY(cudnn, cudnnSoftmaxForward, cudnn->handle,
                call->op->variant == NORM_SOFTMAX ? CUDNN_SOFTMAX_ACCURATE : CUDNN_SOFTMAX_LOG,
-               CUDNN_SOFTMAX_MODE_CHANNEL, &one, state->tensor, call->inputs[0].data, &zero,
-               state->tensor, call->outputs[0].data);
+               CUDNN_SOFTMAX_MODE_CHANNEL, &one, state->x, call->inputs[0].data, &zero, state->y,
+               call->outputs[0].data);
   return PIPIT_OK;
 }
 
-const op_kernel norm_cudnn_softmax = {"softmax_cudnn", OP_VENDOR, supports, arrange, bind,
-                                      unbind,          run,       1};
+const op_kernel norm_cudnn_softmax = {"softmax_cudnn", OP_VENDOR, supports, arrange, run, 1, bind,
+                                      op_cudnn_unbind};
 #endif

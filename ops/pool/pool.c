@@ -41,7 +41,7 @@ static pipit_status run(const op_call *call, const op_context *context) {
   return PIPIT_OK;
 }
 
-static const op_kernel reference = {"pool_reference", OP_REFERENCE, .arrange = arrange, .run = run};
+static const op_kernel reference = {"pool_reference", OP_REFERENCE, NULL, arrange, run};
 
 OP_DECLARE_CPU_KERNELS(pool);
 static const op_kernel *const kernels[] = {OP_IF_CUDA(&pool_cuda_tiles, &pool_cuda_each)

@@ -26,7 +26,6 @@ typedef struct pool_job {
 pool_job pool_job_make(const op_call *call);
 
 extern const op_kernel pool_cuda_tiles, pool_cuda_each, pool_cudnn;
-extern const op_family op_pool_family;
 
 OP_END_C
 

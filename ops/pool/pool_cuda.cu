@@ -151,7 +151,5 @@ pipit_status run_tiles(const op_call *call, const op_context *context) {
 
 }  // namespace
 
-const op_kernel pool_cuda_tiles = {"pool_tiles", OP_CUDA, supports_tiles, arrange,
-                                   nullptr,      nullptr, run_tiles};
-const op_kernel pool_cuda_each = {"pool_each", OP_CUDA, nullptr, arrange,
-                                  nullptr,     nullptr, run_each};
+const op_kernel pool_cuda_tiles = {"pool_tiles", OP_CUDA, supports_tiles, arrange, run_tiles};
+const op_kernel pool_cuda_each = {"pool_each", OP_CUDA, nullptr, arrange, run_each};

@@ -1,17 +1,8 @@
 #include "ops/pool/pool.h"
 
 #if PIPIT_WITH_CUDNN
-#include <stdlib.h>
-
 #include "ops/cuda/cudnn.h"
 
-typedef struct pool_state {
-  const op_cudnn *cudnn;
-  cudnnPoolingDescriptor_t pooling;
-  cudnnTensorDescriptor_t x, y;
-} pool_state;
-
-// cuDNN has one padding for both ends, and neither dilation nor ceil_mode.
 static bool supports(const op_call *call, const op_target *target) {
   const pool_params *params = call->params;
   const op_window *window = &params->window;
@@ -46,49 +37,35 @@ static void arrange(op_call *call, const op_target *target) {
   lay_out(&call->outputs[0], channels_last);
 }
 
-static pipit_status describe(const op_cudnn *cudnn, pipit_tensor tensor, bool channels_last,
-                             cudnnTensorDescriptor_t *descriptor) {
+static pipit_tensor as_image(pipit_tensor tensor, bool channels_last) {
   if (tensor.rank == 3) {
     tensor = op_tensor(tensor.type, 4,
                        (int64_t[]){tensor.shape[0], tensor.shape[1], 1, tensor.shape[2]});
   }
   lay_out(&tensor, channels_last);
-  return op_cudnn_tensor(cudnn, &tensor, descriptor);
+  return tensor;
 }
 
 static pipit_status bind(op_call *call, const op_context *context) {
   const pool_params *params = call->params;
-  const op_cudnn *cudnn;
-  OP_TRY(op_cudnn_get(context, &cudnn));
-  pool_state *state = call->state = calloc(1, sizeof *state);
-  if (!state) return OP_NO_MEMORY();
-  state->cudnn = cudnn;
   bool channels_last = has_channels_last(&call->inputs[0]);
-  OP_TRY(describe(cudnn, call->inputs[0], channels_last, &state->x));
-  OP_TRY(describe(cudnn, call->outputs[0], channels_last, &state->y));
+  pipit_tensor x = as_image(call->inputs[0], channels_last),
+               y = as_image(call->outputs[0], channels_last);
+  OP_TRY(op_cudnn_bind(call, context, &x, &y));
+  op_cudnn_operands *state = call->state;
   cudnnPoolingMode_t mode = params->kind == POOL_MAX ? CUDNN_POOLING_MAX
                             : params->counts_padding ? CUDNN_POOLING_AVERAGE_COUNT_INCLUDE_PADDING
                                                      : CUDNN_POOLING_AVERAGE_COUNT_EXCLUDE_PADDING;
   int first = call->inputs[0].rank == 5 ? 0 : 1;
-  OP_CUDNN_TRY(cudnn, cudnnCreatePoolingDescriptor, &state->pooling);
-  OP_CUDNN_TRY(cudnn, cudnnSetPoolingNdDescriptor, state->pooling, mode, CUDNN_PROPAGATE_NAN,
+  OP_CUDNN_TRY(state->cudnn, cudnnCreatePoolingDescriptor, &state->pooling);
+  OP_CUDNN_TRY(state->cudnn, cudnnSetPoolingNdDescriptor, state->pooling, mode, CUDNN_PROPAGATE_NAN,
                OP_WINDOW_AXES - first, params->window.kernel + first,
                params->window.pad_begin + first, params->window.stride + first);
   return PIPIT_OK;
 }
 
-static void unbind(op_call *call) {
-  pool_state *state = call->state;
-  if (!state) return;
-  if (state->pooling) state->cudnn->cudnnDestroyPoolingDescriptor(state->pooling);
-  if (state->x) state->cudnn->cudnnDestroyTensorDescriptor(state->x);
-  if (state->y) state->cudnn->cudnnDestroyTensorDescriptor(state->y);
-  free(state);
-  call->state = NULL;
-}
-
 static pipit_status run(const op_call *call, const op_context *context) {
-  const pool_state *state = call->state;
+  const op_cudnn_operands *state = call->state;
   const float one = 1, zero = 0;
   const op_cudnn *cudnn;
   OP_TRY(op_cudnn_get(context, &cudnn));
@@ -97,5 +74,6 @@ static pipit_status run(const op_call *call, const op_context *context) {
   return PIPIT_OK;
 }
 
-const op_kernel pool_cudnn = {"pool_cudnn", OP_VENDOR, supports, arrange, bind, unbind, run, 1};
+const op_kernel pool_cudnn = {"pool_cudnn", OP_VENDOR, supports, arrange,
+                              run,          1,         bind,     op_cudnn_unbind};
 #endif

@@ -78,10 +78,10 @@ static pipit_status top_run(const op_call *call, const op_context *context) {
   return PIPIT_OK;
 }
 
-static const op_kernel arg_reference = {"arg_reference", OP_REFERENCE, .arrange = reduce_as_it_lies,
-                                        .run = arg_run};
-static const op_kernel top_reference = {"top_reference", OP_REFERENCE, .arrange = rank_top_arrange,
-                                        .run = top_run};
+static const op_kernel arg_reference = {"arg_reference", OP_REFERENCE, NULL, reduce_as_it_lies,
+                                        arg_run};
+static const op_kernel top_reference = {"top_reference", OP_REFERENCE, NULL, rank_top_arrange,
+                                        top_run};
 
 const op_kernel *const rank_arg_kernels[] = {
     OP_IF_CUDA(&rank_cuda_arg_teams, &rank_cuda_arg_each) & arg_reference, NULL};

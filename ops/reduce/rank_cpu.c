@@ -163,4 +163,4 @@ static pipit_status top_run(const op_call *call, const op_context *context) {
   return PIPIT_OK;
 }
 
-const op_kernel rank_cpu_top = {"top_select", OP_CPU, .arrange = top_arrange, .run = top_run};
+const op_kernel rank_cpu_top = {"top_select", OP_CPU, NULL, top_arrange, top_run};

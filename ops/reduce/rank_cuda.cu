@@ -229,11 +229,9 @@ pipit_status run_top_each(const op_call *call, const op_context *context) {
 
 }  // namespace
 
-const op_kernel rank_cuda_arg_teams = {
-    "arg_teams", OP_CUDA, op_vectors_support, reduce_as_it_lies, nullptr, nullptr, run_arg};
-const op_kernel rank_cuda_arg_each = {"arg_each", OP_CUDA, nullptr,     reduce_as_it_lies,
-                                      nullptr,    nullptr, run_arg_each};
-const op_kernel rank_cuda_top_radix = {"top_radix", OP_CUDA, supports_top, arrange_top,
-                                       nullptr,     nullptr, run_top};
-const op_kernel rank_cuda_top_each = {"top_each", OP_CUDA, nullptr,     rank_top_arrange,
-                                      nullptr,    nullptr, run_top_each};
+const op_kernel rank_cuda_arg_teams = {"arg_teams", OP_CUDA, op_vectors_support, reduce_as_it_lies,
+                                       run_arg};
+const op_kernel rank_cuda_arg_each = {"arg_each", OP_CUDA, nullptr, reduce_as_it_lies,
+                                      run_arg_each};
+const op_kernel rank_cuda_top_radix = {"top_radix", OP_CUDA, supports_top, arrange_top, run_top};
+const op_kernel rank_cuda_top_each = {"top_each", OP_CUDA, nullptr, rank_top_arrange, run_top_each};

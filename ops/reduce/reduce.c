@@ -87,10 +87,10 @@ static pipit_status cumsum_run(const op_call *call, const op_context *context) {
   return PIPIT_OK;
 }
 
-static const op_kernel reduce_reference = {"reduce_reference", OP_REFERENCE,
-                                           .arrange = reduce_as_it_lies, .run = reduce_run};
-static const op_kernel cumsum_reference = {"cumsum_reference", OP_REFERENCE,
-                                           .arrange = reduce_as_it_lies, .run = cumsum_run};
+static const op_kernel reduce_reference = {"reduce_reference", OP_REFERENCE, NULL,
+                                           reduce_as_it_lies, reduce_run};
+static const op_kernel cumsum_reference = {"cumsum_reference", OP_REFERENCE, NULL,
+                                           reduce_as_it_lies, cumsum_run};
 
 OP_DECLARE_CPU_KERNELS(reduce);
 static const op_kernel *const reduce_kernels[] = {

@@ -54,7 +54,6 @@ pipit_tensor reduce_kept_view(const pipit_tensor *y, int rank, const reduce_para
 pipit_tensor reduce_result(const pipit_tensor *x, pipit_type type, const reduce_params *params);
 
 extern const op_kernel reduce_cuda_teams, reduce_cuda_each, cumsum_cuda;
-extern const op_family op_reduce_family;
 
 OP_END_C
 

@@ -219,8 +219,6 @@ pipit_status run_cumsum(const op_call *call, const op_context *context) {
 }  // namespace
 
 const op_kernel reduce_cuda_teams = {"reduce_teams", OP_CUDA, op_vectors_support, arrange_teams,
-                                     nullptr,        nullptr, run_teams};
-const op_kernel reduce_cuda_each = {"reduce_each", OP_CUDA, nullptr, reduce_as_it_lies,
-                                    nullptr,       nullptr, run_each};
-const op_kernel cumsum_cuda = {"cumsum_warps", OP_CUDA, nullptr,   reduce_as_it_lies,
-                               nullptr,        nullptr, run_cumsum};
+                                     run_teams};
+const op_kernel reduce_cuda_each = {"reduce_each", OP_CUDA, nullptr, reduce_as_it_lies, run_each};
+const op_kernel cumsum_cuda = {"cumsum_warps", OP_CUDA, nullptr, reduce_as_it_lies, run_cumsum};

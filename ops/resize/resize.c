@@ -95,10 +95,10 @@ static pipit_status grid_run(const op_call *call, const op_context *context) {
   return PIPIT_OK;
 }
 
-static const op_kernel resize_reference = {"interpolate_reference", OP_REFERENCE,
-                                           .arrange = resize_arrange, .run = resize_run};
-static const op_kernel grid_reference = {"grid_reference", OP_REFERENCE, .arrange = grid_arrange,
-                                         .run = grid_run};
+static const op_kernel resize_reference = {"interpolate_reference", OP_REFERENCE, NULL,
+                                           resize_arrange, resize_run};
+static const op_kernel grid_reference = {"grid_reference", OP_REFERENCE, NULL, grid_arrange,
+                                         grid_run};
 
 OP_DECLARE_CPU_KERNELS(interpolate);
 static const op_kernel *const resize_kernels[] = {

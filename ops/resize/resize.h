@@ -54,7 +54,6 @@ void grid_arrange(op_call *call, const op_target *target);
 grid_job grid_job_make(const op_call *call);
 
 extern const op_kernel resize_cuda_vectors, resize_cuda_each, grid_cuda_each;
-extern const op_family op_resize_family;
 
 OP_END_C
 

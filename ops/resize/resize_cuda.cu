@@ -59,14 +59,7 @@ pipit_status run_grid(const op_call *call, const op_context *context) {
 
 }  // namespace
 
-const op_kernel resize_cuda_vectors = {"interpolate_vectors",
-                                       OP_CUDA,
-                                       op_vectors_support,
-                                       resize_arrange,
-                                       nullptr,
-                                       nullptr,
-                                       run_vectors};
-const op_kernel resize_cuda_each = {
-    "interpolate_each", OP_CUDA, nullptr, resize_arrange, nullptr, nullptr, run_each};
-const op_kernel grid_cuda_each = {"grid_each", OP_CUDA, nullptr, grid_arrange,
-                                  nullptr,     nullptr, run_grid};
+const op_kernel resize_cuda_vectors = {"interpolate_vectors", OP_CUDA, op_vectors_support,
+                                       resize_arrange, run_vectors};
+const op_kernel resize_cuda_each = {"interpolate_each", OP_CUDA, nullptr, resize_arrange, run_each};
+const op_kernel grid_cuda_each = {"grid_each", OP_CUDA, nullptr, grid_arrange, run_grid};

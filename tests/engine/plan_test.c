@@ -54,6 +54,12 @@ static void half_precision_keeps_wide_results_and_outputs_in_fp32(void **state) 
   pipit_model_destroy(model);
 }
 
+static bool is_channels_last(const pipit_tensor *tensor) {
+  pipit_tensor wanted = *tensor;
+  op_layout_channels_last(&wanted, 1);
+  return op_same_strides(tensor, &wanted);
+}
+
 static void convolutions_stay_channels_last(void **state) {
   (void)state;
   if (!inspect_built_with_cuda()) skip();
@@ -64,8 +70,7 @@ static void convolutions_stay_channels_last(void **state) {
   assert_int_equal(plan.kernels, 6);  // the five nodes, and a copy of the input
   assert_int_equal(plan.cpu_nodes + plan.vendor_kernels, 0);
   const char *tensors[] = {"a", "b", "c", "d"};
-  for (int i = 0; i < 4; i++)
-    assert_true(op_is_channels_last(&step_for(&plan, tensors[i])->result));
+  for (int i = 0; i < 4; i++) assert_true(is_channels_last(&step_for(&plan, tensors[i])->result));
   inspect_plan_free(&plan);
   pipit_model_destroy(model);
 }
@@ -204,12 +209,14 @@ static void steps_that_run_side_by_side_share_no_memory(void **state) {
     plan p;
     plan_options options = {.target = {true, true, true, 132, 227 * 1024}};
     assert_ok(plan_make(model, &model->main, 0, &(plan_source){values}, &options, &p));
-    assert_true(p.has_branches);
+    bool side_by_side = false;
     for (int later = 0; later < p.run.count; later++) {
       for (int i = 0; i < later; i++) {
+        side_by_side |= !waits_for(&p, later, i);
         assert_true(waits_for(&p, later, i) || !conflict(&p, &p.run.items[i], &p.run.items[later]));
       }
     }
+    assert_true(side_by_side);
     plan_destroy(&p);
     sketch_assert_right(model, PIPIT_DEVICE_AUTO, PIPIT_PRECISION_FP32);
     pipit_model_destroy(model);

@@ -313,9 +313,8 @@ static pipit_status execute(kernel_trial *trial, bool as_graph) {
   }
   if (empty) return transfer(trial, trial->after, trial->memory);
   pipit_status status = trial->kernel->bind ? trial->kernel->bind(call, &trial->context) : PIPIT_OK;
-  bool bound = status == PIPIT_OK;
-  if (bound) status = run_bound(trial, as_graph);
-  if ((bound || call->state) && trial->kernel->unbind) trial->kernel->unbind(call);
+  if (status == PIPIT_OK) status = run_bound(trial, as_graph);
+  op_unbind(trial->kernel, call);
   return status;
 }
 

@@ -198,7 +198,9 @@ class Graph:
             (x.value + side * x.error).astype(np.float16).astype(float) for side in (-1, 0, 1)
         )
         error = np.where((low == high) | np.isnan(x.value), 0, high - low)
-        return self.stored(name, value, np.where(np.isinf(x.error), np.inf, error))
+        # A masked score that was stored as float16 has saturated, and so does not overflow here.
+        unsure = np.isinf(x.error) | (x.size > self.most)
+        return self.stored(name, value, np.where(unsure, np.inf, error))
 
     def reshape(self, x, *shape):
         name = self.node("Reshape", x, self.constant(shape))

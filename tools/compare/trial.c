@@ -219,7 +219,7 @@ static void search(entry *e, const answers *right, int repeats) {
   for (int i = 0; i < OP_COUNT(graphs); i++) {
     device_graph_destroy(graphs[i]);
     e->call.state = states[i];
-    if (i != rivals[best] && states[i]) e->kernel->unbind(&e->call);
+    if (i != rivals[best]) op_unbind(e->kernel, &e->call);
   }
 }
 
@@ -283,7 +283,7 @@ static void dismiss(entry *e) {
   device_graph_destroy(e->graph);
   for (int i = 0; i < MOST_REPEATS; i++) {
     e->call.state = e->states[i];
-    if (e->call.state && e->kernel->unbind) e->kernel->unbind(&e->call);
+    op_unbind(e->kernel, &e->call);
   }
 }
 

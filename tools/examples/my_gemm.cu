@@ -51,6 +51,5 @@ static pipit_status run(const op_call *call, const op_context *context) {
 }
 
 // ops/core/op.h describes the fields. This `arrange` asks for both operands with k innermost.
-static const op_kernel my_gemm = {"my_gemm", OP_CUDA, supports, matmul_arrange_chunks,
-                                  nullptr,   nullptr, run};
+static const op_kernel my_gemm = {"my_gemm", OP_CUDA, supports, matmul_arrange_chunks, run};
 COMPARE_KERNEL("MatMul", my_gemm)

@@ -7,17 +7,6 @@ static trace_value *scaled(trace *t, trace_value *x, float factor) {
   return factor == 1 ? x : TRACE(t, "Mul", x, trace_scalar(t, x->tensor.type, factor));
 }
 
-// Swaps the last two axes. A vector stays as it is.
-static trace_value *transposed(trace *t, trace_value *x) {
-  int rank = x->tensor.rank;
-  if (rank < 2) return x;
-  int64_t order[PIPIT_MAX_RANK] = {0};
-  for (int axis = 0; axis < rank; axis++) order[axis] = axis;
-  order[rank - 2] = rank - 1;
-  order[rank - 1] = rank - 2;
-  return trace_transpose(t, x, order);
-}
-
 static pipit_status lower_gemm(trace *t, lower_call *call) {
   trace_value *a = call->inputs[0], *b = call->inputs[1], *c = call->inputs[2];
   OP_REQUIRE(a->tensor.rank >= 1 && b->tensor.rank == 2,
@@ -28,8 +17,8 @@ static pipit_status lower_gemm(trace *t, lower_call *call) {
   OP_SUPPORT(
       OP_TYPE_IN(a->tensor.type, OP_FLOATS) || (alpha == truncf(alpha) && beta == truncf(beta)),
       "alpha and beta must be whole numbers for %s", pipit_type_name(a->tensor.type));
-  if (op_attr_int(call->attrs, "transA", 0)) a = transposed(t, a);
-  if (op_attr_int(call->attrs, "transB", 0)) b = transposed(t, b);
+  if (op_attr_int(call->attrs, "transA", 0)) a = trace_swap_last_axes(t, a);
+  if (op_attr_int(call->attrs, "transB", 0)) b = trace_swap_last_axes(t, b);
   // In float16, a factor or the term that it scales could overflow where the result does not.
   pipit_type type = a->tensor.type;
   if (type == PIPIT_FLOAT16 && (alpha != 1 || (beta != 0 && beta != 1))) {

@@ -146,7 +146,7 @@ void rewrite_attention(trace *t, trace_node *node) {
   k = with_leading(t, k, product, scores);
   trace_value *v = with_leading(t, node->inputs[1], node, scores);
   if (!q || !k || !v) return;
-  k = rewrite_swap_last_axes(t, k);
+  k = trace_swap_last_axes(t, k);
   if (!attention_fits(&q->tensor, &k->tensor) || !op_same_shape(&k->tensor, &v->tensor)) return;
   if (q->tensor.type != result->tensor.type) return;
 

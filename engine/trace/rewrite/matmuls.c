@@ -63,7 +63,7 @@ void rewrite_patch_convolution(trace *t, trace_node *node) {
   x = trace_reshape(t, x, 6, (int64_t[]){in[0], in[1], rows, filter[2], columns, filter[3]});
   x = trace_transpose(t, x, (int64_t[]){0, 2, 4, 1, 3, 5});
   x = trace_reshape(t, x, 4, (int64_t[]){in[0], rows, columns, patch});
-  w = rewrite_swap_last_axes(t, trace_reshape(t, w, 2, (int64_t[]){filter[0], patch}));
+  w = trace_swap_last_axes(t, trace_reshape(t, w, 2, (int64_t[]){filter[0], patch}));
   trace_value *y = apply_like(t, node, x, w, node->inputs[OP_PRODUCT_BIAS]);
   rewrite_replace(t, node->outputs[0], trace_transpose(t, y, (int64_t[]){0, 3, 1, 2}));
 }

@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "engine/trace/rewrite.h"
 #include "ops/core/element.h"
 
 static void (*const passes[])(trace *, trace_node *) = {
@@ -47,14 +46,6 @@ bool rewrite_is_modest(double factor) { return fabs(factor) >= 0x1p-8 && fabs(fa
 bool rewrite_same_matrices(const pipit_tensor *a, const pipit_tensor *b) {
   return a->rank >= 2 && b->rank >= 2 && a->shape[a->rank - 1] == b->shape[b->rank - 1] &&
          a->shape[a->rank - 2] == b->shape[b->rank - 2];
-}
-
-trace_value *rewrite_swap_last_axes(trace *t, trace_value *x) {
-  int64_t order[PIPIT_MAX_RANK] = {0, 1, 2, 3, 4, 5, 6, 7};
-  int rank = OP_MAX(x->tensor.rank, 2);  // less only after a failure
-  order[rank - 2] = rank - 1;
-  order[rank - 1] = rank - 2;
-  return trace_transpose(t, x, order);
 }
 
 void rewrite_set_input(trace_node *node, int index, trace_value *value) {

@@ -14,6 +14,9 @@
 // The elements that every plan may compute to learn one scale or bias.
 #define REWRITE_PEEK_BUDGET (1 << 16)
 
+// Runs every pass on a sorted trace, and leaves it sorted.
+void rewrite_all(trace *t);
+
 void rewrite_reshape_chains(trace *t, trace_node *node);
 void rewrite_activation_spellings(trace *t, trace_node *node);
 void rewrite_norm_spellings(trace *t, trace_node *node);
@@ -47,7 +50,6 @@ graph_magnitudes rewrite_magnitudes(trace *t, trace_value *value);
 bool rewrite_fold_scale(trace *t, trace_node *product, trace_value *scale, bool divides);
 // Whether two tensors have the same last two sizes.
 bool rewrite_same_matrices(const pipit_tensor *a, const pipit_tensor *b);
-trace_value *rewrite_swap_last_axes(trace *t, trace_value *x);
 // Gives a node an optional input.
 void rewrite_set_input(trace_node *node, int index, trace_value *value);
 // Has `result` computed as `fresh` is, which must be like it, and have no reader of its own.

@@ -38,8 +38,10 @@ static bool is_small_bias(trace *t, trace_value *bias) {
 static bool take_addend(trace *t, trace_node *product, trace_value *addend) {
   if (product->inputs[OP_PRODUCT_RESIDUAL]) return false;
   trace_value *bias = product->inputs[OP_PRODUCT_BIAS];
+  // A kernel may add the bias to the residual first, too.
+  if (bias && !is_small_bias(t, bias)) return false;
   trace_value *channels = per_channel(t, product, addend);
-  if (channels && (!bias || (is_small_bias(t, bias) && is_small_bias(t, addend)))) {
+  if (channels && (!bias || is_small_bias(t, addend))) {
     rewrite_set_input(product, OP_PRODUCT_BIAS, bias ? TRACE(t, "Add", bias, channels) : channels);
   } else {
     const pipit_tensor *result = &product->outputs[0]->tensor;

@@ -28,6 +28,6 @@ void rewrite_reshape_chains(trace *t, trace_node *node) {
     return;
   }
   const pipit_tensor *result = &node->outputs[0]->tensor;
-  trace_value *swapped = rewrite_swap_last_axes(t, x);
+  trace_value *swapped = trace_swap_last_axes(t, x);
   rewrite_replace(t, node->outputs[0], trace_reshape(t, swapped, result->rank, result->shape));
 }
