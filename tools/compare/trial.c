@@ -221,7 +221,7 @@ static void search(entry *e, const answers *right, int repeats) {
   for (int i = 0; i < OP_COUNT(graphs); i++) {
     device_graph_destroy(graphs[i]);
     e->call.state = states[i];
-    if (i != shortlist[best] && states[i]) e->kernel->unbind(&e->call);
+    if (i != shortlist[best]) op_unbind(e->kernel, &e->call);
   }
 }
 
@@ -285,7 +285,7 @@ static void release(entry *e) {
   device_graph_destroy(e->graph);
   for (int i = 0; i < MOST_REPEATS; i++) {
     e->call.state = e->states[i];
-    if (e->call.state && e->kernel->unbind) e->kernel->unbind(&e->call);
+    op_unbind(e->kernel, &e->call);
   }
 }
 
