@@ -7,7 +7,7 @@
 #include "engine/graph/summary.h"
 #include "engine/onnx/tensor_file.h"
 #include "engine/pipit.h"
-#include "engine/runtime/cards.h"
+#include "engine/runtime/device.h"
 #include "ops/core/op.h"
 
 // ---- Plans

@@ -97,7 +97,7 @@ typedef struct pipit_operator {
   pipit_status (*cpu)(const pipit_call *call);
   // Optional; without it a GPU runner calls `cpu`, and copies. It only queues work, all on
   // call->stream. That work is captured, and replayed without calling it again. If the capture
-  // fails, each run calls it.
+  // fails or is not allowed, each run calls it.
   pipit_status (*cuda)(const pipit_call *call);
 } pipit_operator;
 
@@ -143,6 +143,10 @@ typedef struct pipit_runner_options {
   // Gets notices, such as a fall back to the CPU, on the thread that runs.
   void (*log)(void *log_context, const char *message);
   void *log_context;
+  // Custom operators and PIPIT_KERNELS_VENDOR capture a stream, and CUDA may crash if another
+  // thread calls cudaDeviceSynchronize meanwhile. If nonzero, their plans launch kernel by kernel
+  // instead.
+  int64_t never_capture;
 } pipit_runner_options;
 
 // `options` may be NULL.

@@ -2,7 +2,6 @@
 // graph is put in an order in which it can run.
 #include <limits.h>
 #include <stdio.h>
-#include <string.h>
 
 #include "engine/graph/builder.h"
 #include "engine/trace/lower.h"

@@ -14,7 +14,6 @@ pipit_library(
         "tensor.c",
     ],
     hdrs = [
-        "cards.h",
         "device.h",
         "pool.h",
         "tensor.h",

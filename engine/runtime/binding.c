@@ -148,9 +148,12 @@ static pipit_status add_steps(void *context) {
   return PIPIT_OK;
 }
 
-bool binding_fits_graph(const binding *b) {
+bool binding_fits_graph(const queue *q, const binding *b) {
   bool fits = b->count > 0;
-  for (int i = 0; fits && i < b->count; i++) fits = !plan_step_on_host(&b->steps[i]);
+  for (const plan_step *step = b->steps; fits && step < b->steps + b->count; step++) {
+    fits = !plan_step_on_host(step) && (q->captures_custom || !step->kernel->needs_capture) &&
+           (q->captures_vendor || step->kernel->backend != OP_VENDOR);
+  }
   return fits;
 }
 

@@ -20,8 +20,8 @@ void binding_destroy(binding *b);
 
 // Launches the steps [first, end).
 PIPIT_MUST_USE pipit_status binding_launch(queue *q, const binding *b, int first, int end);
-// Whether all the steps run on a GPU, as a graph needs.
-bool binding_fits_graph(const binding *b);
+// Whether all the steps run on a GPU, and need no capture that the queue forbids.
+bool binding_fits_graph(const queue *q, const binding *b);
 // Makes a graph of the steps [first, end), `repeats` times over. Branches run side by side. The
 // graph is NULL if a vendor's or an application's kernel could not be captured.
 PIPIT_MUST_USE pipit_status binding_make_graph(queue *q, const binding *b, int first, int end,

@@ -3,7 +3,6 @@
 
 #include <string.h>
 
-#include "engine/runtime/cards.h"
 #include "ops/cuda/vendor.h"
 
 bool inspect_built_with_cuda(void) { return PIPIT_WITH_CUDA; }

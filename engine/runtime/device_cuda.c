@@ -5,7 +5,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "engine/runtime/cards.h"
 #include "engine/runtime/device.h"
 #include "ops/cuda/launch.h"
 #include "ops/cuda/vendor.h"

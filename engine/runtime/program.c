@@ -94,7 +94,8 @@ pipit_status program_prepare(program *p, pipit_model *model, const value_table *
   }
   // The first run launches kernel by kernel: vendor libraries need that before a capture, and a
   // shape that never comes again is not worth a graph.
-  if (p->runs == 1 && binding_fits_graph(&p->usual.binding)) OP_TRY(make_graphs(p, values, arena));
+  if (p->runs == 1 && binding_fits_graph(values->queue, &p->usual.binding))
+    OP_TRY(make_graphs(p, values, arena));
   p->runs = OP_MIN(p->runs + 1, 2);
   *form =
       p->resident.graph && inputs_have_stayed(p, &p->resident, values) ? &p->resident : &p->usual;

@@ -14,6 +14,8 @@ static pipit_memory fault_memory(const queue *q) {
 
 pipit_status queue_open(queue *q, const pipit_runner_options *options) {
   q->context.vendor = &q->vendor;
+  q->captures_custom = !options->never_capture;
+  q->captures_vendor = q->captures_custom && options->kernels == PIPIT_KERNELS_VENDOR;
   q->owns_stream = q->device >= 0 && !options->stream;
   if (q->device >= 0) q->context.stream = options->stream;
   if (q->owns_stream) OP_TRY(device_stream_create(&q->context.stream));

@@ -10,7 +10,7 @@ typedef struct queue {
   int device;  // the GPU's index, or -1
   op_context context;
   op_vendor vendor;
-  bool owns_stream;
+  bool owns_stream, captures_custom, captures_vendor;
   bool busy;  // the stream may still be working
   atomic_bool cancelled;
 } queue;

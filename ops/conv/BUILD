@@ -15,7 +15,6 @@ pipit_library(
     cuda_srcs = [
         "conv_cudnn.c",
         "conv_depthwise.cu",
-        "conv_direct.cu",
         "conv_hopper.c",
         "conv_stem.cu",
         "conv_wmma.cu",

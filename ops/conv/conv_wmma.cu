@@ -1,4 +1,4 @@
-// Conv as an implicit GEMM.
+// Conv as an implicit GEMM, and the plain kernel for what the others leave.
 #include "ops/conv/windows.cuh"
 
 // Below this, a group leaves nearly all of a tile empty.
@@ -66,3 +66,10 @@ static pipit_status run_gather(const op_call *call, const op_context *context) {
 
 const op_kernel conv_gather = {"conv_gather",  OP_CUDA,    supports_gather,
                                arrange_gather, run_gather, 1u << OP_PRODUCT_WEIGHTS};
+
+static pipit_status run_direct(const op_call *call, const op_context *context) {
+  conv_job job = conv_job_make(call);
+  return OP_CUDA_EACH(context, conv_element, job, pipit_tensor_count(&job.y));
+}
+
+const op_kernel conv_direct = {"conv_direct", OP_CUDA, nullptr, nullptr, run_direct};

@@ -29,7 +29,7 @@ bool hopper_tiling_complete(hopper_tiling *tiling, const hopper_work *work, cons
   int most_stages = HOPPER_MAX_STAGES, epilogue_bytes, partial_bytes = 0;
   if (shape->large) {
     int cluster = tiling->paired ? 2 : 1;
-    // No more blocks than the busiest one's share calls for: those that keep K tile share their
+    // No more blocks than the busiest one's share calls for: those that keep in step share their
     // loads.
     int waves = OP_CEIL_DIV(tiles, target->multiprocessors / cluster);
     tiling->blocks = OP_CEIL_DIV(tiles, waves) * cluster;

@@ -140,10 +140,11 @@ static void *meet_new_sizes(void *context) {
 }
 
 // Returns how many of the host's own calls failed.
-static int run_beside(const char *network, cudaError_t (*hosts_work)(void)) {
+static int run_beside(const char *network, cudaError_t (*hosts_work)(void), bool never_capture) {
   require_gpu();
   crowd c = {sketch_model(network),
-             {sizeof c.options, PIPIT_DEVICE_CUDA, 0, PIPIT_PRECISION_FP16},
+             {sizeof c.options, PIPIT_DEVICE_CUDA, 0, PIPIT_PRECISION_FP16,
+              .never_capture = never_capture},
              sketch_tensor("16x200x200", 1),
              THREADS};
   pthread_t threads[THREADS];
@@ -178,16 +179,16 @@ static pipit_status copy_on_stream(const pipit_call *call) {
   return error ? pipit_fail(PIPIT_DEVICE_ERROR, cudaGetErrorString(cudaGetLastError())) : PIPIT_OK;
 }
 #else
-#define run_beside(network, hosts_work) (require_gpu(), 0)
+#define run_beside(...) (require_gpu(), 0)
 #define copy_on_stream NULL
 #endif
 
 static void threads_meet_new_sizes_while_the_host_waits_for_the_gpu(void **state) {
-  assert_int_equal(run_beside(NETWORK, cudaDeviceSynchronize), 0);
+  assert_int_equal(run_beside(NETWORK, cudaDeviceSynchronize, false), 0);
 }
 
 static void threads_meet_new_sizes_while_the_host_captures(void **state) {
-  assert_int_equal(run_beside(NETWORK, capture_for_a_while), 0);
+  assert_int_equal(run_beside(NETWORK, capture_for_a_while, false), 0);
 }
 
 static pipit_status same_shape(pipit_call *call) {
@@ -197,14 +198,12 @@ static pipit_status same_shape(pipit_call *call) {
 
 static pipit_status not_on_the_cpu(const pipit_call *call) { return PIPIT_UNSUPPORTED; }
 
-// A wait that meets a capture fails too, which the manual says.
-static void runs_survive_captures_that_the_host_breaks(void **state) {
+static void a_custom_operator_can_do_without_capture(void **state) {
   pipit_operator op = {sizeof op, "test.Copy", NULL, same_shape, not_on_the_cpu, copy_on_stream};
   assert_ok(pipit_register_operator(&op));
-  int failed =
-      run_beside("input x 1x16x-1x-1; Neg x a; test.Copy a b; GlobalAveragePool b y; output y",
-                 cudaDeviceSynchronize);
-  print_message("%d of the host's waits met a capture\n", failed);
+  const char *network =
+      "input x 1x16x-1x-1; Neg x a; test.Copy a b; GlobalAveragePool b y; output y";
+  assert_int_equal(run_beside(network, cudaDeviceSynchronize, true), 0);
 }
 
 int main(void) {
@@ -213,7 +212,7 @@ int main(void) {
       cmocka_unit_test(null_is_refused_or_ignored_everywhere),
       cmocka_unit_test(threads_meet_new_sizes_while_the_host_waits_for_the_gpu),
       cmocka_unit_test(threads_meet_new_sizes_while_the_host_captures),
-      cmocka_unit_test(runs_survive_captures_that_the_host_breaks),
+      cmocka_unit_test(a_custom_operator_can_do_without_capture),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

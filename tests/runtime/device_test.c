@@ -3,7 +3,6 @@
 
 #include <stdlib.h>
 
-#include "engine/runtime/cards.h"
 #include "engine/runtime/pool.h"
 #include "tests/support/support.h"
 

@@ -94,16 +94,16 @@ static const char *activation_name(const op_epilogue *epilogue) {
   return (int)epilogue->activation < OP_COUNT(names) ? names[epilogue->activation] : " activation";
 }
 
-// `p` has x and the weights, and its output's layout. Each result sums `depth` products.
-static void finish_product(problem_list *list, problem *p, int64_t channels, int64_t depth,
-                           problem_tail tail) {
+// `p` has x and the weights, and its output's layout. Each result sums `terms` products.
+static void complete_product(problem_list *list, problem *p, int64_t channels, int64_t terms,
+                             problem_tail tail) {
   if (tail.bias) p->inputs[OP_PRODUCT_BIAS] = problem_tensor(list, 1, &channels);
   if (tail.residual) p->inputs[OP_PRODUCT_RESIDUAL] = p->outputs[0];
   p->input_count = tail.residual ? OP_PRODUCT_RESIDUAL + 1 : OP_PRODUCT_BIAS + tail.bias;
   p->constants |= (unsigned)tail.bias << OP_PRODUCT_BIAS;
   p->cold &= p->constants >> OP_PRODUCT_WEIGHTS & 1;
   // The sums then have a deviation of 2, which exercises every activation.
-  p->ranges[OP_PRODUCT_WEIGHTS] = 6 / sqrtf((float)OP_MAX(depth, 1));
+  p->ranges[OP_PRODUCT_WEIGHTS] = 6 / sqrtf((float)OP_MAX(terms, 1));
   memcpy(p->params, &tail.epilogue, sizeof tail.epilogue);
   name_more(p, "%s%s%s", tail.bias ? " bias" : "", tail.residual ? " residual" : "",
             activation_name(&tail.epilogue));
@@ -117,7 +117,7 @@ void problems_add_gemm(problem_list *list, int64_t m, int64_t n, int64_t k, prob
   if (!start(list, "MatMul", OP_NO_ATTRS, inputs, 2, &p)) return;
   p.constants = 1u << OP_PRODUCT_WEIGHTS;
   name_more(&p, "%" PRId64 "x%" PRId64 "x%" PRId64, m, n, k);
-  finish_product(list, &p, n, k, tail);
+  complete_product(list, &p, n, k, tail);
 }
 
 // Such as " s2", or " s1x2" where the axes differ; nothing if all are `usual`.
@@ -145,7 +145,7 @@ void problems_add_conv(problem_list *list, pipit_tensor x, pipit_tensor w, op_at
   name_axes(&p, 's', params->window.stride, 1);
   name_axes(&p, 'd', params->window.dilation, 1);
   if (params->groups > 1) name_more(&p, " g%d", params->groups);
-  finish_product(list, &p, w.shape[0], op_tensor_extent(&w, 1, w.rank), tail);
+  complete_product(list, &p, w.shape[0], op_tensor_extent(&w, 1, w.rank), tail);
 }
 
 static void add_conv_step(problem_list *list, const op_call *step, const pipit_tensor *inputs,
@@ -175,7 +175,7 @@ static void add_matmul_step(problem_list *list, const op_call *step, const pipit
     problems_add_gemm(list, op_tensor_extent(x, 0, x->rank - 1), n, k, tail);
   } else if (w->rank >= 2 && x->rank >= 2 && start(list, "MatMul", OP_NO_ATTRS, inputs, 2, &p)) {
     name_more(&p, "%s by %s", op_shape_text(x).text, op_shape_text(w).text);
-    finish_product(list, &p, n, k, tail);
+    complete_product(list, &p, n, k, tail);
   }
 }
 

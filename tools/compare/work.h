@@ -2,7 +2,7 @@
 #ifndef TOOLS_COMPARE_WORK_H
 #define TOOLS_COMPARE_WORK_H
 
-#include "engine/runtime/cards.h"
+#include "engine/runtime/device.h"
 #include "ops/core/op.h"
 
 typedef struct work {

@@ -1,7 +1,5 @@
 #include "engine/trace/rewrite/passes.h"
 
-#include <string.h>
-
 #include "ops/core/element.h"
 
 static void (*const passes[])(trace *, trace_node *) = {

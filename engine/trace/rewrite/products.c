@@ -60,6 +60,11 @@ static bool take_scale(trace *t, trace_node *product, trace_value *scale, bool d
 static bool take_affine(trace *t, trace_node *product, trace_value *scale, trace_value *shift) {
   pipit_type type = product->outputs[0]->tensor.type;
   if (shift->tensor.type != type && !is_small_bias(t, shift)) return false;
+  // Once the scale is in, the shift must follow it.
+  trace_value *bias = product->inputs[OP_PRODUCT_BIAS];
+  double scaled =
+      bias ? rewrite_magnitudes(t, bias).largest * rewrite_magnitudes(t, scale).largest : 0;
+  if (!(scaled <= LARGEST_JOINED_BIAS / 2)) return false;
   return take_scale(t, product, scale, false) &&
          take_addend(t, product, trace_cast(t, shift, type));
 }

@@ -54,6 +54,7 @@ class RunnerOptions(c.Structure):
         ("stream", c.c_void_p),
         ("log", Log),
         ("log_context", c.c_void_p),
+        ("never_capture", c.c_int64),
     ]
 
 
@@ -67,7 +68,15 @@ class ImageOptions(c.Structure):
 
 
 def check(status: int, *_call: Any) -> Any:
-    names = ["OK", "INVALID", "UNSUPPORTED", "IO_ERROR", "OUT_OF_MEMORY", "DEVICE_ERROR", "CANCELLED"]
+    names = [
+        "OK",
+        "INVALID",
+        "UNSUPPORTED",
+        "IO_ERROR",
+        "OUT_OF_MEMORY",
+        "DEVICE_ERROR",
+        "CANCELLED",
+    ]
     if status:
         raise Error(lib.pipit_last_error().decode(errors="replace"), names[status])
 
