@@ -3,41 +3,10 @@
 #include "ops/conv/conv.h"
 
 #if PIPIT_WITH_CUDNN
-#include <stdlib.h>
-
-#include "ops/cuda/cudnn.h"
-
-// How many of the heuristic's engines are looked at.
-#define MOST_ENGINES 32
-
-typedef cudnnBackendDescriptor_t descriptor;
+#include "ops/cuda/cudnn_plan.h"
 
 // Tensors are numbered as the call's inputs, then these. The virtual ones follow.
 enum { OUTPUT = OP_PRODUCT_INPUTS, FIRST_VIRTUAL };
-
-// The first failure sticks, so that a graph is written as plain expressions.
-typedef struct cudnn_plan {
-  const op_cudnn *cudnn;
-  cudnnStatus_t status;
-  descriptor *made;
-  int made_count;
-  descriptor chosen;
-  bool fused;
-} cudnn_plan;
-
-typedef struct setting {
-  cudnnBackendAttributeName_t name;
-  cudnnBackendAttributeType_t type;
-  int64_t count;  // 0 leaves it out
-  const void *values;
-} setting;
-
-#define MANY(name, type, count, values) \
-  { CUDNN_ATTR_##name, CUDNN_TYPE_##type, count, values }
-#define ONE(name, type, value) MANY(name, type, 1, &(value))
-#define PART(name, value) ONE(name, BACKEND_DESCRIPTOR, value)
-#define MAKE(plan, kind, ...) \
-  make(plan, CUDNN_BACKEND_##kind##_DESCRIPTOR, (const setting[]){__VA_ARGS__, {0}})
 
 static const cudnnDataType_t accumulator_type = CUDNN_DATA_FLOAT;
 
@@ -61,45 +30,6 @@ static void arrange(op_call *call, const op_target *target) {
   if (op_present(bias)) product_arrange_chunks(bias, type, 0);
   call->outputs[0].type = type;
   call->workspace_size = OP_VENDOR_WORKSPACE;
-}
-
-// The plan owns the result.
-static descriptor create(cudnn_plan *plan, cudnnBackendDescriptorType_t kind) {
-  if (plan->status) return NULL;
-  descriptor *made = realloc(plan->made, ((size_t)plan->made_count + 1) * sizeof *made);
-  if (made) plan->made = made;
-  plan->status = made ? plan->cudnn->cudnnBackendCreateDescriptor(kind, &made[plan->made_count])
-                      : CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED;
-  return made && !plan->status ? made[plan->made_count++] : NULL;
-}
-
-// `settings` ends with one that has no values.
-static descriptor make(cudnn_plan *plan, cudnnBackendDescriptorType_t kind,
-                       const setting *settings) {
-  descriptor made = create(plan, kind);
-  for (const setting *s = settings; s->values && !plan->status; s++) {
-    if (!s->count) continue;
-    plan->status =
-        plan->cudnn->cudnnBackendSetAttribute(made, s->name, s->type, s->count, s->values);
-  }
-  if (!plan->status) plan->status = plan->cudnn->cudnnBackendFinalize(made);
-  return made;
-}
-
-// Gives the number of values read.
-static int64_t get(cudnn_plan *plan, descriptor from, setting wanted) {
-  int64_t count = 0;
-  if (plan->status) return 0;
-  plan->status = plan->cudnn->cudnnBackendGetAttribute(from, wanted.name, wanted.type, wanted.count,
-                                                       &count, (void *)wanted.values);
-  return plan->status ? 0 : OP_MIN(count, wanted.count);
-}
-
-static void release(void *state) {
-  cudnn_plan *plan = state;
-  while (plan->made_count)
-    plan->cudnn->cudnnBackendDestroyDescriptor(plan->made[--plan->made_count]);
-  free(plan->made);
 }
 
 // An NCDHW tensor as NCHW, with the strides that cuDNN knows as NHWC on axes of size 1 too.
@@ -173,57 +103,12 @@ static descriptor make_graph(cudnn_plan *plan, const conv_job *job, bool fused) 
               MANY(OPERATIONGRAPH_OPS, BACKEND_DESCRIPTOR, count + 1, operations));
 }
 
-// Only a `strict` choice refuses what is unrepeatable or loses a few digits.
-// Compiling an engine takes seconds.
-static bool is_acceptable(cudnn_plan *plan, descriptor config, op_math math, bool strict) {
-  unsigned refused = 1u << CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS |
-                     1u << CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION;
-  if (math == OP_MATH_FULL) refused |= 1u << CUDNN_NUMERICAL_NOTE_TENSOR_CORE;
-  if (strict) {
-    refused |= 1u << CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC | 1u << CUDNN_NUMERICAL_NOTE_FFT |
-               1u << CUDNN_NUMERICAL_NOTE_WINOGRAD;
-  }
-  descriptor engine = create(plan, CUDNN_BACKEND_ENGINE_DESCRIPTOR);
-  get(plan, config, (setting)PART(ENGINECFG_ENGINE, engine));
-  cudnnBackendNumericalNote_t notes[CUDNN_NUMERICAL_NOTE_TYPE_COUNT];
-  int64_t count = get(plan, engine,
-                      (setting)MANY(ENGINE_NUMERICAL_NOTE, NUMERICAL_NOTE, OP_COUNT(notes), notes));
-  for (int i = 0; i < count; i++) {
-    if (refused >> notes[i] & 1) return false;
-  }
-  cudnnBackendBehaviorNote_t habits[CUDNN_BEHAVIOR_NOTE_TYPE_COUNT];
-  count = get(plan, engine,
-              (setting)MANY(ENGINE_BEHAVIOR_NOTE, BEHAVIOR_NOTE, OP_COUNT(habits), habits));
-  for (int i = 0; i < count; i++) {
-    if (habits[i] == CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) return false;
-  }
-  return true;
-}
-
-// Takes the heuristic's best acceptable engine after `skipped` of them. Any may refuse the graph.
 static void choose(cudnn_plan *plan, const op_call *call, bool fused, cudnnBackendHeurMode_t mode,
                    int skipped) {
   conv_job job = conv_job_make(call);
   plan->status = CUDNN_STATUS_SUCCESS;
   plan->fused = fused;
-  descriptor graph = make_graph(plan, &job, fused), configs[MOST_ENGINES];
-  descriptor heuristic = MAKE(plan, ENGINEHEUR, PART(ENGINEHEUR_OPERATION_GRAPH, graph),
-                              ONE(ENGINEHEUR_MODE, HEUR_MODE, mode));
-  for (int i = 0; i < MOST_ENGINES; i++)
-    configs[i] = create(plan, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR);
-  int64_t found = get(plan, heuristic,
-                      (setting)MANY(ENGINEHEUR_RESULTS, BACKEND_DESCRIPTOR, MOST_ENGINES, configs));
-  for (int i = 0; i < found && !plan->chosen; i++) {
-    plan->status = CUDNN_STATUS_SUCCESS;
-    if (!is_acceptable(plan, configs[i], product_math(call), !call->suggestion) || skipped-- > 0)
-      continue;
-    descriptor choice =
-        MAKE(plan, EXECUTION_PLAN, ONE(EXECUTION_PLAN_HANDLE, HANDLE, plan->cudnn->handle),
-             PART(EXECUTION_PLAN_ENGINE_CONFIG, configs[i]));
-    int64_t workspace = 0;
-    get(plan, choice, (setting)ONE(EXECUTION_PLAN_WORKSPACE_SIZE, INT64, workspace));
-    if (!plan->status && (size_t)workspace <= call->workspace_size) plan->chosen = choice;
-  }
+  cudnn_plan_choose(plan, call, make_graph(plan, &job, fused), product_math(call), mode, skipped);
 }
 
 static bool may_fuse(const op_call *call) {
@@ -247,12 +132,7 @@ static pipit_status prepare(cudnn_plan *plan, const op_call *call) {
 }
 
 static pipit_status bind(op_call *call, const op_context *context) {
-  const op_cudnn *cudnn;
-  OP_TRY(op_cudnn_get(context, &cudnn));
-  cudnn_plan *plan = call->state = calloc(1, sizeof *plan);
-  if (!plan) return OP_NO_MEMORY();
-  plan->cudnn = cudnn;
-  return prepare(plan, call);
+  return cudnn_plan_bind(call, context, prepare);
 }
 
 static pipit_status run(const op_call *call, const op_context *context) {
@@ -264,17 +144,7 @@ static pipit_status run(const op_call *call, const op_context *context) {
     ids[count] = i;
     addresses[count++] = call->inputs[i].data;
   }
-  cudnn_plan scratch = {0};
-  OP_TRY(op_cudnn_get(context, &scratch.cudnn));
-  descriptor operands =
-      MAKE(&scratch, VARIANT_PACK, MANY(VARIANT_PACK_UNIQUE_IDS, INT64, count, ids),
-           MANY(VARIANT_PACK_DATA_POINTERS, VOID_PTR, count, addresses),
-           ONE(VARIANT_PACK_WORKSPACE, VOID_PTR, call->workspace));
-  if (!scratch.status) {
-    scratch.status = plan->cudnn->cudnnBackendExecute(plan->cudnn->handle, plan->chosen, operands);
-  }
-  release(&scratch);
-  OP_TRY(op_cudnn_status(plan->cudnn, scratch.status, "cudnnBackendExecute"));
+  OP_TRY(cudnn_plan_run(call, context, count, ids, addresses));
   if (plan->fused) return PIPIT_OK;
   conv_job job = conv_job_make(call);
   int64_t channels = job.y.shape[1];
@@ -283,5 +153,6 @@ static pipit_status run(const op_call *call, const op_context *context) {
 }
 
 const op_kernel conv_cudnn = {
-    "conv_cudnn", OP_VENDOR, supports, arrange, run, PRODUCT_FACTORS_AND_BIAS, bind, release};
+    "conv_cudnn", OP_VENDOR,         supports, arrange, run, PRODUCT_FACTORS_AND_BIAS,
+    bind,         cudnn_plan_release};
 #endif

@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "ops/cuda/error.h"
+#include "ops/cuda/tensor_map.h"
 
 #define MAX_STRIP_WIDTH 12
 
@@ -16,17 +16,11 @@ void hopper_arrange_bias(op_call *call) {
   if (op_present(bias)) product_arrange_chunks(bias, PIPIT_FLOAT32, 0);
 }
 
-// Where the last window starts along `axis`, counted from the input's last element.
-static int last_corner(const op_window *window, int axis) {
-  return (window->output[axis] - 1) * window->stride[axis] - window->pad_begin[axis] -
-         (window->input[axis] - 1);
-}
-
 bool hopper_can_slide(const op_window *window) {
   for (int axis = 1; axis < OP_WINDOW_AXES; axis++) {
     int reach = (window->kernel[axis] - 1) * window->dilation[axis];
     if (window->stride[axis] > 8 || window->pad_begin[axis] > INT8_MAX || reach >= UINT8_MAX ||
-        abs(last_corner(window, axis)) > INT8_MAX) {
+        abs(op_last_corner(window, axis)) > INT8_MAX) {
       return false;
     }
   }
@@ -49,80 +43,23 @@ static bool is_storable(const gemm_problem *problem, const op_matrix *matrix, in
          (problem->batch.count == 1 || batch_stride > 0);
 }
 
-// A tensor for TMA, innermost axis first, and the rows of 128 bytes that one copy takes.
-typedef struct map_request {
-  void *data;
-  pipit_type type;
-  int64_t shape[4], strides[4];
-  int rows;
-  bool rounds;              // floats to TF32
-  const op_window *window;  // with one there are four axes, and else three
-} map_request;
-
-static pipit_status encode(CUtensorMap *map, const map_request *request) {
-  const op_window *window = request->window;
-  int rank = window ? 4 : 3, driver = 0;
-  int64_t size = (int64_t)pipit_type_size(request->type), bytes = request->shape[0] * size;
-  cuuint64_t shape[4] = {request->shape[0]}, strides[3];
-  for (int axis = 1; axis < rank; axis++) {
-    shape[axis] = request->strides[axis] ? request->shape[axis] : 1;
-    strides[axis - 1] =
-        shape[axis] > 1 ? request->strides[axis] * size : OP_ROUND_UP(bytes, PRODUCT_CHUNK);
-    bytes += (int64_t)((shape[axis] - 1) * strides[axis - 1]);
-  }
-  void *encoder = NULL;
-  OP_TRY(op_cuda_status(cudaDriverGetVersion(&driver), "reading the driver's version"));
-  OP_TRY(op_cuda_status(cudaGetDriverEntryPointByVersion(
-                            window ? "cuTensorMapEncodeIm2col" : "cuTensorMapEncodeTiled", &encoder,
-                            12000, cudaEnableDefault, NULL),
-                        "looking for the tensor map encoder"));
-  if (!encoder) return OP_FAIL(PIPIT_DEVICE_ERROR, "the CUDA driver has no tensor maps; update it");
-  CUtensorMapDataType type = size == 2         ? CU_TENSOR_MAP_DATA_TYPE_FLOAT16
-                             : request->rounds ? CU_TENSOR_MAP_DATA_TYPE_TFLOAT32
-                                               : CU_TENSOR_MAP_DATA_TYPE_FLOAT32;
-  cuuint32_t box[] = {HOPPER_ROW_BYTES / size, request->rows, 1}, element_strides[] = {1, 1, 1, 1};
-  CUresult error;
-  if (window) {
-    // The width comes first here too, whatever cuda.h says.
-    int first[] = {-window->pad_begin[2], -window->pad_begin[1]};
-    int last[] = {last_corner(window, 2), last_corner(window, 1)};
-    element_strides[1] = window->stride[2];
-    element_strides[2] = window->stride[1];
-    error = ((__typeof__(cuTensorMapEncodeIm2col) *)encoder)(
-        map, type, rank, request->data, shape, strides, first, last, box[0], box[1],
-        element_strides, CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
-        CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
-  } else {
-    error = ((__typeof__(cuTensorMapEncodeTiled) *)encoder)(
-        map, type, rank, request->data, shape, strides, box, element_strides,
-        CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
-        CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
-  }
-  if (error != CUDA_SUCCESS) {
-    return OP_FAIL(PIPIT_DEVICE_ERROR, "CUDA refused a tensor map, with error %d", (int)error);
-  }
-  // Drivers up to 13.1 may set this bit wrongly for a small tensor; NVIDIA's CUTLASS clears it too.
-  if (driver <= 13010 && bytes < 128 << 10) map->opaque[1] &= ~((uint64_t)1 << 21);
-  return PIPIT_OK;
-}
-
-static map_request matrix_request(const gemm_problem *problem, const op_matrix *matrix, int operand,
-                                  int rows) {
+static op_map_request matrix_request(const gemm_problem *problem, const op_matrix *matrix,
+                                     int operand, int rows) {
   bool factor = operand == GEMM_A || operand == GEMM_B;
-  return (map_request){matrix->data,
-                       matrix->type,
-                       {factor ? problem->k : problem->n,
-                        operand == GEMM_B ? problem->n : problem->m, problem->batch.count},
-                       {1, matrix->row_stride, problem->batch.strides[operand][0]},
-                       rows};
+  return (op_map_request){matrix->data,
+                          matrix->type,
+                          {factor ? problem->k : problem->n,
+                           operand == GEMM_B ? problem->n : problem->m, problem->batch.count},
+                          {1, matrix->row_stride, problem->batch.strides[operand][0]},
+                          rows};
 }
 
 static pipit_status encode_all(hopper_job *job, const gemm_problem *problem,
                                const hopper_image *image) {
   const hopper_tiling *tiling = &job->tiling;
   const hopper_shape *shape = &hopper_shapes[tiling->shape];
-  map_request a = matrix_request(problem, &problem->a, GEMM_A, tiling->rows);
-  map_request b = matrix_request(problem, &problem->b, GEMM_B, shape->columns >> tiling->paired);
+  op_map_request a = matrix_request(problem, &problem->a, GEMM_A, tiling->rows);
+  op_map_request b = matrix_request(problem, &problem->b, GEMM_B, shape->columns >> tiling->paired);
   a.rounds = b.rounds = job->work.math == OP_MATH_TF32;
   if (image) {
     static const int order[] = {1, 4, 3, 0};
@@ -136,14 +73,14 @@ static pipit_status encode_all(hopper_job *job, const gemm_problem *problem,
     b.shape[2] = problem->k / a.shape[0];
     b.strides[2] = image->tap_stride;
   }
-  OP_TRY(encode(&job->a, &a));
-  OP_TRY(encode(&job->b, &b));
+  OP_TRY(op_tensor_map_encode(&job->a, &a));
+  OP_TRY(op_tensor_map_encode(&job->b, &b));
   if (!shape->large) return PIPIT_OK;
   int rows = HOPPER_STORE_STAGE_BYTES / HOPPER_ROW_BYTES;
-  map_request output = matrix_request(problem, &job->result.output, GEMM_OUTPUT, rows);
-  map_request residual = matrix_request(problem, &job->result.residual, GEMM_RESIDUAL, rows);
-  OP_TRY(encode(&job->output, &output));
-  return job->work.residual ? encode(&job->residual, &residual) : PIPIT_OK;
+  op_map_request output = matrix_request(problem, &job->result.output, GEMM_OUTPUT, rows);
+  op_map_request residual = matrix_request(problem, &job->result.residual, GEMM_RESIDUAL, rows);
+  OP_TRY(op_tensor_map_encode(&job->output, &output));
+  return job->work.residual ? op_tensor_map_encode(&job->residual, &residual) : PIPIT_OK;
 }
 
 static hopper_windows describe_windows(const op_window *window) {
