@@ -1,5 +1,8 @@
 #include "engine/plan/choice.h"
 
+// Opening a vendor's library takes about a second, and its plan gets no CUDA graph.
+#define WORTH_A_VENDOR_US 500
+
 static const op_kernel *first_supporting(const op_call *call, const op_target *target,
                                          op_backend backend) {
   for (const op_kernel *const *kernel = call->op->kernels; *kernel; kernel++) {
@@ -7,6 +10,14 @@ static const op_kernel *first_supporting(const op_call *call, const op_target *t
     if (!(*kernel)->supports || (*kernel)->supports(call, target)) return *kernel;
   }
   return NULL;
+}
+
+static const op_kernel *own_or_vendor(const op_call *call, const op_target *target, bool vendor) {
+  const op_kernel *own = first_supporting(call, target, OP_CUDA);
+  bool slow = !own || (own->plain_us && own->plain_us(call) >= WORTH_A_VENDOR_US);
+  const op_kernel *other = vendor && slow ? first_supporting(call, target, OP_VENDOR) : NULL;
+  int version = 0;
+  return other && other->open_library && other->open_library(&version) == PIPIT_OK ? other : own;
 }
 
 const op_kernel *plan_choose_kernel(const op_call *call, const plan_options *options, bool setup) {
@@ -17,8 +28,7 @@ const op_kernel *plan_choose_kernel(const op_call *call, const plan_options *opt
     bool vendor = target->cuda && !setup && options->kernels != PIPIT_KERNELS_CUSTOM;
     bool vendor_first = vendor && options->kernels == PIPIT_KERNELS_VENDOR;
     if (vendor_first) kernel = first_supporting(call, target, OP_VENDOR);
-    if (!kernel && target->cuda) kernel = first_supporting(call, target, OP_CUDA);
-    if (!kernel && vendor) kernel = first_supporting(call, target, OP_VENDOR);
+    if (!kernel && target->cuda) kernel = own_or_vendor(call, target, vendor);
     if (!target->cuda) kernel = first_supporting(call, target, OP_CPU);
   }
   return kernel ? kernel : first_supporting(call, target, OP_REFERENCE);

@@ -60,6 +60,33 @@ static void tell_of_host_node(const pipit_runner *runner, const char *node, cons
   runner->options.log(runner->options.log_context, message);
 }
 
+// A rough time for the steps that have no estimate: a launch, and one pass over their operands.
+static double rough_us(const plan_step *step) {
+  if (step->kernel->plain_us) return step->kernel->plain_us(&step->call);
+  double bytes = 0;
+  for (int i = 0; i < step->operand_count; i++)
+    bytes += (double)op_tensor_bytes(&step->call.inputs[i]);
+  return 2 + bytes / 1e6;
+}
+
+static void tell_of_slow_kernels(const pipit_runner *runner, const plan *p) {
+  const plan_step *end = p->run.items + p->run.count;
+  const plan_step *slowest = NULL;
+  double total_us = 0, plain_us = 0;
+  for (const plan_step *step = p->run.items; step < end; step++) {
+    total_us += rough_us(step);
+    if (!step->kernel->plain_us) continue;
+    plain_us += rough_us(step);
+    if (!slowest || rough_us(step) > rough_us(slowest)) slowest = step;
+  }
+  if (!slowest || plain_us < OP_MAX(total_us / 4, 100)) return;
+  char message[512];
+  snprintf(message, sizeof message,
+           "node '%s' (%s) has no fast kernel; %s is slow, and such kernels take much of each run",
+           slowest->node, slowest->call.op->signature.name, slowest->kernel->name);
+  runner->options.log(runner->options.log_context, message);
+}
+
 static pipit_status observe(void *context, const plan *p, bool is_new) {
   pipit_runner *runner = context;
   if (is_new && runner->options.log && runner->executor.queue.device >= 0) {
@@ -71,6 +98,7 @@ static pipit_status observe(void *context, const plan *p, bool is_new) {
       if (!plan_step_on_host(step) || runner->options.kernels == PIPIT_KERNELS_REFERENCE) continue;
       tell_of_host_node(runner, step->node, step->call.op->signature.name);
     }
+    tell_of_slow_kernels(runner, p);
   }
   return runner->watch ? runner->watch(runner->watch_context, p) : PIPIT_OK;
 }

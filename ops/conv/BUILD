@@ -16,6 +16,7 @@ pipit_library(
         "conv_cudnn.c",
         "conv_depthwise.cu",
         "conv_hopper.c",
+        "conv_narrow.cu",
         "conv_stem.cu",
         "conv_wmma.cu",
         "expanding_mma.cu",

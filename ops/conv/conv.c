@@ -173,12 +173,12 @@ static const op_kernel reference = {"conv_reference", OP_REFERENCE, NULL, arrang
 
 OP_DECLARE_CPU_KERNELS(conv);
 static const op_kernel *const forward_kernels[] = {
-    OP_IF_CUDA(&conv_depthwise, &conv_stem, &conv_hopper, &conv_gather, &conv_wmma, &conv_direct)
-            OP_IF_CUDNN(&conv_cudnn) OP_CPU_KERNELS(conv) &
+    OP_IF_CUDA(&conv_depthwise, &conv_stem, &conv_narrow, &conv_hopper, &conv_gather, &conv_wmma,
+               &conv_direct) OP_IF_CUDNN(&conv_cudnn) OP_CPU_KERNELS(conv) &
         reference,
     NULL};
 static const op_kernel *const transposed_kernels[] = {
-    OP_IF_CUDA(&conv_direct) OP_CPU_KERNELS(conv) & reference, NULL};
+    OP_IF_CUDA(&conv_direct) OP_IF_CUDNN(&conv_cudnn) OP_CPU_KERNELS(conv) & reference, NULL};
 
 static const op_def ops[] = {
     {{"Conv", 2, OP_PRODUCT_INPUTS, 1, OP_NUMBERS, "at most 3 spatial axes"},

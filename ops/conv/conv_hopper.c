@@ -1,15 +1,16 @@
-// 1-D and 2-D Conv on Hopper's tensor cores. TMA gathers the windows, and pads them with zeros.
+// Conv on Hopper's tensor cores. TMA gathers the windows, and pads them with zeros.
 #include "ops/conv/conv.h"
 #include "ops/gemm/hopper.h"
 
 // Each tap takes at least one step of the main loop, which few channels leave nearly empty.
 #define MIN_CHANNELS 16
+#define MIN_PADDED_FILTERS 32
 
 static bool supports(const op_call *call, const op_target *target) {
   const conv_params *params = call->params;
   const pipit_tensor *x = &call->inputs[OP_PRODUCT_X];
-  return hopper_supports(call, target) && params->groups == 1 && x->rank <= 4 &&
-         x->shape[1] >= MIN_CHANNELS && hopper_can_slide(&params->window);
+  return hopper_supports(call, target) && params->groups == 1 && x->shape[1] >= MIN_CHANNELS &&
+         hopper_can_slide(&params->window);
 }
 
 static void arrange(op_call *call, const op_target *target) {
@@ -22,6 +23,10 @@ static void arrange(op_call *call, const op_target *target) {
   product_repack(w, type, 1, 8);
   hopper_arrange_bias(call);
   conv_arrange_result(call);
+  // Padded rows can leave by TMA, and the next convolution needs no copy of them.
+  pipit_tensor *y = &call->outputs[0];
+  if (y->shape[1] >= MIN_PADDED_FILTERS && op_tensor_extent(y, 2, y->rank) > 1)
+    op_layout_channels_last(y, 8);
 }
 
 static pipit_status bind(op_call *call, const op_context *context) {
@@ -34,7 +39,7 @@ static pipit_status bind(op_call *call, const op_context *context) {
     problem.a.row_stride = pixels.strides[1][0];
     return hopper_bind(call, context, &problem, NULL);
   }
-  hopper_image image = {&job.x, &job.window, job.w.strides[job.w.shape[4] > 1 ? 4 : 3]};
+  hopper_image image = {&job.x, &job.window, OP_ROUND_UP(job.group_inputs, 8)};
   return hopper_bind(call, context, &problem, &image);
 }
 

@@ -4,9 +4,18 @@
 // Below this, a group leaves nearly all of a tile empty.
 constexpr int MIN_GROUP_OUTPUTS = 4;
 
-static bool has_chunks(const op_call *call) {
-  return call->inputs[OP_PRODUCT_X].rank <= 4 && conv_job_make(call).group_inputs % 8 == 0;
+// The rarer kinds have a single tile, which keeps the build short.
+template <typename Tile, typename Source>
+static pipit_status launch_one_tile(const op_call *call, const op_context *context, Source source) {
+  gemm_problem problem = conv_problem(call);
+  switch (product_math(call)) {
+    case OP_MATH_FP16: return gemm_launch_best<OP_MATH_FP16, Tile>(context, problem, source);
+    case OP_MATH_TF32: return gemm_launch_best<OP_MATH_TF32, Tile>(context, problem, source);
+    default: return gemm_launch_best<OP_MATH_FULL, Tile>(context, problem, source);
+  }
 }
+
+static bool has_chunks(const op_call *call) { return conv_job_make(call).group_inputs % 8 == 0; }
 
 static bool supports_wmma(const op_call *call, const op_target *target) {
   return product_is_fast(call) && has_chunks(call);
@@ -23,8 +32,12 @@ static void arrange_wmma(op_call *call, const op_target *target) {
 
 static pipit_status run_wmma(const op_call *call, const op_context *context) {
   conv_job job = conv_job_make(call);
-  conv_chunks source = {conv_geometry<2>(job), op_divisor_make(job.group_inputs)};
-  return gemm_launch(context, conv_problem(call), source, product_math(call));
+  op_divisor channels = op_divisor_make(job.group_inputs);
+  if (call->inputs[OP_PRODUCT_X].rank > 4)
+    return launch_one_tile<gemm_medium_tile>(call, context,
+                                             conv_chunks<3>{conv_geometry<3>(job), channels});
+  return gemm_launch(context, conv_problem(call), conv_chunks<2>{conv_geometry<2>(job), channels},
+                     product_math(call));
 }
 
 const op_kernel conv_wmma = {"conv_wmma",  OP_CUDA,  supports_wmma,
@@ -47,21 +60,12 @@ static void arrange_gather(op_call *call, const op_target *target) {
   conv_arrange_result(call);
 }
 
-template <int Axes>
-static pipit_status launch_gather(const op_call *call, const op_context *context) {
-  gemm_problem problem = conv_problem(call);
-  conv_elements<Axes> source = {conv_geometry<Axes>(conv_job_make(call))};
-  using tile = gemm_tile<128, 64, 128, 2, 4, 2, 1>;
-  switch (product_math(call)) {
-    case OP_MATH_FP16: return gemm_launch_best<OP_MATH_FP16, tile>(context, problem, source);
-    case OP_MATH_TF32: return gemm_launch_best<OP_MATH_TF32, tile>(context, problem, source);
-    default: return gemm_launch_best<OP_MATH_FULL, tile>(context, problem, source);
-  }
-}
-
 static pipit_status run_gather(const op_call *call, const op_context *context) {
-  return call->inputs[OP_PRODUCT_X].rank <= 4 ? launch_gather<2>(call, context)
-                                              : launch_gather<3>(call, context);
+  conv_job job = conv_job_make(call);
+  using tile = gemm_tile<128, 64, 128, 2, 4, 2, 1>;
+  return call->inputs[OP_PRODUCT_X].rank <= 4
+             ? launch_one_tile<tile>(call, context, conv_elements<2>{conv_geometry<2>(job)})
+             : launch_one_tile<tile>(call, context, conv_elements<3>{conv_geometry<3>(job)});
 }
 
 const op_kernel conv_gather = {"conv_gather",  OP_CUDA,    supports_gather,
@@ -72,4 +76,12 @@ static pipit_status run_direct(const op_call *call, const op_context *context) {
   return OP_CUDA_EACH(context, conv_element, job, pipit_tensor_count(&job.y));
 }
 
-const op_kernel conv_direct = {"conv_direct", OP_CUDA, nullptr, nullptr, run_direct};
+static double direct_us(const op_call *call) {
+  const pipit_tensor *w = &call->inputs[OP_PRODUCT_WEIGHTS];
+  bool transposed = call->op->variant == CONV_TRANSPOSED;
+  return double(pipit_tensor_count(transposed ? call->inputs : call->outputs)) *
+         op_tensor_extent(w, 1, w->rank) / PRODUCT_DIRECT_RATE;
+}
+
+const op_kernel conv_direct = {
+    .name = "conv_direct", .backend = OP_CUDA, .run = run_direct, .plain_us = direct_us};

@@ -6,10 +6,11 @@
 #include "ops/conv/geometry.cuh"
 #include "ops/gemm/wmma.cuh"
 
-// For a 2-D channels-last input whose channels fill whole chunks. K runs over the taps, and
+// For a channels-last input whose channels fill whole chunks. K runs over the taps, and
 // within each over the channels.
+template <int Axes>
 struct conv_chunks {
-  conv_geometry<2> geometry;
+  conv_geometry<Axes> geometry;
   op_divisor channels;
 
   template <typename Tile, typename T>
@@ -18,7 +19,7 @@ struct conv_chunks {
     const conv_chunks &source;
     const T *x;
     int k_end;
-    conv_place<2> corners[count];
+    conv_place<Axes> corners[count];
 
     __device__ loader(const conv_chunks &source, const gemm_problem &problem, int64_t offset,
                       int row)
@@ -34,7 +35,7 @@ struct conv_chunks {
     __device__ op_array<int, count> locate(int k) const {
       k += gemm_own_k<Tile, T>();
       unsigned index = k, channel = op_divisor_take(&source.channels, &index);
-      conv_place<2> tap = source.geometry.take_tap(index);
+      conv_place<Axes> tap = source.geometry.take_tap(index);
       op_array<int, count> offsets;
 #pragma unroll
       for (int i = 0; i < count; i++) {
@@ -56,7 +57,7 @@ struct conv_chunks {
   };
 };
 
-// For 3-D, and for other channels such as a picture's: gathers single elements from an input of any
+// For other channels such as a picture's: gathers single elements from an input of any
 // layout and type. K runs over the channels, and within each over the taps. A warp takes
 // one chunk of neighbouring pixels.
 template <int Axes>

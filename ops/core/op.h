@@ -88,6 +88,10 @@ typedef struct op_kernel {
   // Optional, and called after `arrange`. Input 1 then keeps its shape and strides, but its `data`
   // is the packed tensor's. A constant is packed once.
   op_packing (*packing)(const op_call *call);
+  // For a plain kernel that a vendor's would beat on a large call: about how many µs it takes.
+  double (*plain_us)(const op_call *call);
+  // For a vendor's that may stand in for a plain one: opens its library, which may be missing.
+  pipit_status (*open_library)(int *version);
   bool needs_capture;  // an application's: like a vendor's, it launches without op_launch()
   op_isa isa;          // none of the functions may be called on a CPU without it
 } op_kernel;

@@ -143,6 +143,18 @@ __device__ __forceinline__ void op_tma_load_pixels(uint32_t to, const CUtensorMa
       : "memory");
 }
 
+// The same in a volume, from (channel, x, y, z) of `image`.
+__device__ __forceinline__ void op_tma_load_voxels(uint32_t to, const CUtensorMap &map, int4 at,
+                                                   int image, uint16_t tap_x, uint16_t tap_y,
+                                                   uint16_t tap_z, uint32_t barrier) {
+  asm volatile(
+      "cp.async.bulk.tensor.5d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes\n"
+      "  [%0], [%1, {%3, %4, %5, %6, %7}], [%2], {%8, %9, %10};" ::"r"(to),
+      "l"(&map), "r"(barrier), "r"(at.x), "r"(at.y), "r"(at.z), "r"(at.w), "r"(image), "h"(tap_x),
+      "h"(tap_y), "h"(tap_z)
+      : "memory");
+}
+
 // Stores the part of the box that is inside the tensor.
 __device__ __forceinline__ void op_tma_store(const CUtensorMap &map, int3 at, uint32_t from) {
   asm volatile(

@@ -7,9 +7,9 @@
 
 pipit_status op_tensor_map_encode(CUtensorMap *map, const op_map_request *request) {
   const op_window *window = request->window;
-  int rank = window ? 4 : 3, driver = 0;
+  int rank = window ? 4 + request->volume : 3, driver = 0;
   int64_t size = (int64_t)pipit_type_size(request->type), bytes = request->shape[0] * size;
-  cuuint64_t shape[4] = {request->shape[0]}, strides[3];
+  cuuint64_t shape[5] = {request->shape[0]}, strides[4];
   for (int axis = 1; axis < rank; axis++) {
     shape[axis] = request->strides[axis] ? request->shape[axis] : 1;
     strides[axis - 1] =
@@ -26,14 +26,16 @@ pipit_status op_tensor_map_encode(CUtensorMap *map, const op_map_request *reques
   CUtensorMapDataType type = size == 2         ? CU_TENSOR_MAP_DATA_TYPE_FLOAT16
                              : request->rounds ? CU_TENSOR_MAP_DATA_TYPE_TFLOAT32
                                                : CU_TENSOR_MAP_DATA_TYPE_FLOAT32;
-  cuuint32_t box[] = {BOX_ROW_BYTES / size, request->rows, 1}, element_strides[] = {1, 1, 1, 1};
+  cuuint32_t box[] = {BOX_ROW_BYTES / size, request->rows, 1}, element_strides[] = {1, 1, 1, 1, 1};
   CUresult error;
   if (window) {
     // The width comes first here too, whatever cuda.h says.
-    int first[] = {-window->pad_begin[2], -window->pad_begin[1]};
-    int last[] = {op_last_corner(window, 2), op_last_corner(window, 1)};
-    element_strides[1] = window->stride[2];
-    element_strides[2] = window->stride[1];
+    int first[OP_WINDOW_AXES], last[OP_WINDOW_AXES];
+    for (int i = 0; i < rank - 2; i++) {
+      first[i] = -window->pad_begin[2 - i];
+      last[i] = op_last_corner(window, 2 - i);
+      element_strides[1 + i] = window->stride[2 - i];
+    }
     error = ((__typeof__(cuTensorMapEncodeIm2col) *)encoder)(
         map, type, rank, request->data, shape, strides, first, last, box[0], box[1],
         element_strides, CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,

@@ -12,10 +12,11 @@ OP_BEGIN_C
 typedef struct op_map_request {
   void *data;
   pipit_type type;
-  int64_t shape[4], strides[4];
+  int64_t shape[5], strides[5];
   int rows;
   bool rounds;              // floats to TF32
   const op_window *window;  // with one there are four axes, and else three
+  bool volume;              // or five, with the window's depth
 } op_map_request;
 
 // Where the last window starts along `axis`, counted from the input's last element.

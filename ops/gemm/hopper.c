@@ -16,11 +16,18 @@ void hopper_arrange_bias(op_call *call) {
   if (op_present(bias)) product_arrange_chunks(bias, PIPIT_FLOAT32, 0);
 }
 
+static bool is_volume(const op_window *window) {
+  return window->input[0] > 1 || window->output[0] > 1 || window->kernel[0] > 1 ||
+         window->pad_begin[0] > 0;
+}
+
+// TMA has 16 bits for a corner, or a tap, along all the axes.
 bool hopper_can_slide(const op_window *window) {
-  for (int axis = 1; axis < OP_WINDOW_AXES; axis++) {
+  int limit = is_volume(window) ? 15 : INT8_MAX;
+  for (int axis = !is_volume(window); axis < OP_WINDOW_AXES; axis++) {
     int reach = (window->kernel[axis] - 1) * window->dilation[axis];
-    if (window->stride[axis] > 8 || window->pad_begin[axis] > INT8_MAX || reach >= UINT8_MAX ||
-        abs(op_last_corner(window, axis)) > INT8_MAX) {
+    if (window->stride[axis] > 8 || window->pad_begin[axis] > limit || reach > 2 * limit ||
+        abs(op_last_corner(window, axis)) > limit) {
       return false;
     }
   }
@@ -62,7 +69,8 @@ static pipit_status encode_all(hopper_job *job, const gemm_problem *problem,
   op_map_request b = matrix_request(problem, &problem->b, GEMM_B, shape->columns >> tiling->paired);
   a.rounds = b.rounds = job->work.math == OP_MATH_TF32;
   if (image) {
-    static const int order[] = {1, 4, 3, 0};
+    a.volume = job->windows.volume;
+    const int order[] = {1, 4, 3, a.volume ? 2 : 0, 0};
     for (int i = 0; i < OP_COUNT(order); i++) {
       a.shape[i] = image->x->shape[order[i]];
       a.strides[i] = image->x->strides[order[i]];
@@ -84,8 +92,9 @@ static pipit_status encode_all(hopper_job *job, const gemm_problem *problem,
 }
 
 static hopper_windows describe_windows(const op_window *window) {
-  hopper_windows windows = {.kernel_width = op_divisor_make(window->kernel[2])};
-  for (int i = 0; i < 2; i++) {
+  hopper_windows windows = {is_volume(window), .kernel = {op_divisor_make(window->kernel[2]),
+                                                          op_divisor_make(window->kernel[1])}};
+  for (int i = 0; i < OP_WINDOW_AXES; i++) {
     windows.output[i] = op_divisor_make(window->output[2 - i]);
     windows.stride[i] = window->stride[2 - i];
     windows.dilation[i] = window->dilation[2 - i];
@@ -109,7 +118,8 @@ static hopper_job describe(const gemm_problem *problem, const hopper_image *imag
       .batches = (int)batch->count,
       .math = math,
       .windows = image != NULL,
-      .storable = vectors && is_storable(problem, &result->output, GEMM_OUTPUT) &&
+      .storable = gemm_has_aligned_rows(problem, 8) &&
+                  is_storable(problem, &result->output, GEMM_OUTPUT) &&
                   (!residual || is_storable(problem, &result->residual, GEMM_RESIDUAL)),
       .residual = residual,
       .activates = result->epilogue.activation > OP_ACTIVATION_CLIP,

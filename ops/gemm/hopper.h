@@ -11,10 +11,11 @@
 
 OP_BEGIN_C
 
-// Index 0 is the width and 1 the height, as TMA has them.
+// The axes are the width, the height and the depth, as TMA has them.
 typedef struct hopper_windows {
-  op_divisor output[2], kernel_width;
-  int stride[2], dilation[2], pad[2];
+  bool volume;  // the depth counts
+  op_divisor output[3], kernel[2];
+  int stride[3], dilation[3], pad[3];
 } hopper_windows;
 
 // The kernels' one argument.

@@ -75,7 +75,7 @@ struct hopper_producer {
   int warp;
   bool paired;
   int b_offset;  // in a stage
-  int3 a, b;     // where K tile 0 lies; for windows, `a` is x, y and the image
+  int3 a, b;     // where K tile 0 lies; for windows, `a` is x, y and the plane
 
   __device__ hopper_producer(const hopper_job &job, const hopper_tile &tile, int warp, int rank)
       : job(job), warp(warp), paired(Pairs && job.tiling.paired) {
@@ -107,9 +107,17 @@ struct hopper_producer {
       return op_tma_load(to, job.a, {static_cast<int>(k_tile) * tile_k, a.y, a.z}, pipeline.full());
     }
     int channel = op_divisor_take(&job.tap_k_tiles, &k_tile) * tile_k;
-    int tap_x = op_divisor_take(&job.windows.kernel_width, &k_tile) * job.windows.dilation[0];
-    op_tma_load_pixels(to, job.a, {channel, a.x, a.y, a.z}, tap_x, k_tile * job.windows.dilation[1],
-                       pipeline.full());
+    const hopper_windows &windows = job.windows;
+    int tap_x = op_divisor_take(&windows.kernel[0], &k_tile) * windows.dilation[0];
+    if (!windows.volume) {
+      return op_tma_load_pixels(to, job.a, {channel, a.x, a.y, a.z}, tap_x,
+                                k_tile * windows.dilation[1], pipeline.full());
+    }
+    int tap_y = op_divisor_take(&windows.kernel[1], &k_tile) * windows.dilation[1];
+    uint32_t image = a.z;
+    int z = op_divisor_take(&windows.output[2], &image) * windows.stride[2] - windows.pad[2];
+    op_tma_load_voxels(to, job.a, {channel, a.x, a.y, z}, image, tap_x, tap_y,
+                       k_tile * windows.dilation[2], pipeline.full());
   }
 
   // Moves to this warp's next stage, and returns the K tile that belongs there.

@@ -20,4 +20,10 @@ static pipit_status run_direct(const op_call *call, const op_context *context) {
   return OP_CUDA_EACH(context, matmul_element, problem, pipit_tensor_count(&call->outputs[0]));
 }
 
-const op_kernel matmul_direct = {"matmul_direct", OP_CUDA, nullptr, nullptr, run_direct};
+static double direct_us(const op_call *call) {
+  const pipit_tensor *x = &call->inputs[OP_PRODUCT_X];
+  return double(pipit_tensor_count(call->outputs)) * x->shape[x->rank - 1] / PRODUCT_DIRECT_RATE;
+}
+
+const op_kernel matmul_direct = {
+    .name = "matmul_direct", .backend = OP_CUDA, .run = run_direct, .plain_us = direct_us};

@@ -74,11 +74,15 @@ static bool is_vectors(const op_matrix *matrix, const int64_t *batch_strides, in
          (uintptr_t)matrix->data % bytes == 0;
 }
 
-bool gemm_has_vectors(const gemm_problem *problem, int width) {
+bool gemm_has_aligned_rows(const gemm_problem *problem, int width) {
   const op_result *result = &problem->result;
   const op_walk *batch = &problem->batch;
-  return problem->n % width == 0 &&
-         is_vectors(&result->output, batch->strides[GEMM_OUTPUT], batch->rank, width) &&
-         is_vectors(&result->residual, batch->strides[GEMM_RESIDUAL], batch->rank, width) &&
-         is_vectors(&result->bias, &problem->bias_batch_stride, 1, width);
+  int rank = batch->count > 1 ? batch->rank : 0;
+  return is_vectors(&result->output, batch->strides[GEMM_OUTPUT], rank, width) &&
+         is_vectors(&result->residual, batch->strides[GEMM_RESIDUAL], rank, width) &&
+         is_vectors(&result->bias, &problem->bias_batch_stride, OP_MIN(rank, 1), width);
+}
+
+bool gemm_has_vectors(const gemm_problem *problem, int width) {
+  return problem->n % width == 0 && gemm_has_aligned_rows(problem, width);
 }

@@ -30,6 +30,9 @@ typedef struct gemm_problem {
 // Their largest tensor. It leaves room in an int for tiles that hang over an edge.
 #define PRODUCT_MAX_ELEMENTS ((int64_t)15 << 27)
 
+// The direct kernels' multiplications in a µs, as measured for a ConvTranspose on an H100.
+#define PRODUCT_DIRECT_RATE 5e5
+
 // Checks the operands' types, and the bias and residual against the output that has been set.
 PIPIT_MUST_USE pipit_status product_check(const op_call *call, int bias_axis);
 
@@ -48,6 +51,8 @@ void product_arrange_chunks(pipit_tensor *tensor, pipit_type type, int axis);
 
 // Whether every row of every batch can be stored `width` columns at a time: see epilogue_io.cuh.
 bool gemm_has_vectors(const gemm_problem *problem, int width);
+// The same, but a row may end in a part of a vector.
+bool gemm_has_aligned_rows(const gemm_problem *problem, int width);
 
 // After a vendor's kernel: runs the epilogue, unless it is empty, on the accumulators in the
 // output. The output and the residual are dense.

@@ -233,12 +233,29 @@ static void a_plan_stops_before_a_data_dependent_size(void **state) {
   pipit_model_destroy(model);
 }
 
+static void only_a_large_call_falls_back_to_a_vendor(void **state) {
+  (void)state;
+  int version = 0;
+  if (inspect_vendor_library("cuDNN", &version) != PIPIT_OK) skip();
+  const char *models[] = {
+      "input x 1x64x9x9; weight w 128x1x7x7; Conv x,w y group=64; output y",
+      "input x 4x64x150x150; weight w 128x1x7x7; Conv x,w y group=64; output y"};
+  for (int large = 0; large < 2; large++) {
+    pipit_model *model = sketch_model(models[large]);
+    inspect_plan plan = sketch_plan(model, PIPIT_PRECISION_FP32);
+    assert_int_equal(plan.vendor_kernels, large);
+    inspect_plan_free(&plan);
+    pipit_model_destroy(model);
+  }
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(shape_arithmetic_and_views_cost_no_kernel),
       cmocka_unit_test(large_constants_are_computed_before_any_run),
       cmocka_unit_test(half_precision_keeps_wide_results_and_outputs_in_fp32),
       cmocka_unit_test(convolutions_stay_channels_last),
+      cmocka_unit_test(only_a_large_call_falls_back_to_a_vendor),
       cmocka_unit_test(a_chain_reuses_its_memory),
       cmocka_unit_test(the_arena_is_no_larger_than_what_is_live),
       cmocka_unit_test(buffers_in_use_together_never_overlap),

@@ -20,9 +20,27 @@ static const struct {
                      "output y"},
     {"batch norm after an activation stays", "Conv pipit.MulAdd",
      CONV STATISTICS "Relu c a; BatchNormalization a,s,o,m,v y; output y"},
-    {"batch norm joins a transposed convolution", "ConvTranspose",
+    {"batch norm joins a transposed convolution", "Conv",
      STATISTICS "input x 1x8x4x4; weight w 8x16x2x2; ConvTranspose x,w c strides=2,2;"
                 "BatchNormalization c,s,o,m,v y; output y"},
+    {"phases with one window share a convolution", "Conv",
+     "input x 2x24x5x7; weight w 24x12x4x4; weight b 12; ConvTranspose x,w,b c strides=2,2 "
+     "pads=1,1,1,1; Relu c y; output y"},
+    {"uneven phases have a convolution each", "Conv Conv Conv Conv",
+     "input x 2x32x9x11; weight w 32x16x3x3; weight b 16;"
+     "ConvTranspose x,w,b y strides=2,2 pads=1,1,1,1 output_padding=1,1; output y"},
+    {"a long stride has two runs of phases", "Conv Conv",
+     "input x 1x40x30; weight w 40x1x250; ConvTranspose x,w y strides=100 pads=70,3; output y"},
+    {"groups keep their phases apart, and one with no taps is a constant", "Conv",
+     "input x 2x32x9x31; weight w 32x12x3x2; weight b 24;"
+     "ConvTranspose x,w,b c group=2 strides=1,2 dilations=3,2 pads=4,0,1,1; Tanh c y; output y"},
+    {"a volume has phases too", "Conv",
+     "input x 1x16x3x4x5; weight w 16x8x2x1x2; ConvTranspose x,w y strides=2,1,2; output y"},
+    {"a residual follows the phases", "Conv Add",
+     "input x 1x8x4x4; input r 1x16x8x8; weight w 8x16x2x2; ConvTranspose x,w c strides=2,2; Add "
+     "c,r y; output y"},
+    {"a small transposed convolution is not worth four launches", "ConvTranspose",
+     "input x 1x8x4x4; weight w 8x16x3x3; ConvTranspose x,w y strides=2,2; output y"},
     {"a result with a second reader stays", "Conv pipit.Chain",
      CONV "Relu c a; Add a,c y; output y"},
     {"a result that is an output stays", "Conv Relu", CONV "Relu c y; output c; output y"},

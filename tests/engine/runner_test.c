@@ -246,6 +246,28 @@ static void a_data_dependent_size_follows_the_data(void **state) {
   pipit_runner_destroy(runner);
 }
 
+static void count_slow_notices(void *count, const char *message) {
+  *(int *)count += strstr(message, "node 'y' (Conv) has no fast kernel") != NULL;
+}
+
+static void a_slow_kernel_is_named_unless_a_vendor_stands_in(void **state) {
+  pipit_runner_options options = options_for(state);
+  pipit_tensor x = sketch_tensor("4x64x150x150", 1);
+  for (int custom = 0; custom < 2; custom++) {
+    int notices = 0, version = 0;
+    options.kernels = custom ? PIPIT_KERNELS_CUSTOM : PIPIT_KERNELS_AUTO;
+    options.log = count_slow_notices;
+    options.log_context = &notices;
+    pipit_runner *runner = runner_with(
+        &options, "input x 4x64x150x150; weight w 128x1x7x7; Conv x,w y group=64; output y");
+    for (int run = 0; run < 3; run++) run_on(runner, &x);
+    bool plain = custom || inspect_vendor_library("cuDNN", &version) != PIPIT_OK;
+    assert_int_equal(notices, plain);
+    pipit_runner_destroy(runner);
+  }
+  pipit_tensor_destroy(&x);
+}
+
 static void cpu_kernels_serve_any_runner(void **state) {
   pipit_runner_options options = options_for(state);
   options.kernels = PIPIT_KERNELS_REFERENCE;
@@ -270,6 +292,8 @@ int main(void) {
       ON_BOTH(running_out_of_memory_leaves_the_runner_working),
       ON_BOTH(threads_and_plans_share_one_copy_of_the_weights),
       ON_BOTH(a_data_dependent_size_follows_the_data),
+      {"a slow kernel is named", a_slow_kernel_is_named_unless_a_vendor_stands_in,
+       .initial_state = (void *)PIPIT_DEVICE_CUDA},
       ON_BOTH(cpu_kernels_serve_any_runner),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);

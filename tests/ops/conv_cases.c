@@ -33,6 +33,38 @@ static const kernel_case cases[] = {
     {"Conv", {F32(2, 8, 37), F32(12, 8, 5), F32(12)}, {PADS(4, 0), DILATIONS(2)}},
     {"Conv", {F32(1, 8, 5, 6, 7), F32(4, 8, 3, 2, 3)}, {PADS(1, 0, 2, 1, 1, 0), STRIDES(2, 1, 1)}},
 
+    // Volumes.
+    {"Conv",
+     {F32(2, 24, 5, 6, 7), F32(72, 24, 3, 3, 3), F32(72), F32(2, 72, 5, 6, 7)},
+     {PADS(1, 1, 1, 1, 1, 1)},
+     RELU},
+    {"Conv",
+     {F32(3, 72, 7, 9, 8), F32(20, 72, 3, 1, 2), F32(20)},
+     {PADS(2, 0, 1, 1, 0, 0), STRIDES(2, 3, 1), DILATIONS(2, 1, 3)}},
+    {"Conv", {F32(2, 17, 4, 5, 6), F32(16, 17, 1, 1, 1)}, {STRIDES(2, 2, 2)}},
+    {"Conv", {F32(2, 16, 1, 5, 6), F32(8, 16, 1, 3, 3)}, {STRIDES(2, 1, 1)}},
+
+    // Rows that end within a chunk.
+    {"Conv", {F32(2, 16, 15, 17), F32(75, 16, 1, 1), F32(75)}},
+
+    // Few channels or few filters in a group. The first two are for the small card.
+    {"Conv",
+     {F32(1, 32, 30, 33), F32(32, 32, 3, 3), F32(32), F32(1, 32, 30, 33)},
+     {PADS(1, 1, 1, 1)},
+     RELU},
+    {"Conv", {F32(2, 16, 14, 15), F32(3, 16, 1, 1), F32(3)}, .epilogue = {OP_ACTIVATION_TANH}},
+    {"Conv", {F32(2, 12, 19, 37), F32(44, 12, 3, 3), F32(44)}, {PADS(1, 0, 2, 1), STRIDES(2, 2)}},
+    {"Conv",
+     {F32(2, 20, 9, 21), F32(20, 4, 3, 3), F32(20), F32(2, 20, 9, 21)},
+     {GROUPS(5), PADS(1, 1, 1, 1)}},
+    {"Conv", {F32(1, 9, 700), F32(37, 9, 7), F32(37)}, {PADS(9, 9), DILATIONS(3)}},
+    {"Conv", {F32(1, 48, 11, 12), F32(80, 24, 3, 1), F32(80)}, {GROUPS(2), DILATIONS(2, 1)}},
+    // An infinity in the second group must not reach the first.
+    {"Conv",
+     {{PIPIT_FLOAT32, 4, {1, 8, 1, 1}, .values = (const double[]){1, 2, 3, 4, INFINITY, 6, 7, 8}},
+      TYPED(PIPIT_FLOAT32, 0.1, 1, 8, 4, 1, 1)},
+     {GROUPS(2)}},
+
     // A picture's channels, with even and odd strides.
     {"Conv",
      {F32(2, 3, 23, 37), F32(72, 3, 7, 7), F32(72)},

@@ -169,8 +169,8 @@ static void put_result(FILE *page, const compare_results *all, const trial_resul
     fputs("<td class=text>", page);
     put_text(page, row->name);
     if (row->state != TRIAL_TIMED) {
-      fputs(row->state == TRIAL_WRONG ? "<td colspan=9 class='text loss'>Wrong: "
-                                      : "<td colspan=9 class=text>Not run: ",
+      fputs(row->state == TRIAL_WRONG ? "<td colspan=10 class='text loss'>Wrong: "
+                                      : "<td colspan=10 class=text>Not run: ",
             page);
       put_text(page, row->reason);
       continue;
@@ -186,6 +186,7 @@ static void put_result(FILE *page, const compare_results *all, const trial_resul
     fputs("<td>", page);
     if (row->launches) fprintf(page, "%.1e", row->error);
     put_speedup(page, row->kind == TRIAL_CUSTOM ? compare_speedup(result, row) : 0);
+    put_cell(page, row->serial_us, 2, "");
     fputc('\n', page);
   }
 }
@@ -211,7 +212,7 @@ char *compare_page(const compare_results *all) {
     fputs(
         "</h2><div class=wide><table><thead><tr><th class=text>Problem<th class=text>Kernel"
         "<th class=text>Speed<th>&micro;s<th>Spread<th>Rate<th>Limit<th>Registers<th>Occupancy"
-        "<th>Error<th>Speed-up\n",
+        "<th>Error<th>Speed-up<th>Serial &micro;s\n",
         page);
     for (int end = compare_group(all, first).end; first < end; first++) {
       put_result(page, all, &all->results[first]);

@@ -66,7 +66,7 @@ static op_text figure(double value, int decimals, const char *unit) {
   return text;
 }
 
-#define COLUMNS "%c %-20s %10s %6s %14s %5s %4s %4s %8s %8s %8s"
+#define COLUMNS "%c %-20s %10s %6s %14s %5s %4s %4s %8s %8s %8s %10s"
 
 void compare_results_print_last(const compare_results *all) {
   const trial_result *result = &all->results[all->count - 1];
@@ -74,7 +74,7 @@ void compare_results_print_last(const compare_results *all) {
     say("%s", "");
     say("%s, %s", result->family, result->group);
     say(COLUMNS, ' ', "kernel", "us", "spread", "rate", "limit", "regs", "occ", "launches", "error",
-        "speed-up");
+        "speed-up", "serial us");
   }
   say("%s", result->name);
   for (const trial_row *row = result->rows; row < result->rows + result->row_count; row++) {
@@ -90,7 +90,8 @@ void compare_results_print_last(const compare_results *all) {
         figure(100 * row->spread, 1, "%").text, compare_rate(all, result, row).text,
         figure(100 * compare_share(all, result, row), 0, "%").text,
         figure(row->registers, 0, "").text, figure(100 * row->occupancy, 0, "%").text,
-        figure(row->launches, 0, "").text, error, figure(speedup, 2, "x").text);
+        figure(row->launches, 0, "").text, error, figure(speedup, 2, "x").text,
+        figure(row->serial_us, 2, "").text);
   }
 }
 
@@ -101,14 +102,15 @@ static json_t *describe_row(const compare_results *all, const trial_result *resu
   static const char *const kinds[] = {"custom", "vendor", "baseline"};
   bool timed = row->state == TRIAL_TIMED;
   double per_us = timed ? 1 / row->us : 0;
-  return json_pack("{so ss sb sb so so so so so so so si si si so}", "name", json_text(row->name),
-                   "kind", kinds[row->kind], "chosen", row->chosen, "wrong", !timed, "us",
-                   known(timed ? row->us : 0), "spread", json_double(row->spread), "error",
-                   json_double(row->error), "tflops", known(result->amount.flops * per_us / 1e6),
-                   "gb_per_s", known(result->amount.bytes * per_us / 1e3), "share_of_limit",
-                   known(compare_share(all, result, row)), "speedup",
-                   known(compare_speedup(result, row)), "repeats", row->repeats, "launches",
-                   row->launches, "registers", row->registers, "occupancy", known(row->occupancy));
+  return json_pack(
+      "{so ss sb sb so so so so so so so si si si so so}", "name", json_text(row->name), "kind",
+      kinds[row->kind], "chosen", row->chosen, "wrong", !timed, "us", known(timed ? row->us : 0),
+      "spread", json_double(row->spread), "error", json_double(row->error), "tflops",
+      known(result->amount.flops * per_us / 1e6), "gb_per_s",
+      known(result->amount.bytes * per_us / 1e3), "share_of_limit",
+      known(compare_share(all, result, row)), "speedup", known(compare_speedup(result, row)),
+      "repeats", row->repeats, "launches", row->launches, "registers", row->registers, "occupancy",
+      known(row->occupancy), "serial_us", known(row->serial_us));
 }
 
 static json_t *describe_result(const compare_results *all, const trial_result *result) {

@@ -3,6 +3,7 @@
 #include "ops/attention/attention.h"
 #include "ops/conv/conv.h"
 #include "ops/norm/norm.h"
+#include "ops/pool/pool.h"
 #include "ops/reduce/reduce.h"
 
 typedef int64_t place[PIPIT_MAX_RANK];
@@ -89,6 +90,23 @@ static double conv(const problem *p, const int64_t *at) {
   return apply_epilogue(p, sum, at, at[1]);
 }
 
+// In 2-D. An average leaves out the padding.
+static double pooled(const problem *p, const int64_t *at) {
+  const pool_params *params = (const pool_params *)p->params;
+  const op_window *window = &params->window;
+  double most = -INFINITY, sum = 0, count = 0;
+  for (int tap = 0; tap < window->kernel[1] * window->kernel[2]; tap++) {
+    int64_t y = at[2] * window->stride[1] + tap / window->kernel[2] - window->pad_begin[1];
+    int64_t x = at[3] * window->stride[2] + tap % window->kernel[2] - window->pad_begin[2];
+    if (y < 0 || y >= window->input[1] || x < 0 || x >= window->input[2]) continue;
+    double value = read_offset(p, 0, answer_offset(p->inputs, (place){at[0], at[1], y, x}));
+    most = fmax(most, value);
+    sum += value;
+    count++;
+  }
+  return params->kind == POOL_MAX ? most : sum / count;
+}
+
 // Scores are small enough to need no shift.
 static double attention(const problem *p, const int64_t *at) {
   const attention_params *params = (const attention_params *)p->params;
@@ -155,6 +173,8 @@ static const struct {
 } formulas[] = {
     {"MatMul", matmul},
     {"Conv", conv},
+    {"MaxPool", pooled},
+    {"AveragePool", pooled},
     {"pipit.Attention", attention},
     {"pipit.RowNorm", normalised},
     {"Softmax", normalised},

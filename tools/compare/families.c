@@ -132,6 +132,30 @@ static void add_model_convs(problem_list *list, int64_t batch) {
   add_mobilenet(list, image);
 }
 
+static void add_volume(problem_list *list, int64_t channels, int64_t frames, int64_t size,
+                       int64_t filters, int64_t stride) {
+  const int64_t strides[] = {stride, stride, stride}, pads[] = {1, 1, 1, 1, 1, 1};
+  problems_add_conv(list, TENSOR(list, 1, channels, frames, size, size),
+                    TENSOR(list, filters, channels, 3, 3, 3),
+                    OP_ATTRS(OP_INTS("strides", 3, strides), OP_INTS("pads", 6, pads)), relu);
+}
+
+static void add_rarer_convs(problem_list *list) {
+  start_group(list, "volumes", true);
+  for (int stage = 0; stage < 4; stage++) {  // R3D-18
+    add_volume(list, 64 << stage, 16 >> stage, 56 >> stage, 64 << stage, 1);
+  }
+  add_volume(list, 64, 16, 56, 128, 2);
+  add_volume(list, 32, 64, 64, 32, 1);  // a 3-D U-Net
+  start_group(list, "narrow", false);
+  add_conv(list, (picture){1, 32, 512}, 32, 3, 1, 1, relu);
+  add_conv(list, (picture){1, 64, 256}, 3, 3, 1, 1, bias);
+  add_conv(list, (picture){1, 12, 208}, 16, 3, 1, 1, relu);
+  add_conv(list, (picture){8, 128, 56}, 128, 3, 1, 32, relu);
+  add_conv(list, (picture){8, 320, 14}, 320, 3, 1, 20, relu);
+  add_conv(list, (picture){1, 256, 128}, 150, 1, 1, 1, bias);
+}
+
 static void list_conv(problem_list *list) {
   for_both_batches(list, add_model_convs);
   static const problem_tail swish = {true, false, {OP_ACTIVATION_SWISH}};
@@ -166,6 +190,7 @@ static void list_conv(problem_list *list) {
     add_conv(list, others[i].x, others[i].filters, others[i].kernel, others[i].stride,
              others[i].groups, *others[i].tail);
   }
+  add_rarer_convs(list);
 }
 
 // ---- attention
@@ -261,6 +286,36 @@ static void list_softmax(problem_list *list) {
   for_both_batches(list, add_model_softmaxes);
 }
 
+static void add_pool(problem_list *list, const char *label, const char *op, picture x,
+                     int64_t kernel, int64_t stride) {
+  int64_t pad = kernel == stride ? 0 : kernel / 2;
+  const int64_t shape[] = {kernel, kernel}, strides[] = {stride, stride},
+                pads[] = {pad, pad, pad, pad};
+  pipit_tensor pixels = TENSOR(list, x.batch, x.channels, x.size, x.size);
+  op_layout_channels_last(&pixels, 1);
+  problem *added = problems_add(list, label, op,
+                                OP_ATTRS(OP_INTS("kernel_shape", 2, shape),
+                                         OP_INTS("strides", 2, strides), OP_INTS("pads", 4, pads)),
+                                &pixels, 1);
+  if (added) op_layout_channels_last(&added->outputs[0], 1);
+}
+
+static void add_model_pools(problem_list *list, int64_t batch) {
+  add_pool(list, "max k3 s2", "MaxPool", (picture){batch, 64, 112}, 3, 2);          // ResNet
+  add_pool(list, "max k2 s2", "MaxPool", (picture){batch, 64, 224}, 2, 2);          // VGG
+  add_pool(list, "max k5", "MaxPool", (picture){batch, 128, 20}, 5, 1);             // YOLOv8n
+  add_pool(list, "average k2 s2", "AveragePool", (picture){batch, 128, 56}, 2, 2);  // DenseNet
+  add_pool(list, "average k3", "AveragePool", (picture){batch, 768, 17}, 3, 1);     // Inception
+}
+
+// Pooling has no weights to keep cold.
+static void list_pool(problem_list *list) {
+  start_group(list, "batch1", false);
+  add_model_pools(list, 1);
+  start_group(list, "batch32", false);
+  add_model_pools(list, 32);
+}
+
 static void add_reduce(problem_list *list, const char *label, const char *op, pipit_tensor x,
                        int64_t axis) {
   pipit_tensor axes = op_tensor(PIPIT_INT64, 1, &(int64_t){1});
@@ -303,6 +358,7 @@ const problem_family problem_families[] = {
     {"attention", list_attention},
     {"norm", list_norm},
     {"softmax", list_softmax},
+    {"pool", list_pool},
     {"reduce", list_reduce},
     {"elementwise", list_elementwise},
     {"transpose", list_transpose},

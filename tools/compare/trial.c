@@ -303,6 +303,20 @@ static bool simplify_activation(entry *e) {
   return true;
 }
 
+// Vendors' kernels have no dependent launch, so this shows how much of a lead is owed to it.
+static pipit_status time_serially(entry *e) {
+  bool serial = e->rig->context.serial;
+  e->rig->context.serial = true;
+  pipit_status status = capture(e, e->repeats);
+  e->rig->context.serial = serial;
+  OP_TRY(status);
+  for (int round = 0; round < e->rounds / 2; round++) OP_TRY(time_graph(e, &e->us[round]));
+  trial_row summary = {0};
+  rig_summarise(e->us, e->rounds / 2, &summary);
+  e->row->serial_us = summary.us;
+  return PIPIT_OK;
+}
+
 static pipit_status check_and_time(rig *r, problem *given, entry *entries, int count,
                                    answers right[2]) {
   for (int i = 0; i < given->input_count; i++) {
@@ -329,6 +343,7 @@ static pipit_status check_and_time(rig *r, problem *given, entry *entries, int c
   }
   for (entry *e = entries; e < entries + count; e++) {
     if (e->rounds) rig_summarise(e->us, e->rounds, e->row);
+    if (e->rounds && e->row->chosen && !e->variant->select) OP_TRY(time_serially(e));
   }
   return PIPIT_OK;
 }

@@ -15,6 +15,7 @@ typedef struct trial_row {
   trial_state state;
   char reason[256];   // for having no time
   double us, spread;  // the mean of the middle half, and the interquartile range over it
+  double serial_us;   // without dependent launch, for the kernel that pipit picks; else 0
   double error;
   int repeats;  // in one graph
   // Of one use, or 0 if they are not known. The last two are of its kernel with the most registers.

@@ -24,6 +24,7 @@ void rewrite_attention(trace *t, trace_node *node);
 void rewrite_reshaped_matmul(trace *t, trace_node *node);
 void rewrite_into_product(trace *t, trace_node *node);
 void rewrite_patch_convolution(trace *t, trace_node *node);
+void rewrite_transposed_convolution(trace *t, trace_node *node);
 void rewrite_expansion(trace *t, trace_node *node);
 void rewrite_sibling_matmuls(trace *t, trace_node *node);
 void rewrite_into_norm(trace *t, trace_node *node);
@@ -33,6 +34,10 @@ void rewrite_chains(trace *t);
 
 static inline bool rewrite_is(const trace_node *node, const char *op) {
   return node && !strcmp(node->op->signature.name, op);
+}
+// Whether it is a ConvTranspose that is to become ordinary convolutions.
+static inline bool rewrite_splits_into_phases(const trace *t, const trace_node *node) {
+  return t->target.cuda && !t->vendor_first && rewrite_is(node, "ConvTranspose");
 }
 // The producer of `value`, if that is an `op` (NULL for any) and the value has a single reader.
 trace_node *rewrite_sole(const trace_value *value, const char *op);

@@ -44,6 +44,7 @@ static bool take_addend(trace *t, trace_node *product, trace_value *addend) {
   if (channels && (!bias || is_small_bias(t, addend))) {
     rewrite_set_input(product, OP_PRODUCT_BIAS, bias ? TRACE(t, "Add", bias, channels) : channels);
   } else {
+    if (rewrite_splits_into_phases(t, product)) return false;
     const pipit_tensor *result = &product->outputs[0]->tensor;
     rewrite_set_input(product, OP_PRODUCT_RESIDUAL,
                       trace_expand(t, addend, result->rank, result->shape));
@@ -59,7 +60,8 @@ static bool take_scale(trace *t, trace_node *product, trace_value *scale, bool d
 // A BatchNormalization's scale and shift, which are fp32 in an fp16 model too.
 static bool take_affine(trace *t, trace_node *product, trace_value *scale, trace_value *shift) {
   pipit_type type = product->outputs[0]->tensor.type;
-  if (shift->tensor.type != type && !is_small_bias(t, shift)) return false;
+  bool any_size = shift->tensor.type == type && !rewrite_splits_into_phases(t, product);
+  if (!any_size && !is_small_bias(t, shift)) return false;
   // Once the scale is in, the shift must follow it.
   trace_value *bias = product->inputs[OP_PRODUCT_BIAS];
   double scaled =
