@@ -160,9 +160,10 @@ __device__ __forceinline__ void filter_plainly(const expanding_job &job, uint32_
   }
 }
 
-// Takes 16 consecutive cells at a time, and drops the results of those in the halo.
-template <bool Bounded, int Taps>
-__device__ __forceinline__ void filter(const expanding_job &job, uint32_t patch,
+// Takes 16 consecutive cells at a time, and drops the results of those in the halo. Returns whether
+// any result is NaN.
+template <bool Bounded, bool Plainly, int Taps>
+__device__ __forceinline__ bool filter(const expanding_job &job, uint32_t patch,
                                        const uint2 *filters, const uint2 (&diagonals)[Taps],
                                        const float (&bias)[2][4], int rows, int columns, __half *y,
                                        bool stores) {
@@ -170,26 +171,24 @@ __device__ __forceinline__ void filter(const expanding_job &job, uint32_t patch,
   int end = (rows - 1) * job.patch.pitch + columns;
   small_divisor pitch(job.patch.pitch);
   if (!stores) columns = 0;
+  __half2 total = {};
   for (int first = threadIdx.y * 16; first < end; first += job.tile.parts * 16) {
     uint32_t window = patch + (first + lane % 16) * job.patch.cell_bytes + lane / 16 * CHUNK;
     float accumulators[2][4];
     memcpy(accumulators, bias, sizeof accumulators);
 #pragma unroll
-    for (int i = 0; i < Taps; i++) {
+    for (int i = 0; i < (Plainly ? 0 : Taps); i++) {
       uint32_t a[4];
       op_load_matrices(a, window + job.taps[i]);
       op_mma_k8(accumulators[0], a[0], a[1], diagonals[i].x);
       op_mma_k8(accumulators[1], a[2], a[3], diagonals[i].y);
     }
-    op_vector<__half, 8> results = job.second.apply<Bounded>(accumulators);
-    __half2 total = op_traits<__half>::pair(results.words[0]);
-    for (int i = 1; i < 4; i++) total += op_traits<__half>::pair(results.words[i]);
-    if (__builtin_expect(!__hbeq2(total, total), 0)) {
-      memcpy(accumulators, bias, sizeof accumulators);
+    if (Plainly)
       filter_plainly<Taps>(job, patch + (first + lane / 4) * job.patch.cell_bytes + lane % 4 * 4,
                            filters, accumulators);
-      results = job.second.apply<Bounded>(accumulators);
-    }
+    op_vector<__half, 8> results = job.second.apply<Bounded>(accumulators);
+    auto pair = [&](int i) { return op_traits<__half>::pair(results.words[i]); };
+    total = __hfma2(pair(0), pair(1), __hfma2(pair(2), pair(3), total));
     for (int half = 0; half < 2; half++) {
       int column = first + half * 8 + lane / 4, row = pitch.split(column);
       auto *place =
@@ -197,6 +196,7 @@ __device__ __forceinline__ void filter(const expanding_job &job, uint32_t patch,
       if (row < rows && column < columns) *place = {results.words[half], results.words[2 + half]};
     }
   }
+  return !__hbeq2(total, total);
 }
 
 template <int Size, bool Bounded>
@@ -277,8 +277,13 @@ __global__ __launch_bounds__(32 * MAX_WARPS, Size == 3 && Bounded ? 3 : 2) void 
     diagonals[i] = {own_filters[4 * i].x & mask, own_filters[4 * i].y & mask};
   __syncthreads();
   int first_pixel = (image * job.output_height + row) * job.output_width + column;
-  filter<Bounded>(job, patch, own_filters, diagonals, filter_bias, rows, columns,
-                  job.y + (first_pixel * job.output_stride + channel), channel < job.channels);
+  __half *y = job.y + (first_pixel * job.output_stride + channel);
+  bool stores = channel < job.channels;
+  if (filter<Bounded, false>(job, patch, own_filters, diagonals, filter_bias, rows, columns, y,
+                             stores)) {
+    filter<Bounded, true>(job, patch, own_filters, diagonals, filter_bias, rows, columns, y,
+                          stores);
+  }
 }
 
 const op_window &window_of(const op_call *call) {
