@@ -4,7 +4,6 @@
 
 // Each tap takes at least one step of the main loop, which few channels leave nearly empty.
 #define MIN_CHANNELS 16
-#define MIN_PADDED_FILTERS 32
 
 static bool supports(const op_call *call, const op_target *target) {
   const conv_params *params = call->params;
@@ -23,10 +22,6 @@ static void arrange(op_call *call, const op_target *target) {
   product_repack(w, type, 1, 8);
   hopper_arrange_bias(call);
   conv_arrange_result(call);
-  // Padded rows can leave by TMA, and the next convolution needs no copy of them.
-  pipit_tensor *y = &call->outputs[0];
-  if (y->shape[1] >= MIN_PADDED_FILTERS && op_tensor_extent(y, 2, y->rank) > 1)
-    op_layout_channels_last(y, 8);
 }
 
 static pipit_status bind(op_call *call, const op_context *context) {

@@ -2,10 +2,14 @@ load("//tools/build:defs.bzl", "pipit_library")
 
 pipit_library(
     name = "norm",
-    srcs = ["norm.c"],
+    srcs = [
+        "group_norm.c",
+        "norm.c",
+    ],
     hdrs = glob(["*.h"]),
     cuda_deps = ["//ops/cuda"],
     cuda_srcs = [
+        "group_norm_cuda.cu",
         "norm_cuda.cu",
         "softmax_cudnn.c",
     ],

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "ops/core/each.h"
+#include "ops/norm/group_norm.h"
 
 // Shows the whole row along its first axis; false if the strides do not allow that.
 static bool merge_row(pipit_tensor *tensor, const norm_params *params) {
@@ -143,6 +144,10 @@ static const op_kernel *const kernels[] = {OP_IF_CUDA(&norm_cuda_teams, &norm_cu
 static const op_def ops[] = {
     NORM("LogSoftmax", 1, 1, NORM_LOG_SOFTMAX, softmax_infer),
     NORM("Softmax", 1, 1, NORM_SOFTMAX, softmax_infer),
+    {{"pipit.GroupNorm", 2, OP_PRODUCT_INPUTS, 1, OP_FAST_FLOATS},
+     .params_size = sizeof(group_norm_params),
+     .infer = group_norm_infer,
+     .kernels = group_norm_kernels},
     NORM("pipit.RowNorm", NORM_INPUTS, NORM_OUTPUTS, NORM_LAYER, row_norm_infer),
 };
 

@@ -41,6 +41,16 @@ static const struct {
      "c,r y; output y"},
     {"a small transposed convolution is not worth four launches", "ConvTranspose",
      "input x 1x8x4x4; weight w 8x16x3x3; ConvTranspose x,w y strides=2,2; output y"},
+    {"a residual and an activation join an instance norm", "Conv pipit.GroupNorm",
+     CONV STATISTICS
+     "input r 2x16x6x5; InstanceNormalization c,s,o n; Add r,n a; Relu a y; output y"},
+    {"group norm as pytorch spells it", "Conv pipit.GroupNorm",
+     CONV "ints by 0,4,-1; ints back 2,16,6,5; positive s 4; weight o 4; positive g 16x1x1; weight "
+          "h 16x1x1;"
+          "Reshape c,by r; InstanceNormalization r,s,o n; Reshape n,back p; Mul p,g m; Add m,h a; "
+          "Sigmoid a e; Mul a,e y; output y"},
+    {"an input's instance norm keeps its rows", "pipit.RowNorm pipit.MulAdd",
+     STATISTICS "input x 2x16x30; InstanceNormalization x,s,o y; output y"},
     {"a result with a second reader stays", "Conv pipit.Chain",
      CONV "Relu c a; Add a,c y; output y"},
     {"a result that is an output stays", "Conv Relu", CONV "Relu c y; output c; output y"},

@@ -23,6 +23,22 @@ static const kernel_case cases[] = {
     {"LogSoftmax", {LOGITS(3, 5, 7)}, {AXIS(1)}},
     {"LogSoftmax", {LOGITS(2, 2503)}},
 
+    // One part and several, groups within a vector and across vectors, and single channels.
+    {"pipit.GroupNorm", {F32(2, 16, 5, 7), F32(16), F32(16)}, {OP_INT("groups", 16)}},
+    {"pipit.GroupNorm",
+     {F32(1, 136, 23, 29), F32(136), F32(136), F32(1, 136, 23, 29)},
+     {OP_INT("groups", 68)},
+     .epilogue = {OP_ACTIVATION_CLIP, 0, INFINITY}},
+    {"pipit.GroupNorm",
+     {F32(3, 120, 301), F32(120)},
+     {OP_INT("groups", 12)},
+     .epilogue = {OP_ACTIVATION_SWISH}},
+    {"pipit.GroupNorm", {TYPED(PIPIT_FLOAT32, 99, 101, 1, 256, 3, 4, 9), F32(256), F32(256)}},
+    {"pipit.GroupNorm",
+     {F32(2, 45, 9, 11), F32(45), F32(45), F32(2, 45, 9, 11)},
+     {OP_INT("groups", 15)}},
+    {"pipit.GroupNorm", {F32(2, 8, 1), F32(8), F32(8)}, {OP_INT("groups", 2)}},
+
     {"pipit.RowNorm", {F32(5, 768), F32(768), F32(768)}},
     // On the small card, a thread holds three packs or four, and later rows are prefetched.
     {"pipit.RowNorm", {F32(70, 760), F32(760), F32(760)}},

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "engine/trace/lower.h"
+#include "ops/norm/group_norm.h"
 
 // The type in which statistics of `x` are computed.
 static pipit_type wide_type(const trace_value *x) {
@@ -93,6 +94,34 @@ static pipit_status layer_norm(trace *t, lower_call *call) {
   return PIPIT_OK;
 }
 
+// On a GPU, computed pictures have their channels last. NULL if that layout is of no use here.
+static trace_value *group_norm_in_place(trace *t, const lower_call *call, int64_t groups,
+                                        trace_value *const *affine) {
+  trace_value *given = call->inputs[0], *x = given;
+  if (!t->target.cuda || !OP_TYPE_IN(x->tensor.type, OP_FAST_FLOATS) || x->tensor.rank < 3)
+    return NULL;
+  if (x->constant || !x->producer || stashed_input(t, call) != x) return NULL;
+  // PyTorch exports a GroupNorm as an InstanceNormalization of the groups.
+  if (!strcmp(x->producer->op->signature.name, "Reshape")) {
+    const pipit_tensor *whole = &x->producer->inputs[0]->tensor;
+    if (whole->rank >= 3 && whole->shape[0] == x->tensor.shape[0] &&
+        whole->shape[1] % OP_MAX(x->tensor.shape[1], 1) == 0) {
+      x = x->producer->inputs[0];
+    }
+  }
+  int64_t channels = x->tensor.shape[1], count = given->tensor.shape[1];
+  if (channels < 8 || !group_norm_slab(&x->tensor, channels / groups)) return NULL;
+  trace_value *rows[2];
+  for (int i = 0; i < 2; i++) {
+    trace_value *column = trace_reshape(t, affine[i], 2, (int64_t[]){count, 1});
+    rows[i] = trace_reshape(t, trace_expand(t, column, 2, (int64_t[]){count, channels / count}), 1,
+                            &channels);
+  }
+  op_attrs attrs = OP_ATTRS(OP_INT("groups", groups), OP_FLOAT("epsilon", epsilon_of(call)));
+  trace_value *y = TRACE_WITH(t, "pipit.GroupNorm", attrs, x, rows[0], rows[1]);
+  return trace_reshape(t, y, given->tensor.rank, given->tensor.shape);
+}
+
 // GroupNormalization, and InstanceNormalization, which has a group for each channel.
 static pipit_status group_norm(trace *t, lower_call *call) {
   const pipit_tensor *x = &call->inputs[0]->tensor;
@@ -112,6 +141,11 @@ static pipit_status group_norm(trace *t, lower_call *call) {
     }
     OP_TRY(per_channel(t, x, &affine[i]));
   }
+  bool alike = affine[0]->tensor.type == x->type && affine[1]->tensor.type == x->type &&
+               pipit_tensor_count(&affine[0]->tensor) == channels &&
+               pipit_tensor_count(&affine[1]->tensor) == channels;
+  call->outputs[0] = alike ? group_norm_in_place(t, call, groups, affine) : NULL;
+  if (call->outputs[0]) return PIPIT_OK;
   int64_t rows[] = {x->shape[0], groups, channels / groups * op_tensor_extent(x, 2, x->rank)};
   trace_value *y = TRACE_WITH(t, "pipit.RowNorm", OP_ATTRS(OP_FLOAT("epsilon", epsilon_of(call))),
                               trace_reshape(t, stashed_input(t, call), 3, rows));

@@ -1,4 +1,5 @@
-// Moving what follows a MatMul or a convolution into its weights, its bias or its epilogue.
+// Moving what follows a MatMul or a convolution into its weights, its bias or its epilogue. A
+// GroupNorm has the same three.
 #include <math.h>
 
 #include "engine/trace/rewrite/passes.h"
@@ -12,7 +13,8 @@
 // The product that makes `value`, if it can still take on more and the result keeps its shape.
 static trace_node *open_product(const trace_value *value, const trace_value *result) {
   trace_node *product = rewrite_sole(value, NULL);
-  if (!product || !(product->op->flags & OP_PRODUCT)) return NULL;
+  if (!product || !(product->op->flags & OP_PRODUCT || rewrite_is(product, "pipit.GroupNorm")))
+    return NULL;
   const op_epilogue *epilogue = product->params;
   return !epilogue->activation && op_same_shape(&value->tensor, &result->tensor) ? product : NULL;
 }

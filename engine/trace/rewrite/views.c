@@ -17,7 +17,9 @@ void rewrite_reshape_chains(trace *t, trace_node *node) {
   if (!rewrite_is(node, "Reshape")) return;
   const trace_node *before = node->inputs[0]->producer;
   if (rewrite_is(before, "Reshape") && node->inputs[0]->readers == 1) {
-    node->inputs[0] = before->inputs[0];
+    trace_value *original = node->inputs[0] = before->inputs[0];
+    // If the two cancel, what follows can join what came before.
+    if (rewrite_sole(original, "pipit.GroupNorm")) rewrite_replace(t, node->outputs[0], original);
     return;
   }
   const trace_node *folding = swaps_last_axes(before) ? before->inputs[0]->producer : NULL;
