@@ -10,6 +10,10 @@
   "input q 2x3x9x16; input k 2x3x21x16; input v 2x3x21x16; number root 4; number c 0.5;" \
   "Transpose k kt perm=0,1,3,2;"
 #define EXPANSION "input x 2x16x9x11; weight w 48x16x1x1; weight b 48; weight f 48x1x3x3;"
+#define SCATTER(rows)                         \
+  "input x 5x6; input u 2x6; ints rows " rows \
+  "; ints column 2,1; Reshape rows,column i;" \
+  "ScatterND x,i,u s; Sin s y; output y"
 #define GELU_NUMBERS "number root 1.4142135; number one 1; number half 0.5;"
 
 static const struct {
@@ -57,6 +61,14 @@ static const struct {
     {"gemm is one product", "MatMul",
      "input x 3x24; weight w 40x24; weight c 40; Gemm x,w,c y transB=1 alpha=0.5 beta=2.0;"
      "output y"},
+    {"a prelu of one slope joins", "Conv", CONV "weight k 1x1x1; PRelu c,k y; output y"},
+    {"a prelu of many slopes stays", "Conv PRelu", CONV "weight k 16x1x1; PRelu c,k y; output y"},
+    {"a scatter to a slice is copies", "Sin", SCATTER("2,3")},
+    {"a scatter with gaps stays", "pipit.ScatterND Sin", SCATTER("1,3")},
+    {"a scatter in another order stays", "pipit.ScatterND Sin", SCATTER("3,2")},
+    {"a gather of one index, of any rank, is a view", "Sin",
+     "input x 3x5x6; ints index -2; ints shape 1,1; Reshape index,shape i; Gather x,i g axis=1;"
+     "Sin g y; output y"},
     {"swish", "Conv", CONV "Sigmoid c g; Mul g,c y; output y"},
     {"a gate from another tensor is no swish", "pipit.Chain",
      "input a 9x9; input b 9x9; Sigmoid b g; Mul a,g y; output y"},

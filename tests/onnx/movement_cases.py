@@ -151,6 +151,23 @@ def scatter(g):
     return g.op(operator, x, g.either(indices), updates, axis=axis, reduction=reduction)
 
 
+@family.recipe(16)
+def slice_assignment(g):
+    """As PyTorch exports x[:, a:b] = y; and then a box, or a slice in another order."""
+    g.since(11)
+    shape = g.sizes(g.randint(1, 4), 2, 5)
+    indexed = shape[: g.randint(1, len(shape))]
+    ranges = [np.arange(n) for n in indexed]
+    for axis in g.choices(range(len(indexed)), k=2 if g.number % 4 == 2 else 1):
+        start = g.randrange(shape[axis])
+        ranges[axis] = np.arange(start, g.randint(start + 1, shape[axis]))
+    indices = np.stack(np.meshgrid(*ranges, indexing="ij"), -1)
+    if g.number % 4 == 3:
+        indices = indices[::-1].copy()
+    updates = g.new([*indices.shape[:-1], *shape[len(indexed) :]])
+    return g.op("ScatterND", g.new(shape), indices, updates)
+
+
 @family.recipe(6)
 def one_hot(g):
     g.since(11)

@@ -9,7 +9,7 @@ static pipit_status lower_gather(trace *t, lower_call *call) {
   trace_value *data = call->inputs[0], *indices = call->inputs[1];
   const pipit_tensor *x = &data->tensor, *list = &indices->tensor;
   bool is_index = list->type == PIPIT_INT32 || list->type == PIPIT_INT64;
-  if (!indices->constant || !is_index || list->rank > 1 || pipit_tensor_count(list) != 1) {
+  if (!indices->constant || !is_index || pipit_tensor_count(list) != 1) {
     call->outputs[0] = TRACE_WITH(t, "pipit.Gather", call->attrs, data, indices);
     return PIPIT_OK;
   }
@@ -17,13 +17,16 @@ static pipit_status lower_gather(trace *t, lower_call *call) {
   OP_TRY(op_axis(op_attr_int(call->attrs, "axis", 0), x->rank, &axis));
   list = trace_read(t, indices);
   if (!list) return t->status;
-  int64_t index = op_get_int(list, 0), size = x->shape[axis], shape[PIPIT_MAX_RANK] = {0};
+  int64_t index = op_get_int(list, 0), size = x->shape[axis], shape[2 * PIPIT_MAX_RANK] = {0};
   OP_REQUIRE(index >= -size && index < size,
              "index %" PRId64 " is out of range for an axis of size %" PRId64, index, size);
   if (index < 0) index += size;
   trace_value *slice = trace_slice(t, data, axis, index, index + 1);
-  for (int i = 0; i < x->rank - 1; i++) shape[i] = x->shape[i + (i >= axis)];
-  call->outputs[0] = list->rank ? slice : trace_reshape(t, slice, x->rank - 1, shape);
+  int rank = x->rank - 1 + list->rank;
+  for (int i = 0; i < rank; i++) {
+    shape[i] = i < axis ? x->shape[i] : i < axis + list->rank ? 1 : x->shape[i + 1 - list->rank];
+  }
+  call->outputs[0] = trace_reshape(t, slice, rank, shape);
   return PIPIT_OK;
 }
 

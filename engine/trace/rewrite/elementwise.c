@@ -96,8 +96,14 @@ static const char *gated_activation(const trace_value *x, const trace_value *gat
   return rewrite_is(curve, "Tanh") && is_gelu_cubic(curve->inputs[0], x) ? "pipit.GeluTanh" : NULL;
 }
 
-// Swish, HardSwish and GELU, as exporters spell them for opsets that lack them.
+// Swish, HardSwish and GELU, as exporters spell them for opsets that lack them. A PRelu with one
+// slope is a LeakyRelu, which an epilogue can do.
 void rewrite_activation_spellings(trace *t, trace_node *node) {
+  double slope = 0;
+  if (rewrite_is(node, "PRelu") && rewrite_number(node->inputs[1], &slope)) {
+    op_attrs attrs = OP_ATTRS(OP_FLOAT("alpha", (float)slope));
+    rewrite_replace(t, node->outputs[0], TRACE_WITH(t, "LeakyRelu", attrs, node->inputs[0]));
+  }
   factors found = {.number = 1};
   if (!gather_node(node, &found, 0) || found.count != 2) return;
   for (int i = 0; i < 2; i++) {

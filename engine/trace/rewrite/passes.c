@@ -6,7 +6,7 @@ static void (*const passes[])(trace *, trace_node *) = {
     rewrite_reshape_chains,    rewrite_activation_spellings, rewrite_norm_spellings,
     rewrite_attention,         rewrite_reshaped_matmul,      rewrite_into_product,
     rewrite_patch_convolution, rewrite_sibling_matmuls,      rewrite_into_norm,
-    rewrite_expansion,         rewrite_multiply_add,
+    rewrite_expansion,         rewrite_multiply_add,         rewrite_slice_assignment,
 };
 
 void rewrite_all(trace *t) {

@@ -28,6 +28,7 @@ void rewrite_expansion(trace *t, trace_node *node);
 void rewrite_sibling_matmuls(trace *t, trace_node *node);
 void rewrite_into_norm(trace *t, trace_node *node);
 void rewrite_multiply_add(trace *t, trace_node *node);
+void rewrite_slice_assignment(trace *t, trace_node *node);
 // This one takes the whole trace, and comes last, as no other pass looks inside a chain.
 void rewrite_chains(trace *t);
 
