@@ -3,7 +3,8 @@
 #include <string.h>
 
 #define FAMILIES(X) \
-  X(attention) X(conv) X(elementwise) X(gemm) X(movement) X(norm) X(pool) X(reduce) X(resize)
+  X(attention)      \
+  X(conv) X(elementwise) X(gemm) X(movement) X(norm) X(pool) X(recurrent) X(reduce) X(resize)
 #define DECLARE(name) extern const op_family op_##name##_family;
 #define ADDRESS(name) &op_##name##_family,
 FAMILIES(DECLARE)

@@ -9,7 +9,7 @@ typedef struct stored {
   pipit_tensor tensor;  // without `data`
   plan_place place;
   struct stored *next;  // copies of the same value
-  // Its latest packed form, which the steps of an unrolled loop share.
+  // Its latest packed form, which layers with tied weights share.
   struct stored *packed;
   const pipit_tensor *packed_view;
 } stored;

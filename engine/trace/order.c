@@ -5,6 +5,7 @@
 
 #include "engine/trace/trace.h"
 #include "ops/evaluate.h"
+#include "ops/recurrent/recurrent.h"
 
 // An input this small, such as a sample rate, may decide a shape by way of other nodes.
 #define INDIRECT_KEY_LIMIT 8
@@ -83,6 +84,9 @@ static double work_of(const trace_node *node) {
   for (int i = 0; i < node->output_count; i++) work += elements_of(node->outputs[i]);
   if (node->op->flags & OP_PRODUCT) {
     work = fmax(work, sqrt(work * elements_of(node->inputs[0]) * elements_of(node->inputs[1])));
+  }
+  if (recurrent_owns(node->op)) {
+    work = elements_of(node->inputs[RECURRENT_X]) * (double)node->outputs[0]->tensor.shape[3];
   }
   bool selects = node->op->view || !strcmp(node->op->signature.name, "pipit.Gather");
   for (int i = 0; !selects && i < node->input_count; i++)

@@ -203,8 +203,17 @@ def recurrent(g):
 
 @family.recipe(1)
 def long_sequence(g):
-    inputs = g.new([601, 1, 2]), g.array([2, 3, 2]), g.array([2, 3, 3]) / 8
+    inputs = g.new([20001, 1, 2]), g.array([2, 3, 2]), g.array([2, 3, 3]) / 8
     return g.op("RNN", *inputs, hidden_size=3, direction="bidirectional", outputs=2)
+
+
+@family.recipe(4)
+def wide_recurrence(g):
+    """On a GPU: a cluster of blocks, a launch a pass, and a MatMul a pass."""
+    batch, width = [(1, 256), (5, 150), (2, 530), (200, 520)][g.number]
+    operator, gates = [("LSTM", 4), ("GRU", 3)][g.number % 2]
+    weights = [g.array([1, gates * width, n]) / n for n in (8, width)]
+    return g.op(operator, g.new([5, batch, 8]), *weights, hidden_size=width, outputs=2)
 
 
 @family.recipe(9)

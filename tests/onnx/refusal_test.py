@@ -104,7 +104,6 @@ HEADS, STEPS = [1, 2, 3, 4], [[2, 1, 3], [1, 4, 3], [1, 4, 4]]
         ("RNN", STEPS, {"hidden_size": 5}, "hidden_size"),
         ("RNN", STEPS, {"activations": ["Cosine"]}, "'Cosine'"),
         ("RNN", STEPS, {"direction": "sideways"}, "'sideways'"),
-        ("RNN", [[16385, 1, 3], *STEPS[1:]], {}, "16385 steps"),
         ("QuantizeLinear", [[2, 3], [2]], {}, "does not fit axis 1"),
         ("QuantizeLinear", [[2, 5], [2, 2]], {"block_size": 2}, "shape 2x3, not 2x2"),
         ("QuantizeLinear", [[2], []], {"output_dtype": 22}, "int4"),
@@ -136,10 +135,9 @@ def test_a_huge_range_is_refused(refusal):
     assert "too much work" in refusal(g, y, ["refused"])
 
 
-def test_recurrences_that_unroll_too_far_are_refused(refusal):
-    g = Builder("unrolled")
-    x = g.new([16000, 1, 1])
-    weights = floats(np.ones([1, 4, 1]))
-    for _ in range(8):
-        x = g.op("Squeeze", g.op("LSTM", x, weights, weights, hidden_size=1), ints([1]))
+def test_too_many_tensors_are_refused(refusal):
+    g = Builder("sum")
+    x = g.new([1])
+    for _ in range(3):
+        x = g.op("Sum", *[x] * 200000)
     assert "too many tensors: the limit is 500000" in refusal(g, x, ["refused"])

@@ -117,6 +117,10 @@ static pipit_status compare_output(const op_kernel *kernel, const op_call *call,
     } else if (!strcmp(call->op->signature.name, "pipit.Attention") && kernel->backend == OP_CPU) {
       allowed.absolute += for_scores(values);
     }
+    if (!strcmp(kernel->name, "recurrent_matmul") && call->inputs[1].type == PIPIT_FLOAT16) {
+      // Tensor cores take the state in fp16, as a product's factor.
+      allowed.absolute += 2 * HALF_ROUNDING * largest_ordinary(expected);
+    }
     if (half || expected->type == PIPIT_FLOAT16) {
       allowed.relative += 2 * HALF_ROUNDING;
       allowed.absolute += 0x1p-24;  // the smallest subnormal
