@@ -15,6 +15,7 @@ static void (*const passes[])(trace *, trace_node *) = {
     rewrite_into_norm,
     rewrite_expansion,
     rewrite_multiply_add,
+    rewrite_slice_assignment,
 };
 
 void rewrite_all(trace *t) {
