@@ -48,6 +48,9 @@ SIMD_INLINE void compute(gemm_tile *tile, const gemm_row *rows, int height, int 
   if (tile->epilogue.activation == OP_ACTIVATION_CLIP) {
     EACH_ROW EACH_VECTOR accumulators[r][v] =
         simd_clip(accumulators[r][v], tile->epilogue.alpha, tile->epilogue.beta);
+  } else if (tile->epilogue.activation == OP_ACTIVATION_LEAKY) {
+    const op_epilogue leaky = {OP_ACTIVATION_LEAKY, tile->epilogue.alpha};
+    EACH_ROW EACH_VECTOR accumulators[r][v] = simd_activate(leaky, accumulators[r][v]);
   }
   float *y = tile->y;
   EACH_ROW {
@@ -100,6 +103,7 @@ void gemm_cpu_tiles(gemm_tile *tile, const gemm_row *rows, int count, bool depth
     // A low tile waits on its own accumulators, so the last two share their rows.
     height = count <= most ? count : count < 2 * most ? (count + 1) / 2 : most;
     microkernels[vectors - 1][height - 1][depthwise](tile, rows);
-    if (tile->epilogue.activation > OP_ACTIVATION_CLIP) activate(tile, rows, height);
+    op_activation kind = tile->epilogue.activation;
+    if (kind > OP_ACTIVATION_CLIP && kind != OP_ACTIVATION_LEAKY) activate(tile, rows, height);
   }
 }
