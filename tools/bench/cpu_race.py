@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 import onnx
 import onnxruntime
+from race import load_arrays, numbered, relative_error
 
 # Each side runs for about this long in each round.
 ROUND_SECONDS = 0.25
@@ -61,9 +62,9 @@ class Race:
     def __init__(self, pipit: Path, folder: Path, threads: int, scratch: Path) -> None:
         self.pipit, self.threads, self.scratch = pipit.resolve(), threads, scratch
         self.model = str(folder / "model.onnx")
-        self.inputs = [np.load(path) for path in sorted(folder.glob("input*.npy"))] or [
+        self.inputs = load_arrays(folder, "input") or [
             onnx.numpy_helper.to_array(onnx.load_tensor(path))
-            for path in sorted(folder.glob("test_data_set_0/input_*.pb"))
+            for path in numbered(folder, "test_data_set_0/input_*.pb")
         ]
         self.files = [str(scratch / f"input_{i}.npy") for i in range(len(self.inputs))]
         for file, array in zip(self.files, self.inputs, strict=True):
@@ -87,13 +88,8 @@ class Race:
         return session, binding
 
     def error(self, expected: list[Any]) -> float:
-        """The largest norm of an output's error, over its own norm."""
         output_of(self.command("run", "--output-dir", str(self.scratch)))
-        errors = []
-        for i, array in enumerate(expected):
-            ours, theirs = np.load(self.scratch / f"output_{i}.npy"), array.astype(np.float64)
-            errors.append(float(np.linalg.norm(ours - theirs) / (np.linalg.norm(theirs) or 1)))
-        return max(errors)
+        return relative_error(load_arrays(self.scratch, "output"), expected)
 
     def latency(self, rounds: int) -> tuple[float, float, float]:
         """Each side's least median of a round in ms, and pipit's error."""

@@ -1,19 +1,11 @@
 """What the races against PyTorch share."""
 
-import json
-import subprocess
 from collections.abc import Callable
-from typing import Any
 
 import torch
+from race import pipit_report
 
-
-def pipit_report(pipit: str, *arguments: object) -> dict[str, Any]:
-    done = subprocess.run(
-        [pipit, *map(str, arguments), "--json"], stdout=subprocess.PIPE, check=True
-    )
-    report: dict[str, Any] = json.loads(done.stdout)
-    return report
+__all__ = ["capture", "pipit_report", "replay_ms"]
 
 
 def capture(call: Callable[[], object], repeats: int = 1) -> torch.cuda.CUDAGraph:
