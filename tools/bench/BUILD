@@ -8,3 +8,9 @@ pipit_binary(
         "//ops/core",
     ],
 )
+
+filegroup(
+    name = "races",
+    srcs = glob(["*.py"]),
+    visibility = ["//tests/bench:__pkg__"],
+)
