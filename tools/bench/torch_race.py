@@ -19,6 +19,7 @@ from pathlib import Path
 import networks
 import race
 import torch
+import torch._inductor.config
 from torch_timing import capture, replay_ms
 
 TYPES = {"fp16": torch.float16, "fp32": torch.float32}
@@ -56,7 +57,8 @@ def time_torch(folder: Path, precision: str, mode: str, channels_last: bool) -> 
         model = torch.jit.optimize_for_inference(torch.jit.trace(model, x, check_trace=False))
     elif mode == "compiled":
         torch.compiler.reset()  # After a few models of one class, it would fall back to eager mode.
-        model = torch.compile(model, dynamic=False, options={"freezing": True})
+        torch._inductor.config.freezing = True  # Dynamo reads it too, so an option would not do.
+        model = torch.compile(model, dynamic=False)
     outputs = [model(x)]
     graph = capture(lambda: outputs.append(model(x)))
     replay = partial(replay_ms, graph, pause=False)
