@@ -115,6 +115,69 @@ __global__ void __launch_bounds__(OP_TEAM_THREADS)
   });
 }
 
+// Softmax over gapless rows that are no whole vectors. A warp holds ROWS of them, with every
+// address a constant offset from its row's start.
+template <typename T, int ELEMENTS, int ROWS>
+__global__ void odd_softmax_kernel(const __grid_constant__ norm_job job) {
+  int64_t first = (int64_t{blockIdx.x} * blockDim.y + threadIdx.y) * ROWS;
+  int left[ROWS];
+  uint32_t words[ROWS][ELEMENTS];
+  auto start_of = [&](op_elements elements, int operand, int row) {
+    return static_cast<T *>(elements.data) + (first + row) * job.rows.starts.strides[operand][0] +
+           threadIdx.x;
+  };
+  auto over_warp = [](float value, auto combine) {
+    for (int lanes = 1; lanes < 32; lanes *= 2)
+      value = combine(value, __shfl_xor_sync(~0u, value, lanes));
+    return value;
+  };
+  op_await_inputs();
+#pragma unroll
+  for (int row = 0; row < ROWS; row++) {
+    left[row] =
+        first + row < job.rows.starts.count ? static_cast<int>(job.rows.length) - threadIdx.x : 0;
+    const T *x = start_of(job.x, NORM_AT_X, row);
+#pragma unroll
+    for (int i = 0; i < ELEMENTS; i++) {
+      words[row][i] = sizeof(T) == 2 ? 0xfc00 : 0xff800000;  // -infinity
+      if (32 * i < left[row]) op_load<1>(&words[row][i], x + 32 * i);
+    }
+  }
+#pragma unroll
+  for (int row = 0; row < ROWS; row++) {
+    float values[ELEMENTS], largest = -INFINITY, total = 0;
+    for (int i = 0; i < ELEMENTS; i++) values[i] = op_traits<T>::widen(&words[row][i], 0);
+    for (int i = 0; i < ELEMENTS; i++) largest = fmaxf(largest, values[i]);
+    largest = over_warp(largest, op_maximum());
+    for (int i = 0; i < ELEMENTS; i++) total += values[i] = exponential(values[i] - largest);
+    float inverse = __fdividef(1, over_warp(total, op_sum()));
+    T *y = start_of(job.y, NORM_AT_Y, row);
+#pragma unroll
+    for (int i = 0; i < ELEMENTS; i++) {
+      if (32 * i < left[row]) y[32 * i] = values[i] * inverse;
+    }
+  }
+}
+
+constexpr int ODD_SOFTMAX_LONGEST = 1024;
+
+bool is_odd_softmax(const norm_job &job) {
+  const op_lines &rows = job.rows;
+  return job.kind == NORM_SOFTMAX && job.x.type == job.y.type && rows.starts.rank == 1 &&
+         rows.steps[NORM_AT_X] == 1 && rows.steps[NORM_AT_Y] == 1 && rows.length > 32 &&
+         rows.length <= ODD_SOFTMAX_LONGEST;
+}
+
+template <typename T, int ELEMENTS = 2>
+pipit_status launch_odd_softmax(const norm_job &job, const op_context *context) {
+  if constexpr (32 * ELEMENTS < ODD_SOFTMAX_LONGEST) {
+    if (job.rows.length > 32 * ELEMENTS) return launch_odd_softmax<T, 2 * ELEMENTS>(job, context);
+  }
+  constexpr int WARPS = 4, ROWS = ELEMENTS <= 8 ? 2 : 1;
+  op_grid grid = {dim3(OP_CEIL_DIV(job.rows.starts.count, WARPS * ROWS)), dim3(32, WARPS)};
+  return op_launch(context, odd_softmax_kernel<T, ELEMENTS, ROWS>, grid, job);
+}
+
 __device__ float inverse_spread(const norm_job &job, float total, float inverse_length) {
   if (job.kind <= NORM_RMS) return rsqrtf(total * inverse_length + job.epsilon);
   if (total == 0) return 1;
@@ -231,6 +294,10 @@ row_kernel choose_kernel(const norm_job &job, const op_target &target) {
 
 pipit_status run_teams(const op_call *call, const op_context *context) {
   norm_job job = norm_job_make(call);
+  if (is_odd_softmax(job) && !rows_are_vectors(job)) {
+    return job.x.type == PIPIT_FLOAT16 ? launch_odd_softmax<__half>(job, context)
+                                       : launch_odd_softmax<float>(job, context);
+  }
   row_kernel kernel = choose_kernel(job, context->target);
   const op_walk &starts = job.rows.starts;
   bool adjacent = starts.strides[NORM_AT_X][starts.rank - 1] == 1;
