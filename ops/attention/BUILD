@@ -5,7 +5,15 @@ pipit_library(
     srcs = ["attention.c"],
     hdrs = ["attention.h"],
     cuda_deps = ["//ops/cuda"],
-    cuda_srcs = ["attention_mma.cu"],
+    cuda_hdrs = [
+        "attention_hopper.h",
+        "softmax.cuh",
+    ],
+    cuda_srcs = [
+        "attention_hopper.c",
+        "attention_mma.cu",
+        "attention_wgmma.cu",
+    ],
     simd_srcs = ["attention_cpu.c"],
     visibility = [
         "//engine:__subpackages__",

@@ -70,7 +70,7 @@ typedef struct progress {
   float highest, total;
 } progress;
 
-// Turns a block of one query's scores into weights, of which only `seen` can be other than zero.
+// Turns a block of one query's scores into weights. A causal mask hides those from `seen` on.
 // Returns the factor that brings what earlier blocks gave to the same scale.
 // A NaN goes into the total alone, so that the results can still be made zeros.
 static float weigh(const attention_job *job, float *scores, int count, int seen, const float *mask,
@@ -80,11 +80,13 @@ static float weigh(const attention_job *job, float *scores, int count, int seen,
   floats highest = simd_all(so_far->highest), total = simd_all(0);
   for (int i = 0; i < count; i += SIMD_LANES) {
     floats x = simd_load_some(scores + i, count - i) * scale;
-    if (mask) {
-      floats addend = simd_load_some(mask + i, count - i);
+    if (mask || seen < count) {
+      floats addend =
+          mask ? simd_load_some(mask + i, count - i)
+               : simd_select(simd_first(seen - i), simd_all(0), simd_all(job->params.causal_fill));
       x = fills ? simd_select(addend != 0, addend, x) : x + addend;
     }
-    x = simd_select(simd_first(seen - i), x, simd_all(-INFINITY));
+    x = simd_select(simd_first(count - i), x, simd_all(-INFINITY));
     simd_store(scores + i, x);
     highest = simd_at_least(highest, x);
   }
@@ -134,15 +136,13 @@ static void attend(const work *w, int64_t head, int first, int count) {
     to_results[i] = (gemm_row){i * KEYS, {i * operands[ATTENTION_Y].row}};
     so_far[i] = (progress){-INFINITY};
   }
-  int end = job->params.causal ? OP_MIN(job->keys, first + count) : job->keys;
-  for (int key = 0; key < end; key += KEYS) {
-    int block = OP_MIN(job->keys - key, KEYS), used = OP_MIN(end - key, KEYS);
+  for (int key = 0; key < job->keys; key += KEYS) {
+    int used = OP_MIN(job->keys - key, KEYS);
     multiply((gemm_tile){row_of(job, ATTENTION_Q, head, first), keys + (int64_t)key * job->width,
                          .y = scores},
-             to_scores, count, OP_MIN(block, OP_ROUND_UP(used, GEMM_PANEL)), job->width, 0,
-             job->width);
+             to_scores, count, used, job->width, 0, job->width);
     for (int i = 0; i < count; i++) {
-      int seen = job->params.causal ? OP_MIN(used, first + i + 1 - key) : used;
+      int seen = job->params.causal ? first + i + 1 - key : used;
       float factor = weigh(job, scores + i * KEYS, used, seen,
                            mask ? mask + i * operands[ATTENTION_MASK].row + key : NULL, &so_far[i]);
       if (key > 0) scale_row(y + to_results[i].to[GEMM_TO_Y], job->width, factor);

@@ -24,7 +24,7 @@ static problem_list small_problems(op_math math) {
   problems_add_conv(&list, TENSOR(1, 3, 50), TENSOR(8, 3, 5), OP_NO_ATTRS, (problem_tail){true});
   pipit_tensor x = TENSOR(19, 40), row = TENSOR(40), q = TENSOR(2, 3, 21, 32), turned = x;
   pipit_tensor keys = TENSOR(2, 1, 1, 21), scores = TENSOR(2, 3, 21, 21);
-  for (int causal = 0; math == OP_MATH_FP16 && causal < 2; causal++) {
+  for (int causal = 0; causal < 2; causal++) {
     problems_add(&list, causal ? "causal" : "masked", "pipit.Attention",
                  OP_ATTRS(OP_FLOAT("scale", 0.5f), OP_INT("causal", causal)),
                  (pipit_tensor[]){q, q, q, op_broadcast_view(&keys, &scores)}, 4 - causal);
@@ -76,7 +76,7 @@ static double reference_error(problem *p) {
 static void answers_agree_with_the_reference(void **state) {
   for (int half = 0; half < 2; half++) {
     problem_list list = small_problems(half ? OP_MATH_FP16 : OP_MATH_FULL);
-    assert_int_equal(list.count, half ? 15 : 13);
+    assert_int_equal(list.count, 15);
     for (problem *p = list.items; p < list.items + list.count; p++) {
       double error = reference_error(p);
       if (!(error <= (half ? 4e-4 : 2e-7))) fail_msg("%s: the error is %g", p->name, error);

@@ -149,18 +149,19 @@ static const struct {
      NORM "weight r 7x1; LayerNormalization x,g n; Add n,r y; output y"},
     {"attention, scaled after the product", "pipit.Attention",
      HEADS "MatMul q,kt p; Div p,root s; Softmax s w; MatMul w,v y; output y"},
-    {"attention with a mask and a guard against NaN", "pipit.Attention",
+    {"attention with a mask and a guard against NaN", "pipit.MaskSteps pipit.Attention",
      HEADS "input m 2x1x1x21; number zero 0; Mul q,c a; Mul kt,c b; MatMul a,b p; Add p,m s;"
            "Softmax s w; IsNaN w n; Where n,zero,w g; MatMul g,v y; output y"},
-    {"attention with heads folded into the batch", "pipit.Attention",
+    {"attention with heads folded into the batch", "pipit.MaskSteps pipit.Attention",
      HEADS "input m 2x1x9x21; ints four 2,3,9,21; ints rows 6,9,21;"
            "ints qs 6,9,16; ints ks 6,16,21; ints vs 6,21,16; Reshape q,qs a; Reshape kt,ks b;"
            "Reshape v,vs u; MatMul a,b p; Reshape p,four r; Add r,m s; Reshape s,rows f;"
            "Softmax f w; MatMul w,u y; output y"},
-    {"attention with a masked fill", "Greater Where pipit.Attention",
+    {"attention with a masked fill", "Greater Where pipit.MaskSteps pipit.Attention",
      HEADS "input m 9x21; number low -3e38; Greater m,c h; MatMul q,kt p; Where h,low,p s;"
            "Softmax s w; MatMul w,v y; output y"},
-    {"attention with a small fill on the other side", "Greater Where pipit.Attention",
+    {"attention with a small fill on the other side",
+     "Greater Where pipit.MaskSteps pipit.Attention",
      HEADS "input m 9x21; number low -2; Greater m,c h; MatMul q,kt p; Where h,p,low s;"
            "Softmax s w; MatMul w,v y; output y"},
     {"a fill of zero is no mask", "Greater MatMul Where Softmax MatMul",
@@ -170,6 +171,25 @@ static const struct {
      HEADS "number tiny 1e-6; Mul q,tiny a; MatMul a,kt p; Softmax p w; MatMul w,v y; output y"},
     {"the attention operator, causal", "pipit.Attention",
      HEADS "Attention q,k,v y is_causal=1; output y"},
+    {"a causal mask that is computed stays a mask", "Where pipit.MaskSteps pipit.Attention",
+     HEADS "input m 9x21; ints above 1; Trilu m,above u; MatMul q,kt p; Add p,u s; Softmax s w;"
+           "MatMul w,v y; output y"},
+    {"a bias joins the mask of windows", "pipit.Attention",
+     HEADS "weight b 1x3x9x21; weight m 1x2x1x9x21; ints five 1,2,3,9,21; ints four 2,3,9,21;"
+           "MatMul q,kt p; Add p,b a; Reshape a,five r; Add r,m s; Reshape s,four f; Softmax f w;"
+           "MatMul w,v y; output y"},
+    {"a bias of unknown size stays", "MatMul Add Softmax MatMul",
+     HEADS "input b 2x3x9x21; weight m 9x21; MatMul q,kt p; Add p,b a; Add a,m s; Softmax s w;"
+           "MatMul w,v y; output y"},
+    {"a bias along axes that are then regrouped stays", "MatMul Add Softmax MatMul",
+     HEADS "weight b 3x1x21; weight m 2x9x21; ints other 3,2,9,21; ints four 2,3,9,21;"
+           "MatMul q,kt p; Add p,b a; Reshape a,other r; Add r,m s; Reshape s,four f; Softmax f w;"
+           "MatMul w,v y; output y"},
+    {"attention with groups of query heads", "pipit.MaskSteps pipit.Attention",
+     "input q 2x6x9x16; input k 2x2x1x21x16; input v 2x2x1x21x16; input m 2x1x9x21;"
+     "ints groups 2,2,3,21,16; ints heads 2,6,21,16; Expand k,groups a; Expand v,groups b;"
+     "Reshape a,heads c; Reshape b,heads u; Transpose c kt perm=0,1,3,2; MatMul q,kt p; Add p,m s;"
+     "Softmax s w; MatMul w,u y; output y"},
     {"attention whose weights are an output stays", "MatMul Softmax MatMul",
      HEADS "MatMul q,kt p; Softmax p w; MatMul w,v y; output y; output w"},
     {"a softmax over the queries is no attention", "MatMul Softmax MatMul",
@@ -230,6 +250,18 @@ static void has_the_right_steps_and_values(void **state) {
   pipit_model_destroy(model);
 }
 
+static void attention_stores_no_causal_mask_and_copies_no_heads(void **state) {
+  pipit_model *model = sketch_model(
+      "input q 2x6x70x16; input k 2x2x90x16; input v 2x2x90x16; Attention q,k,v a is_causal=1;"
+      "Transpose a y perm=0,2,1,3; output y");
+  inspect_plan plan = sketch_plan(model, PIPIT_PRECISION_FP32);
+  assert_int_equal(plan.kernels, 1);
+  assert_int_equal(plan.weight_bytes, 0);
+  sketch_assert_right(model, PIPIT_DEVICE_CPU, PIPIT_PRECISION_FP32);
+  inspect_plan_free(&plan);
+  pipit_model_destroy(model);
+}
+
 static void all_are_right_on_the_gpu(void **state) {
   (void)state;
   require_gpu();
@@ -243,9 +275,11 @@ static void all_are_right_on_the_gpu(void **state) {
 }
 
 int main(void) {
-  struct CMUnitTest tests[OP_COUNT(cases) + 1] = {cmocka_unit_test(all_are_right_on_the_gpu)};
+  struct CMUnitTest tests[OP_COUNT(cases) + 2] = {
+      cmocka_unit_test(attention_stores_no_causal_mask_and_copies_no_heads),
+      cmocka_unit_test(all_are_right_on_the_gpu)};
   for (int i = 0; i < OP_COUNT(cases); i++) {
-    tests[i + 1] = (struct CMUnitTest){cases[i].name, has_the_right_steps_and_values,
+    tests[i + 2] = (struct CMUnitTest){cases[i].name, has_the_right_steps_and_values,
                                        .initial_state = (void *)(intptr_t)i};
   }
   return cmocka_run_group_tests(tests, NULL, NULL);

@@ -21,7 +21,7 @@ typedef struct kernel_case {
   pipit_attribute attrs[8];
   int output_count;      // 0 means 1
   op_epilogue epilogue;  // for a product, set after its shape rule as a rewrite would
-  bool full_math;        // for a product, leaves out tf32 and fp16 math
+  bool full_math;        // for a product or attention, leaves out tf32 and fp16 math
 } kernel_case;
 
 typedef struct kernel_cases {

@@ -111,10 +111,12 @@ static pipit_status compare_output(const op_kernel *kernel, const op_call *call,
     double rounding = expected->type == PIPIT_FLOAT64 ? 0x1p-52 : FLOAT_ROUNDING;
     allowed = call->op->flags & OP_PRODUCT ? for_product(kernel, call, values, rounding, half)
                                            : for_others(values, output, rounding);
-    if (!strcmp(call->op->signature.name, "pipit.Attention") && kernel->backend == OP_CUDA) {
-      // A mean of values, in which the values and their weights are rounded to fp16.
+    bool attends = !strcmp(call->op->signature.name, "pipit.Attention");
+    if (attends && kernel->backend == OP_CUDA && (half || call->math != OP_MATH_FULL)) {
+      // A mean of values, in which the values and their weights are rounded to ten bits.
       allowed.absolute += 2 * HALF_ROUNDING * largest_ordinary(&values->inputs[2]);
-    } else if (!strcmp(call->op->signature.name, "pipit.Attention") && kernel->backend == OP_CPU) {
+      if (!half) allowed.relative += 2 * HALF_ROUNDING;  // as halves get below
+    } else if (attends && kernel->backend != OP_REFERENCE) {
       allowed.absolute += for_scores(values);
     }
     if (!strcmp(kernel->name, "recurrent_matmul") && call->inputs[1].type == PIPIT_FLOAT16) {

@@ -106,7 +106,8 @@ static op_target limit_target(op_target target, const kernel_variant *variant) {
 }
 
 static int math_count(const kernel_case *test, const op_def *op, const op_target *target) {
-  return op->flags & OP_PRODUCT && target->cuda && !test->full_math ? OP_MATH_FP16 + 1 : 1;
+  bool multiplies = op->flags & OP_PRODUCT || !strcmp(op->signature.name, "pipit.Attention");
+  return multiplies && target->cuda && !test->full_math ? OP_MATH_FP16 + 1 : 1;
 }
 
 static bool applies(const op_kernel *kernel, const op_call *call, const op_target *target) {

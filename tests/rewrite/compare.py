@@ -47,7 +47,7 @@ class Trial:
     def must_rewrite(self):
         cuda, half = self.device == "cuda", self.precision == "fp16" or self.dtype == "float16"
         conditions = {"any": True, "cuda": cuda, "cuda fp16": cuda and half}
-        return (conditions | {"cpu or fp16": half or not cuda})[RECIPES[self.recipe].needs]
+        return conditions[RECIPES[self.recipe].needs]
 
 
 def draw(trial, number):

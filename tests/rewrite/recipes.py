@@ -209,6 +209,8 @@ def attention(g):
 
     k = g.transpose(g.input(k))
     scores = times(g.matmul(times(g.input(q), factors[0]), times(k, factors[1])), factors[2])
+    if g.chance(0.15):
+        scores = g.add(scores, g.constant(g.any_values(queries, keys)))
     if g.chance(0.85):
         scores = attention_mask(g, scores, unused)
     if g.chance(0.1):
@@ -297,7 +299,7 @@ class Recipe:
     make: Callable
     count: int
     removes: str | None = None
-    needs: str = "any"  # or "cuda", "cuda fp16", or "cpu or fp16"
+    needs: str = "any"  # or "cuda", or "cuda fp16"
 
 
 RECIPES = {
@@ -307,8 +309,8 @@ RECIPES = {
         Recipe(gemm, 60, "Add"),
         Recipe(epilogues, 100, "Add"),
         Recipe(large_biases, 4, "Add"),
-        Recipe(attention, 150, "Softmax", "cpu or fp16"),
-        Recipe(large_scores, 4, "Softmax", "cpu or fp16"),
+        Recipe(attention, 150, "Softmax"),
+        Recipe(large_scores, 4, "Softmax"),
         Recipe(activations, 80, "Erf"),
         Recipe(norms, 60, "ReduceMean"),
         Recipe(siblings, 20, "MatMul"),

@@ -224,15 +224,12 @@ static void add_model_attentions(problem_list *list, int64_t batch) {
 }
 
 static void list_attention(problem_list *list) {
-  op_math asked = list->math;
-  list->math = OP_MATH_FP16;  // the planner fuses attention at no other precision
   for_both_batches(list, add_model_attentions);
   start_group(list, "others", false);
   add_attention(list, 8, 384, 64, false, true);
   add_attention(list, 1, 1500, 64, false, false);
   add_attention(list, 1, 1024, 64, true, false);
   add_attention(list, 4, 512, 128, true, false);
-  list->math = asked;
 }
 
 // ---- Families that memory bounds

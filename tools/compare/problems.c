@@ -213,7 +213,7 @@ void problems_add_step(problem_list *list, const op_call *step) {
   pipit_tensor inputs[PROBLEM_SLOTS] = {0};
   for (int i = 0; i < OP_MIN(step->input_count, PROBLEM_SLOTS); i++) {
     const pipit_tensor *given = &step->inputs[i];
-    if (!op_present(given)) continue;
+    if (!op_present(given) || (i == ATTENTION_STEPS && given->type == PIPIT_INT32)) continue;
     if (!OP_TYPE_IN(given->type, OP_FAST_FLOATS) || pipit_tensor_count(given) == 0) return;
     list->math = step->math;
     inputs[i] = problem_tensor(list, given->rank, given->shape);

@@ -9,8 +9,8 @@
 
 typedef struct pattern {
   attention_params params;
-  pipit_tensor scores;  // their shape where the mask meets them
-  trace_value *mask;
+  pipit_tensor scores;       // their shape where the mask meets them
+  trace_value *mask, *bias;  // the bias is added first
   const trace_node *choice;  // a Where in place of a mask
   const trace_node *product;
 } pattern;
@@ -67,15 +67,41 @@ static bool match_product(const trace_value *scores, pattern *found) {
   found->product = rewrite_sole(beneath(product, false), "MatMul");
   found->params.scale = scale;
   return found->product && found->product->input_count == 2 &&
-         op_same_shape(&scores->tensor, &found->scores);
+         pipit_tensor_count(&scores->tensor) == pipit_tensor_count(&found->scores);
 }
 
-static bool match_scores(const trace_value *scores, pattern *found) {
+// Whether a value broadcasts to both shapes along the same axes, counted from the end.
+static bool broadcasts_alike(const pipit_tensor *value, const pipit_tensor *a,
+                             const pipit_tensor *b) {
+  if (value->rank > b->rank) return false;
+  for (int back = 1; op_tensor_extent(value, 0, value->rank - back + 1) > 1; back++) {
+    if (a->shape[a->rank - back] != b->shape[b->rank - back]) return false;
+  }
+  return true;
+}
+
+// Swin adds a learned bias before its mask. One so small can join the mask without overflowing.
+static bool match_biased(trace *t, const trace_value *scores, pattern *found) {
+  const trace_value *sum = beneath(scores, false);
+  const trace_node *add = rewrite_sole(sum, "Add");
+  for (int side = 0; add && side < 2; side++) {
+    trace_value *bias = add->inputs[1 - side];
+    if (broadcasts_alike(&bias->tensor, &sum->tensor, &found->scores) &&
+        match_product(add->inputs[side], found) && rewrite_magnitudes(t, bias).largest < 0x1p100) {
+      found->bias = bias;
+      return true;
+    }
+  }
+  return false;
+}
+
+static bool match_scores(trace *t, const trace_value *scores, pattern *found) {
   found->scores = scores->tensor;
   const trace_node *node = rewrite_sole(scores, NULL);
   double number = 0;
   for (int side = 0; side < 2; side++) {
-    if (rewrite_is(node, "Add") && match_product(node->inputs[side], found)) {
+    if (rewrite_is(node, "Add") &&
+        (match_product(node->inputs[side], found) || match_biased(t, node->inputs[side], found))) {
       found->mask = node->inputs[1 - side];
       return true;
     }
@@ -88,7 +114,7 @@ static bool match_scores(const trace_value *scores, pattern *found) {
   return match_product(scores, found);
 }
 
-static bool match(const trace_node *node, pattern *found) {
+static bool match(trace *t, const trace_node *node, pattern *found) {
   const trace_value *weights =
       beneath(node->inputs[0], node->outputs[0]->tensor.type == PIPIT_FLOAT16);
   const trace_node *softmax = guarded_softmax(weights);
@@ -97,7 +123,7 @@ static bool match(const trace_node *node, pattern *found) {
   if (!rewrite_is(softmax, "Softmax")) return false;
   const norm_params *params = softmax->params;
   return params->first_axis == weights->tensor.rank - 1 &&
-         match_scores(beneath(softmax->inputs[0], false), found);
+         match_scores(t, beneath(softmax->inputs[0], false), found);
 }
 
 // A factor of `product`, with the leading sizes of `like`. NULL if it is a vector.
@@ -115,11 +141,50 @@ static trace_value *with_leading(trace *t, trace_value *factor, const trace_node
   return trace_reshape(t, factor, shapes[1].rank, shapes[1].shape);
 }
 
-// Only such a mask can be dropped. Even a causal one must stay: the keys that it hides still meet
-// the values, where a NaN or an infinity reaches every query.
 static bool hides_nothing(trace *t, trace_value *mask) {
   mask = rewrite_unarranged(mask);
   return trace_peek(t, mask) && rewrite_magnitudes(t, mask).largest == 0;
+}
+
+// Whether the mask is a constant that the causal attribute can stand for. If so, it sets that.
+static bool take_causal(trace *t, pattern *found) {
+  const pipit_tensor *mask = &found->mask->tensor;
+  if (mask->rank < 2 || !rewrite_same_matrices(mask, &found->scores)) return false;
+  mask = trace_peek(t, found->mask);
+  if (!mask || pipit_tensor_count(mask) == 0) return false;
+  int64_t queries = mask->shape[mask->rank - 2], keys = mask->shape[mask->rank - 1];
+  float fill = (float)op_get_double(mask, keys - 1);
+  for (int64_t i = 0, count = pipit_tensor_count(mask); i < count; i++) {
+    if (op_get_double(mask, i) != (i % keys > i / keys % queries ? fill : 0)) return false;
+  }
+  found->params.causal = true;
+  found->params.causal_fill = fill;
+  return true;
+}
+
+// The Expand that repeats each head of the keys or values for a group of query heads, if any.
+static trace_value *repeated_heads(trace_value *x) {
+  const pipit_tensor *wanted = &x->tensor;
+  bool swapped = false;
+  for (const trace_node *node; (node = x->producer) && !rewrite_is(node, "Expand");
+       x = node->inputs[0]) {
+    if (rewrite_swaps_last_axes(node)) {
+      swapped = !swapped;
+    } else if (!rewrite_is(node, "Reshape") ||
+               !rewrite_same_matrices(&node->inputs[0]->tensor, &x->tensor)) {
+      return NULL;
+    }
+  }
+  return x->producer && !swapped && x->tensor.rank == wanted->rank + 1 ? x : NULL;
+}
+
+// `x` has the leading sizes of the scores, and gets those of `like`.
+static trace_value *regrouped(trace *t, trace_value *x, const pipit_tensor *like) {
+  if (!x || t->status != PIPIT_OK) return x;
+  pipit_tensor shape = *like;
+  memcpy(&shape.shape[shape.rank - 2], &x->tensor.shape[x->tensor.rank - 2],
+         2 * sizeof *shape.shape);
+  return trace_reshape(t, x, shape.rank, shape.shape);
 }
 
 // Zero where the score is chosen, and the fill elsewhere.
@@ -132,12 +197,33 @@ static trace_value *mask_of_choice(trace *t, const trace_node *where) {
   return TRACE(t, "Where", where->inputs[0], sides[0], sides[1]);
 }
 
+// Leaves the mask and its steps in `inputs`, unless the attributes can do without.
+static void prepare_mask(trace *t, pattern *found, trace_value **inputs) {
+  if (found->choice) found->mask = mask_of_choice(t, found->choice);
+  if (found->bias) {
+    found->mask = TRACE(t, "Add", trace_cast(t, found->bias, PIPIT_FLOAT32),
+                        trace_cast(t, found->mask, PIPIT_FLOAT32));
+  }
+  if (!found->mask || t->status != PIPIT_OK || hides_nothing(t, found->mask) ||
+      take_causal(t, found))
+    return;
+  pipit_tensor shape = found->scores;
+  const pipit_tensor *own = &found->mask->tensor;
+  inputs[ATTENTION_MASK] = trace_expand(t, found->mask, shape.rank, shape.shape);
+  // Finding the steps costs a kernel, once for all layers. A mask that differs by head is a bias.
+  int64_t keys = shape.shape[shape.rank - 1];
+  bool by_head = shape.rank > 3 && own->rank > 2 && own->shape[own->rank - 3] > 1;
+  if (!t->target.cuda || by_head || own->rank == 0 || own->shape[own->rank - 1] != keys) return;
+  shape.shape[shape.rank - 1] = 1;
+  inputs[ATTENTION_STEPS] =
+      trace_expand(t, TRACE(t, "pipit.MaskSteps", found->mask), shape.rank, shape.shape);
+}
+
 void rewrite_attention(trace *t, trace_node *node) {
   trace_value *result = node->outputs[0];
-  bool half = t->math == OP_MATH_FP16 || result->tensor.type == PIPIT_FLOAT16;
-  if ((t->target.cuda && !half) || !rewrite_is(node, "MatMul") || node->input_count > 2) return;
+  if (!rewrite_is(node, "MatMul") || node->input_count > 2) return;
   pattern found = {0};
-  if (!match(node, &found) || found.scores.rank < 2) return;
+  if (!match(t, node, &found) || found.scores.rank < 2) return;
   const pipit_tensor *scores = &found.scores;
   const trace_node *product = found.product;
   trace_value *q = unscaled(product->inputs[0], shrinks_modestly, &found.params.scale);
@@ -150,14 +236,24 @@ void rewrite_attention(trace *t, trace_node *node) {
   if (!attention_fits(&q->tensor, &k->tensor) || !op_same_shape(&k->tensor, &v->tensor)) return;
   if (q->tensor.type != result->tensor.type) return;
 
+  // With an axis for the groups, the repeated keys and values need no copy.
+  trace_value *grouped_k = repeated_heads(k), *grouped_v = repeated_heads(v);
+  bool grouped = grouped_k && grouped_v && op_same_shape(&grouped_k->tensor, &grouped_v->tensor) &&
+                 grouped_k->tensor.rank <= ATTENTION_LEADING_AXES + 2;
+  trace_value *in[ATTENTION_INPUTS] = {q, grouped ? grouped_k : k, grouped ? grouped_v : v};
+  found.params.causal_fill = -INFINITY;
+  found.params.mask_fills = found.choice != NULL;
   t->share_results = true;  // every layer has the same mask
-  if (found.choice) found.mask = mask_of_choice(t, found.choice);
-  if (found.mask && hides_nothing(t, found.mask)) found.mask = NULL;
-  trace_value *mask = found.mask ? trace_expand(t, found.mask, scores->rank, scores->shape) : NULL;
+  prepare_mask(t, &found, in);
   t->share_results = false;
+  for (int i = 0; grouped && i < ATTENTION_INPUTS; i++) {
+    if (i != ATTENTION_K && i != ATTENTION_V) in[i] = regrouped(t, in[i], &grouped_k->tensor);
+  }
+  const attention_params *params = &found.params;
   op_attrs attrs =
-      OP_ATTRS(OP_FLOAT("scale", found.params.scale), OP_INT("mask_fills", found.choice != NULL),
-               OP_INT("zero_nan", found.params.zero_nan));
-  trace_value *y = TRACE_WITH(t, "pipit.Attention", attrs, q, k, v, mask);
+      OP_ATTRS(OP_FLOAT("scale", params->scale), OP_INT("causal", params->causal),
+               OP_FLOAT("causal_fill", params->causal_fill),
+               OP_INT("mask_fills", params->mask_fills), OP_INT("zero_nan", params->zero_nan));
+  trace_value *y = TRACE_WITH(t, "pipit.Attention", attrs, in[0], in[1], in[2], in[3], in[4]);
   rewrite_replace(t, result, trace_reshape(t, y, result->tensor.rank, result->tensor.shape));
 }

@@ -56,6 +56,7 @@ graph_magnitudes rewrite_magnitudes(trace *t, trace_value *value);
 bool rewrite_fold_scale(trace *t, trace_node *product, trace_value *scale, bool divides);
 // Whether two tensors have the same last two sizes.
 bool rewrite_same_matrices(const pipit_tensor *a, const pipit_tensor *b);
+bool rewrite_swaps_last_axes(const trace_node *node);
 // Gives a node an optional input.
 void rewrite_set_input(trace_node *node, int index, trace_value *value);
 // Has `result` computed as `fresh` is, which must be like it, and have no reader of its own.

@@ -2,7 +2,7 @@
 #include "engine/trace/rewrite/passes.h"
 #include "ops/movement/movement.h"
 
-static bool swaps_last_axes(const trace_node *node) {
+bool rewrite_swaps_last_axes(const trace_node *node) {
   if (!rewrite_is(node, "Transpose")) return false;
   const movement_transpose_params *params = node->params;
   int rank = node->outputs[0]->tensor.rank;
@@ -22,7 +22,7 @@ void rewrite_reshape_chains(trace *t, trace_node *node) {
     if (rewrite_sole(original, "pipit.GroupNorm")) rewrite_replace(t, node->outputs[0], original);
     return;
   }
-  const trace_node *folding = swaps_last_axes(before) ? before->inputs[0]->producer : NULL;
+  const trace_node *folding = rewrite_swaps_last_axes(before) ? before->inputs[0]->producer : NULL;
   if (!rewrite_is(folding, "Reshape")) return;
   trace_value *x = folding->inputs[0];
   if (!rewrite_same_matrices(&x->tensor, &folding->outputs[0]->tensor) ||
