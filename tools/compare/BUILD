@@ -17,6 +17,7 @@ pipit_library(
         "work.h",
     ],
     cuda_srcs = [
+        "attention_cudnn.c",
         "memory.c",
         "rig.c",
         "rig.h",

@@ -7,6 +7,11 @@ void compare_register(compare_extra *extra) {
   extras = extra;
 }
 
+#if PIPIT_WITH_CUDNN
+extern const op_kernel attention_cudnn;
+COMPARE_KERNEL("pipit.Attention", attention_cudnn)
+#endif
+
 static bool supports(const op_kernel *kernel, const problem *p, const op_target *target) {
   op_call call = problem_call(p);
   return !kernel->supports || kernel->supports(&call, target);
@@ -24,6 +29,7 @@ int compare_kernels(const problem *p, const op_target *target, bool with_vendor,
   }
   for (const compare_extra *extra = extras; extra && count < COMPARE_MOST_KERNELS;
        extra = extra->next) {
+    if (extra->kernel->backend == OP_VENDOR && !with_vendor) continue;
     if (!strcmp(extra->op, p->op->signature.name) && supports(extra->kernel, p, target)) {
       kernels[count++] = extra->kernel;
     }
