@@ -6,12 +6,12 @@
 #include "ops/cuda/tensor_map.h"
 #include "ops/gemm/product.h"
 
-#define LONG_ROW 1024  // keys
+enum { SHORT_ROW = 256, LONG_ROW = 1024 };  // keys
 
 // With few queries and short rows, attention_mma ends sooner.
 static bool supports(const op_call *call, const op_target *target) {
   attention_job job = attention_job_make(call);
-  int64_t few = (job.keys > 2 * ATTENTION_TILE_ROWS ? 1 : 2) * target->multiprocessors;
+  int64_t few = (job.keys > SHORT_ROW ? 1 : 2) * target->multiprocessors;
   return target->sm90a && product_math(call) == OP_MATH_FP16 && job.width > 32 &&
          (attention_query_tiles(&job, ATTENTION_WARP_ROWS) > few || job.keys >= LONG_ROW);
 }
@@ -53,7 +53,7 @@ static void choose_block(attention_hopper_job *own, const op_target *target) {
   bool holds_two_pairs = resident == 4 && (query_tiles % 2 == 0 || query_tiles > 8);
   own->query_groups = own->key_groups = 1;
   if (warpgroups <= places) {
-    if (key_tiles >= 4) own->key_groups = 2;
+    if (job->keys > SHORT_ROW) own->key_groups = 2;
   } else if (warpgroups <= 2 * places) {
     if (holds_two_pairs && job->keys >= LONG_ROW) own->query_groups = own->key_groups = 2;
     if (own->finite) own->key_groups = 2;

@@ -141,6 +141,9 @@ static void check_rows(const trial_result *result, bool with_extras) {
     if (row->name == idle.name || row->name == unrectified.name) {
       wrong += row->state == TRIAL_WRONG && row->us == 0;
     } else if (row->state != TRIAL_TIMED) {
+      // The shapes that cuDNN fuses depend on its version and on the card.
+      if (row->state == TRIAL_NOT_RUN && strstr(row->reason, "no kernel for this attention"))
+        continue;
       fail_msg("%s, %s: %s", result->name, row->name, row->reason);
     }
     chosen += row->chosen && row->registers > 0 && row->occupancy > 0 && row->occupancy <= 1;
