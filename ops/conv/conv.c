@@ -126,7 +126,8 @@ static op_walk walk_pixels(const op_call *call) {
 }
 
 void conv_arrange_result(op_call *call) {
-  // Pixels that start on a chunk can leave by TMA, and the next convolution needs no copy of them.
+  // Pixels that start on a chunk can be stored as vectors, and the next convolution needs no copy
+  // of them.
   pipit_tensor *y = &call->outputs[0];
   op_layout_channels_last(y, y->shape[1] > 4 && op_tensor_extent(y, 2, y->rank) > 1 ? 8 : 1);
   if (walk_pixels(call).rank > 1) op_layout_channels_last(&call->inputs[OP_PRODUCT_RESIDUAL], 1);

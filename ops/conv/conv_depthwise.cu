@@ -18,22 +18,28 @@ struct depthwise_job {
 constexpr int THREADS = 128;
 constexpr int TAPS_AT_ONCE = 9;  // so that all the loads of a 3x3 window are in flight together
 
-// A thread computes N channels of one pixel.
-template <typename T, int N>
-__global__ __launch_bounds__(THREADS) void depthwise_kernel(
+constexpr int MAX_SHARES = 8;
+// With fewer threads than this for each multiprocessor, a large window is bound by latency.
+constexpr int FEW_THREADS = 512;
+
+// A thread computes N channels of one pixel. If `Shared`, the block's warps divide the taps among
+// them, and the first adds up their sums.
+template <typename T, int N, bool Shared = false>
+__global__ __launch_bounds__(Shared ? 32 * MAX_SHARES : THREADS) void depthwise_kernel(
     const __grid_constant__ depthwise_job job) {
-  unsigned pixel = blockIdx.x * THREADS + threadIdx.x;
+  unsigned pixel = blockIdx.x * (Shared ? 32 : THREADS) + threadIdx.x;
   int channel = op_divisor_take(&job.vectors, &pixel) * N;
   conv_place<2> corner = job.geometry.corner(pixel, job.pixels);
   const T *x = static_cast<const T *>(job.x) + channel,
           *w = static_cast<const T *>(job.w) + channel;
   op_await_inputs();
-  if (pixel >= job.pixels) return;
+  if (!Shared && pixel >= job.pixels) return;
 
   op_addend<N> addend = {};
   addend.load(job.result.bias, {0, channel});
   op_fragment<N> accumulators[1] = {};
-  for (int first = 0; first < job.taps; first += TAPS_AT_ONCE) {
+  int share = Shared ? threadIdx.y : 0, shares = Shared ? blockDim.y : 1;
+  for (int first = share * TAPS_AT_ONCE; first < job.taps; first += shares * TAPS_AT_ONCE) {
     op_vector<T, N> inputs[TAPS_AT_ONCE] = {}, weights[TAPS_AT_ONCE] = {};
 #pragma unroll
     for (int i = 0; i < TAPS_AT_ONCE; i++) {
@@ -46,6 +52,15 @@ __global__ __launch_bounds__(THREADS) void depthwise_kernel(
 #pragma unroll
     for (int i = 0; i < TAPS_AT_ONCE; i++) {
       for (int e = 0; e < N; e++) accumulators[0].at[e] += inputs[i][e] * weights[i][e];
+    }
+  }
+  if constexpr (Shared) {
+    __shared__ op_fragment<N> sums[MAX_SHARES][32];
+    sums[share][threadIdx.x] = accumulators[0];
+    __syncthreads();
+    if (share > 0 || pixel >= job.pixels) return;
+    for (int other = 1; other < shares; other++) {
+      for (int e = 0; e < N; e++) accumulators[0].at[e] += sums[other][threadIdx.x].at[e];
     }
   }
   op_rows own = {static_cast<int>(pixel), channel};
@@ -145,15 +160,25 @@ pipit_status launch_depthwise(const op_call *call, const op_context *context) {
   op_divisor down =
       op_divisor_make(OP_CEIL_DIV(conv.window.output[1], strip_rows(OP_MIN(stride, 2))));
   int64_t strips = problem.m / conv.window.output[1] * down.value * (problem.n / STRIP_CHANNELS);
-  if (vectors && conv_is_common_window(&conv.window) && !op_present(&conv.residual) &&
+  op_window like_common = conv.window;  // 7x7 of stride 1 has strips too
+  if (size == 7 && stride == 1 && conv.window.kernel[1] == 7)
+    like_common.kernel[1] = like_common.kernel[2] = 5;
+  if (vectors && conv_is_common_window(&like_common) && !op_present(&conv.residual) &&
       strips >= MIN_STRIPS * context->target.multiprocessors) {
-    auto kernel = size == 3     ? stride == 1 ? strips_kernel<T, 3, 1> : strips_kernel<T, 3, 2>
-                      : stride == 1 ? strips_kernel<T, 5, 1>
+    auto kernel = size == 7     ? strips_kernel<T, 7, 1>
+                  : size == 3   ? stride == 1 ? strips_kernel<T, 3, 1> : strips_kernel<T, 3, 2>
+                    : stride == 1 ? strips_kernel<T, 5, 1>
                                 : strips_kernel<T, 5, 2>;
     job.vectors = op_divisor_make(problem.n / STRIP_CHANNELS);
     return op_launch(context, kernel,
                      {static_cast<unsigned>(OP_CEIL_DIV(strips, THREADS)), THREADS}, job, down,
                      static_cast<unsigned>(conv.y.shape[0]));
+  }
+  unsigned shares = OP_MIN(OP_CEIL_DIV(job.taps, TAPS_AT_ONCE), MAX_SHARES);
+  if (vectors && shares > 1 &&
+      problem.m * in_pixel < FEW_THREADS * context->target.multiprocessors) {
+    return op_launch(context, depthwise_kernel<T, wide, true>,
+                     {unsigned(OP_CEIL_DIV(problem.m * in_pixel, 32)), {32, shares}}, job);
   }
   unsigned blocks = OP_CEIL_DIV(problem.m * in_pixel, THREADS);
   return op_launch(context, vectors ? depthwise_kernel<T, wide> : depthwise_kernel<T, 1>,

@@ -3,8 +3,9 @@
 // input and all its weights in shared memory, and mma.sync reads the windows in place.
 //
 // A tile is up to 256 output pixels by 8, 16 or 32 filters of one group, and each warp has 32 of
-// its pixels. K runs over chunks of 8 channels, within each tap. There is no pipeline: a block
-// loads a patch, multiplies it and takes the next tile, while other blocks hide its waits.
+// its pixels. K runs over chunks of 8 channels, within each tap. A volume's tile lies in one plane,
+// and has a patch for each plane of the kernel. There is room for one patch only: the next one
+// loads during the epilogue, and other blocks hide the rest of the wait.
 #include "ops/conv/geometry.cuh"
 #include "ops/cuda/epilogue_io.cuh"
 #include "ops/cuda/launch.cuh"
@@ -22,24 +23,25 @@ constexpr int MANY_PIXELS = 96;
 struct narrow_tiling {
   int warps, rows, columns;  // the last two of output pixels
   int n_blocks;              // of 8 filters
-  int64_t pixel_chunks, k_chunks, patch_height, patch_width, tiles;
+  int64_t pixel_chunks, plane_chunks, k_chunks, patch_height, patch_width, tiles;
 
   int64_t patch_start() const { return 8 * n_blocks * (k_chunks | 1); }
   int64_t table_start() const {
     return patch_start() + patch_height * patch_width * (pixel_chunks | 1);
   }
-  int64_t bytes() const { return table_start() * PRODUCT_CHUNK + (k_chunks + 1) * sizeof(int); }
+  int64_t bytes() const { return table_start() * PRODUCT_CHUNK + (plane_chunks + 1) * sizeof(int); }
 };
 
 struct narrow_job {
-  conv_geometry<2> geometry;
+  conv_geometry<3> geometry;
   op_divisor across, down, patch_width, pixel_chunks, k_chunks, sets, group_sets;
-  int rows, column_bits, patch_chunks, patch_start, table_start;
+  int rows, column_bits, plane_chunks, patch_chunks, patch_start, table_start;
   int tiles, channels, filters;  // the last two in a group
   bool constant_weights, vectors;
   const __half *x, *w;
   int64_t filter_stride;
-  op_result result;
+  op_matrix bias;    // the accumulators start from it
+  op_result result;  // without the bias
 };
 
 // Starts copying up to 8 channels, and fills the rest of the chunk with zeros.
@@ -68,27 +70,27 @@ __device__ void load_weights(const narrow_job &job, uint32_t shared, int group, 
 
 // The last entry repeats, for an odd number of chunks.
 __device__ void fill_table(const narrow_job &job, int *table) {
-  for (unsigned k = threadIdx.x; k <= job.k_chunks.value; k += blockDim.x) {
-    unsigned index = min(k, job.k_chunks.value - 1);
+  for (unsigned k = threadIdx.x; k <= job.plane_chunks; k += blockDim.x) {
+    unsigned index = min(k, job.plane_chunks - 1u);
     int chunk = op_divisor_take(&job.pixel_chunks, &index);
-    conv_place<2> tap = job.geometry.take_tap(index);
-    int pixel = tap.at[0] * job.patch_width.value + tap.at[1];
+    conv_place<3> tap = job.geometry.take_tap(index);
+    int pixel = tap.at[1] * job.patch_width.value + tap.at[2];
     table[k] = (pixel * (job.pixel_chunks.value | 1) + chunk) * PRODUCT_CHUNK;
   }
 }
 
 __device__ void load_patch(const narrow_job &job, uint32_t patch, const __half *x,
-                           const conv_place<2> &corner) {
-  const conv_geometry<2> &geometry = job.geometry;
+                           const conv_place<3> &corner) {
+  const conv_geometry<3> &geometry = job.geometry;
 #pragma unroll 2
   for (int i = threadIdx.x; i < job.patch_chunks; i += blockDim.x) {
     unsigned row = i;
     int chunk = op_divisor_take(&job.pixel_chunks, &row);
     uint32_t to = patch + (row * (job.pixel_chunks.value | 1) + chunk) * PRODUCT_CHUNK;
     int column = op_divisor_take(&job.patch_width, &row);
-    int offset = corner.offset + row * geometry.input_stride[0] + column * geometry.input_stride[1];
+    int offset = corner.offset + row * geometry.input_stride[1] + column * geometry.input_stride[2];
     copy_chunk(job, to, x + offset + 8 * chunk, chunk,
-               geometry.inside(corner, {{int(row), column}}));
+               geometry.inside(corner, {{0, int(row), column}}));
   }
   op_copy_commit();
 }
@@ -98,12 +100,12 @@ template <int NBlocks>
 __device__ __forceinline__ void multiply(const narrow_job &job, const uint32_t (&windows)[M_BLOCKS],
                                          uint32_t weights, const int *table,
                                          float (&accumulators)[M_BLOCKS][NBlocks][4]) {
-  int k_chunks = job.k_chunks.value, k = 0;
+  int k_chunks = job.plane_chunks, k = 0;
   uint32_t a[M_BLOCKS][4], b[OP_CEIL_DIV(NBlocks, 2) * 4];
   auto load = [&] {
     int offset = table[k + threadIdx.x % 32 / 16];
     for (int j = 0; j < NBlocks; j += 2) {
-      op_load_matrices(&b[2 * j], weights + (8 * j * (k_chunks | 1) + k) * PRODUCT_CHUNK);
+      op_load_matrices(&b[2 * j], weights + (8 * j * (job.k_chunks.value | 1) + k) * PRODUCT_CHUNK);
     }
     for (int i = 0; i < M_BLOCKS; i++) op_load_matrices(a[i], windows[i] + offset);
   };
@@ -147,7 +149,7 @@ template <int NBlocks>
 __global__ __launch_bounds__(32 * MAX_WARPS,
                              RESIDENT) void narrow_kernel(const __grid_constant__ narrow_job job) {
   extern __shared__ uint4 chunks[];
-  const conv_geometry<2> &geometry = job.geometry;
+  const conv_geometry<3> &geometry = job.geometry;
   uint32_t shared = op_shared_address(chunks), patch = op_shared_address(chunks + job.patch_start);
   int *table = reinterpret_cast<int *>(chunks + job.table_start);
   unsigned tile = blockIdx.x, group = op_divisor_take(&job.sets, &tile);
@@ -163,24 +165,50 @@ __global__ __launch_bounds__(32 * MAX_WARPS,
   uint32_t windows[M_BLOCKS];
   for (int i = 0; i < M_BLOCKS; i++) {
     int pixel = own_pixel + 16 * i + lane % 16;
-    int place = (pixel >> job.column_bits) * geometry.stride[0] * job.patch_width.value +
-                (pixel & column_mask) * geometry.stride[1];
+    int place = (pixel >> job.column_bits) * geometry.stride[1] * job.patch_width.value +
+                (pixel & column_mask) * geometry.stride[2];
     windows[i] = patch + place * (job.pixel_chunks.value | 1) * PRODUCT_CHUNK;
   }
   if (job.constant_weights) op_await_inputs();
 
-  int height = geometry.output[0].value, width = geometry.output[1].value;
-  for (; tile < job.tiles; tile += op_divisor_quotient(&job.sets, gridDim.x)) {
-    unsigned image = tile;
-    int left = op_divisor_take(&job.across, &image) << job.column_bits;
-    int top = op_divisor_take(&job.down, &image) * job.rows;
-    load_patch(job, patch, job.x + group * job.channels,
-               geometry.corner((image * height + top) * width + left, ~0u));
-    op_copy_wait<0>();
-    __syncthreads();
-    float accumulators[M_BLOCKS][NBlocks][4] = {};
-    multiply(job, windows, weights, table, accumulators);
-    __syncthreads();
+  int height = geometry.output[1].value, width = geometry.output[2].value;
+  int planes = geometry.kernel[0].value, step = op_divisor_quotient(&job.sets, gridDim.x);
+  // Its left column, its top row and its plane, counted over all images.
+  auto locate = [&](unsigned tile) {
+    int left = op_divisor_take(&job.across, &tile) << job.column_bits;
+    int top = op_divisor_take(&job.down, &tile) * job.rows;
+    return int3{left, top, int(tile)};
+  };
+  auto request = [&](unsigned tile, int plane) {
+    int3 at = locate(tile);
+    conv_place<3> corner = geometry.corner((at.z * height + at.y) * width + at.x, ~0u);
+    corner.at[0] += plane * geometry.dilation[0];
+    corner.offset += plane * geometry.dilation[0] * geometry.input_stride[0];
+    load_patch(job, patch, job.x + group * job.channels, corner);
+  };
+  request(tile, 0);
+  float bias[2 * NBlocks] = {};
+  for (int e = 0; e < 2 * NBlocks; e++) {
+    if (job.bias.data && filter + e < job.filters)
+      bias[e] = op_load_float(job.bias.data, job.bias.type, group * job.filters + filter + e);
+  }
+  for (; tile < job.tiles; tile += step) {
+    float accumulators[M_BLOCKS][NBlocks][4];
+    for (auto &m_block : accumulators) {
+      for (int e = 0; e < 4 * NBlocks; e++) m_block[e / 4][e % 4] = bias[e / 4 * 2 + e % 2];
+    }
+#pragma unroll 1
+    for (int plane = 0; plane < planes; plane++) {
+      op_copy_wait<0>();
+      __syncthreads();
+      multiply(job, windows, weights + plane * job.plane_chunks * PRODUCT_CHUNK, table,
+               accumulators);
+      __syncthreads();
+      bool last = plane + 1 == planes;
+      if (!last || tile + step < job.tiles)
+        request(last ? tile + step : tile, last ? 0 : plane + 1);
+    }
+    auto [left, top, image] = locate(tile);
 #pragma unroll
     for (int i = 0; i < M_BLOCKS; i++) {
       int pixel = own_pixel + 16 * i, y = top + (pixel >> job.column_bits);
@@ -197,6 +225,7 @@ narrow_tiling shape_tile(const conv_job &job, int warps) {
   const op_window &window = job.window;
   int64_t filters = job.group_outputs, pixel_chunks = OP_CEIL_DIV(job.group_inputs, 8);
   int n_blocks = filters > 16 && filters % 8 != 4 ? 4 : filters > 8 ? 2 : 1;
+  int64_t plane_chunks = pixel_chunks * window.kernel[1] * window.kernel[2];
   auto span = [&](int axis, int64_t outputs) {
     return (outputs - 1) * window.stride[axis] + (window.kernel[axis] - 1) * window.dilation[axis] +
            1;
@@ -210,10 +239,12 @@ narrow_tiling shape_tile(const conv_job &job, int warps) {
                             columns,
                             n_blocks,
                             pixel_chunks,
-                            pixel_chunks * window.kernel[1] * window.kernel[2],
+                            plane_chunks,
+                            plane_chunks * window.kernel[0],
                             span(1, rows),
                             span(2, columns),
-                            job.x.shape[0] * OP_CEIL_DIV(window.output[1], rows) *
+                            job.x.shape[0] * window.output[0] *
+                                OP_CEIL_DIV(window.output[1], rows) *
                                 OP_CEIL_DIV(window.output[2], columns)};
     double pixels = double(tiling.patch_height) * tiling.patch_width;
     if (pixels * pixel_chunks > MAX_BYTES || tiling.bytes() > MAX_BYTES) continue;
@@ -247,7 +278,7 @@ bool is_narrow(const conv_job &job, const op_target &target) {
   if (channels % 8 != 0 && (channels < 16 || grouped || !target.sm90a)) return true;
   if (pipit_tensor_count(&job.y) / filters < MANY_PIXELS * target.multiprocessors) return false;
   if (grouped || channels < 16) return channels <= 64 && filters <= 64;
-  if (job.window.kernel[1] * job.window.kernel[2] == 1)
+  if (op_tensor_extent(&job.w, 2, 5) == 1)
     return channels <= 64 && filters < 32 && filters % 8 != 0;
   return filters <= 32 || (channels <= 32 && filters <= 64);
 }
@@ -256,7 +287,7 @@ bool supports(const op_call *call, const op_target *target) {
   if (!product_is_fast(call) || product_math(call) != OP_MATH_FP16) return false;
   conv_job job = conv_job_make(call);
   bool aligned = job.group_inputs % 4 == 0 || job.group_inputs == job.x.shape[1];
-  return call->inputs[OP_PRODUCT_X].rank <= 4 && job.group_inputs >= 4 && aligned &&
+  return job.group_inputs >= 4 && aligned &&
          pipit_tensor_count(&job.x) <= PRODUCT_MAX_ELEMENTS / 2 && is_narrow(job, *target) &&
          shape_tile(job, 2).warps > 0;
 }
@@ -275,7 +306,7 @@ pipit_status run(const op_call *call, const op_context *context) {
   gemm_problem problem = conv_problem(call);
   narrow_tiling tiling = choose_tiling(conv, context->target);
   int64_t sets = count_sets(conv, tiling);
-  narrow_job job = {conv_geometry<2>(conv),
+  narrow_job job = {conv_geometry<3>(conv),
                     op_divisor_make(OP_CEIL_DIV(conv.window.output[2], tiling.columns)),
                     op_divisor_make(OP_CEIL_DIV(conv.window.output[1], tiling.rows)),
                     op_divisor_make(tiling.patch_width),
@@ -284,6 +315,7 @@ pipit_status run(const op_call *call, const op_context *context) {
                     op_divisor_make(sets),
                     op_divisor_make(sets / problem.batch.count)};
   job.rows = tiling.rows;
+  job.plane_chunks = tiling.plane_chunks;
   job.column_bits = __builtin_ctz(tiling.columns);
   job.patch_chunks = tiling.patch_height * tiling.patch_width * tiling.pixel_chunks;
   job.patch_start = tiling.patch_start();
@@ -297,6 +329,8 @@ pipit_status run(const op_call *call, const op_context *context) {
   job.w = static_cast<const __half *>(conv.w.data);
   job.filter_stride = conv.w.strides[0];
   job.result = problem.result;
+  job.bias = job.result.bias;
+  job.result.bias = {};
   // Each block costs another 1024 bytes. All blocks get as many tiles as the busiest needs.
   int64_t resident =
       OP_MIN(RESIDENT * MAX_WARPS / tiling.warps,

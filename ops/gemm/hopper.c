@@ -69,7 +69,7 @@ static pipit_status encode_all(hopper_job *job, const gemm_problem *problem,
   op_map_request b = matrix_request(problem, &problem->b, GEMM_B, shape->columns >> tiling->paired);
   a.rounds = b.rounds = job->work.math == OP_MATH_TF32;
   if (image) {
-    a.volume = job->windows.volume;
+    a.volume = job->work.volume;
     const int order[] = {1, 4, 3, a.volume ? 2 : 0, 0};
     for (int i = 0; i < OP_COUNT(order); i++) {
       a.shape[i] = image->x->shape[order[i]];
@@ -92,15 +92,19 @@ static pipit_status encode_all(hopper_job *job, const gemm_problem *problem,
 }
 
 static hopper_windows describe_windows(const op_window *window) {
-  hopper_windows windows = {is_volume(window), .kernel = {op_divisor_make(window->kernel[2]),
-                                                          op_divisor_make(window->kernel[1])}};
-  for (int i = 0; i < OP_WINDOW_AXES; i++) {
+  hopper_windows windows = {.kernel_width = op_divisor_make(window->kernel[2])};
+  for (int i = 0; i < 2; i++) {
     windows.output[i] = op_divisor_make(window->output[2 - i]);
     windows.stride[i] = window->stride[2 - i];
     windows.dilation[i] = window->dilation[2 - i];
     windows.pad[i] = window->pad_begin[2 - i];
   }
   return windows;
+}
+
+static hopper_planes describe_planes(const op_window *window) {
+  return (hopper_planes){op_divisor_make(window->output[0]), op_divisor_make(window->kernel[1]),
+                         window->stride[0], window->dilation[0], window->pad_begin[0]};
 }
 
 static hopper_job describe(const gemm_problem *problem, const hopper_image *image, op_math math,
@@ -118,8 +122,9 @@ static hopper_job describe(const gemm_problem *problem, const hopper_image *imag
       .batches = (int)batch->count,
       .math = math,
       .windows = image != NULL,
-      .storable = gemm_has_aligned_rows(problem, 8) &&
-                  is_storable(problem, &result->output, GEMM_OUTPUT) &&
+      .volume = image && is_volume(image->window),
+      // TMA writes whole chunks, even past the end of a row.
+      .storable = vectors && is_storable(problem, &result->output, GEMM_OUTPUT) &&
                   (!residual || is_storable(problem, &result->residual, GEMM_RESIDUAL)),
       .residual = residual,
       .activates = result->epilogue.activation > OP_ACTIVATION_CLIP,
@@ -135,11 +140,13 @@ static hopper_job describe(const gemm_problem *problem, const hopper_image *imag
       .batched_a = batch->strides[GEMM_A][0] != 0,
       .batched_b = batch->strides[GEMM_B][0] != 0,
       .vectors = vectors,
+      .aligned_rows = gemm_has_aligned_rows(problem, 8),
       .strips = gemm_strips_make(tiling.down, tiling.across, MAX_STRIP_WIDTH),
       .splits = op_divisor_make(tiling.splits),
       .split_rows = op_divisor_make(tiling.split_rows),
       .tap_k_tiles = op_divisor_make(tap_k_tiles),
       .windows = image ? describe_windows(image->window) : (hopper_windows){.stride = {0}},
+      .planes = image ? describe_planes(image->window) : (hopper_planes){.stride = 0},
   };
 }
 

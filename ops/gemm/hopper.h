@@ -11,12 +11,17 @@
 
 OP_BEGIN_C
 
-// The axes are the width, the height and the depth, as TMA has them.
+// Index 0 is the width and 1 the height, as TMA has them.
 typedef struct hopper_windows {
-  bool volume;  // the depth counts
-  op_divisor output[3], kernel[2];
-  int stride[3], dilation[3], pad[3];
+  op_divisor output[2], kernel_width;
+  int stride[2], dilation[2], pad[2];
 } hopper_windows;
+
+// The same along a volume's depth.
+typedef struct hopper_planes {
+  op_divisor output, kernel_height;
+  int stride, dilation, pad;
+} hopper_planes;
 
 // The kernels' one argument.
 typedef struct hopper_job {
@@ -31,6 +36,9 @@ typedef struct hopper_job {
   op_divisor tap_k_tiles;  // a K tile takes some channels of one tap
   hopper_windows windows;
   CUtensorMap a, b, output, residual;
+  // These are rarely read, so they come last.
+  hopper_planes planes;
+  bool aligned_rows;  // as `vectors`, but for the end of each row
 } hopper_job;
 
 // A convolution's input as NCDHW, and its window, for a problem whose `a` is not a plain matrix.

@@ -48,9 +48,8 @@ struct epilogue_warp {
 #pragma unroll
     for (int i = 0; i < across; i++) {
       int pair = tile.column / 2 + 32 * i + threadIdx.x % 32;
-      auto *bias = static_cast<const float *>(job.result.bias.data) + 2 * pair;
-      biases[i] = {biased && 2 * pair < job.work.n ? bias[0] : 0,
-                   biased && 2 * pair + 1 < job.work.n ? bias[1] : 0};
+      bool exists = biased && 2 * pair < job.work.n;
+      biases[i] = exists ? static_cast<const float2 *>(job.result.bias.data)[pair] : float2{};
     }
   }
 

@@ -108,16 +108,16 @@ struct hopper_producer {
     }
     int channel = op_divisor_take(&job.tap_k_tiles, &k_tile) * tile_k;
     const hopper_windows &windows = job.windows;
-    int tap_x = op_divisor_take(&windows.kernel[0], &k_tile) * windows.dilation[0];
-    if (!windows.volume) {
+    int tap_x = op_divisor_take(&windows.kernel_width, &k_tile) * windows.dilation[0];
+    if (__builtin_expect(!job.work.volume, 1)) {
       return op_tma_load_pixels(to, job.a, {channel, a.x, a.y, a.z}, tap_x,
                                 k_tile * windows.dilation[1], pipeline.full());
     }
-    int tap_y = op_divisor_take(&windows.kernel[1], &k_tile) * windows.dilation[1];
+    int tap_y = op_divisor_take(&job.planes.kernel_height, &k_tile) * windows.dilation[1];
     uint32_t image = a.z;
-    int z = op_divisor_take(&windows.output[2], &image) * windows.stride[2] - windows.pad[2];
+    int z = op_divisor_take(&job.planes.output, &image) * job.planes.stride - job.planes.pad;
     op_tma_load_voxels(to, job.a, {channel, a.x, a.y, z}, image, tap_x, tap_y,
-                       k_tile * windows.dilation[2], pipeline.full());
+                       k_tile * job.planes.dilation, pipeline.full());
   }
 
   // Moves to this warp's next stage, and returns the K tile that belongs there.

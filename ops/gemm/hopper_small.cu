@@ -120,15 +120,15 @@ struct epilogue_thread {
     }
   }
 
-  // Any types, and `Width` columns at a time.
+  // Any types, and `Width` columns at a time, of those from `begin` to `end`.
   template <int Width>
-  __device__ __forceinline__ void store_any(const float *partials, int shares,
-                                            int share_size) const {
+  __device__ __forceinline__ void store_any(const float *partials, int shares, int share_size,
+                                            int begin, int end) const {
     const op_matrix any_bias = {const_cast<float *>(bias), job.result.bias.type, 0, 1};
 #pragma unroll 1
     for (int index = threadIdx.x % 128 * Width; index < rows * Columns; index += 128 * Width) {
       op_rows own = {index / Columns, index % Columns};
-      if (own.column >= columns) continue;
+      if (own.column < begin || own.column >= end) continue;
       op_fragment<Width> fragment[1] = {};
       op_addend<Width> addends[2] = {}, part;
       addends[0].load(any_bias, own);
@@ -160,8 +160,9 @@ struct epilogue_thread {
     op_activation activation = job.result.epilogue.activation;
     if (!job.vectors || output.type != usual || (job.work.residual && residual.type != usual)) {
       await();
-      if (job.vectors) return store_any<8>(partials, Consumers * splits, share_size);
-      store_any<1>(partials, Consumers * splits, share_size);
+      int whole = job.aligned_rows ? columns / 8 * 8 : 0;
+      if (whole > 0) store_any<8>(partials, Consumers * splits, share_size, 0, whole);
+      if (whole < columns) store_any<1>(partials, Consumers * splits, share_size, whole, columns);
     } else if (activation == OP_ACTIVATION_NONE || activation == OP_ACTIVATION_CLIP) {
       store_as(std::integral_constant<op_activation, OP_ACTIVATION_CLIP>{});
     } else if (activation == OP_ACTIVATION_GELU) {

@@ -56,8 +56,8 @@ enum {
 typedef struct hopper_work {
   int m, n, k_tiles, batches;
   op_math math;
-  bool windows;   // `a` is a convolution's input
-  bool storable;  // TMA can move the output and the residual, as large tiles need
+  bool windows, volume;  // `a` is a convolution's input, and has a depth
+  bool storable;         // TMA can move the output and the residual, as large tiles need
   bool residual;
   bool activates;  // by more than a Clip
 } hopper_work;

@@ -7,7 +7,7 @@
 
 namespace {
 
-constexpr int THREADS = 256, MAX_PARTS = 256, ROWS = 4;  // a thread loads so many pixels at once
+constexpr int THREADS = 512, MAX_PARTS = 256, ROWS = 2;  // a thread loads so many pixels at once
 
 struct group_job {
   op_matrix x, scale;  // a row for each pixel of each image
@@ -32,13 +32,17 @@ __device__ op_rows own_rows(const group_job &job) {
           exists ? first + job.pixels_in(blockIdx.x) : 0};
 }
 
+__device__ op_rows later(op_rows rows) {
+  rows.row += ROWS * rows.row_step;
+  return rows;
+}
+
+// Loads are issued together, and waited for only here.
 template <int Width, int Rows>
-__device__ __forceinline__ void load(const op_matrix &x, const op_rows &rows,
-                                     op_fragment<Width> (&values)[Rows]) {
-  op_addend<Width, Rows> stored = {};
-  stored.load(x, rows);
+__device__ __forceinline__ void widen(const op_addend<Width, Rows> &stored, pipit_type type,
+                                      op_fragment<Width> (&values)[Rows]) {
   for (auto &row : values) row = {};
-  stored.add_to(values, x.type);
+  stored.add_to(values, type);
 }
 
 // The squares are taken about a value near the mean, or their sum would cancel. The median of three
@@ -49,11 +53,16 @@ __global__ __launch_bounds__(THREADS) void moments_kernel(const __grid_constant_
   op_rows rows = own_rows<Width>(job);
   int count = job.pixels_in(blockIdx.x);
   op_await_inputs();
+  op_addend<Width, 3> sampled = {};
+  op_addend<Width, ROWS> next = {};
+  sampled.load(job.x, {rows.row - int(threadIdx.y), rows.column, (count - 1) / 2, rows.end_row});
+  next.load(job.x, rows);
   op_fragment<Width> samples[3], values[ROWS];
-  load(job.x, {rows.row - int(threadIdx.y), rows.column, (count - 1) / 2, rows.end_row}, samples);
+  widen(sampled, job.x.type, samples);
   float pivots[Width], sums[2 * Width] = {};
-  for (; rows.has(0); rows.row += ROWS * rows.row_step) {
-    load(job.x, rows, values);
+  for (; rows.has(0); rows = later(rows)) {
+    widen(next, job.x.type, values);
+    next.load(job.x, later(rows));
     for (int c = 0; c < Width; c++) {
       float a = samples[0].at[c], b = samples[1].at[c];
       pivots[c] = fmaxf(fminf(a, b), fminf(fmaxf(a, b), samples[2].at[c]));
@@ -116,24 +125,28 @@ __global__ __launch_bounds__(THREADS) void normalise_kernel(const __grid_constan
   __shared__ float2 channels[32 * Width], groups[32 * Width];
   op_rows rows = own_rows<Width>(job);
   op_await_inputs();
-  op_fragment<Width> scale[1], values[ROWS];
-  load(job.scale, {0, rows.column, 0, rows.end_row}, scale);
-  load(job.x, rows, values);
+  op_addend<Width> stored_scale = {}, bias = {};
+  op_addend<Width, ROWS> next = {}, residual = {};
+  stored_scale.load(job.scale, {0, rows.column, 0, rows.end_row});
+  bias.load(job.result.bias, {0, rows.column, 0, rows.end_row});
+  next.load(job.x, rows);
   merge_parts<Width>(job, rows, channels);
   int own = threadIdx.y * blockDim.x + threadIdx.x;
   if (own < job.slab) groups[own] = merge_group(job, channels + own - own % job.group_size);
   __syncthreads();
-  while (rows.has(0)) {
+  op_fragment<Width> scale[1], values[ROWS];
+  widen(stored_scale, job.scale.type, scale);
+  for (; rows.has(0); rows = later(rows)) {
+    residual.load(job.result.residual, rows);
+    widen(next, job.x.type, values);
+    next.load(job.x, later(rows));
     for (int c = 0; c < Width; c++) {
       float2 group = groups[threadIdx.x * Width + c];
       for (auto &row : values) row.at[c] = (row.at[c] - group.x) * group.y * scale[0].at[c];
     }
-    op_rows now = rows;
-    op_fragment<Width> results[ROWS];
-    memcpy(results, values, sizeof results);
-    rows.row += ROWS * rows.row_step;
-    load(job.x, rows, values);
-    op_apply_epilogue(job.result, now, results);
+    bias.add_to(values, job.result.bias.type);
+    residual.add_to(values, job.result.residual.type);
+    op_activate_and_store(job.result.epilogue, job.result.output, rows, values);
   }
 }
 
@@ -148,7 +161,7 @@ op_grid divide(const op_call *call, const op_target &target, group_job *job) {
   job->slab = group_norm_slab(&x, job->group_size);
   int across = op_power_of_two_from(job->slab / group_norm_width(job->channels));
   int slabs = OP_CEIL_DIV(job->channels, job->slab), at_once = THREADS / across * ROWS;
-  int64_t parts = OP_MIN(OP_CEIL_DIV(2 * target.multiprocessors, slabs * x.shape[0]), MAX_PARTS);
+  int64_t parts = OP_MIN(OP_MAX(target.multiprocessors / (slabs * x.shape[0]), 1), MAX_PARTS);
   job->part_pixels = OP_ROUND_UP(OP_CEIL_DIV(job->pixels, parts), at_once);
   return {dim3(OP_CEIL_DIV(job->pixels, job->part_pixels), slabs, x.shape[0]),
           dim3(across, THREADS / across)};

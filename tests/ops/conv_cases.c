@@ -59,6 +59,9 @@ static const kernel_case cases[] = {
      {GROUPS(5), PADS(1, 1, 1, 1)}},
     {"Conv", {F32(1, 9, 700), F32(37, 9, 7), F32(37)}, {PADS(9, 9), DILATIONS(3)}},
     {"Conv", {F32(1, 48, 11, 12), F32(80, 24, 3, 1), F32(80)}, {GROUPS(2), DILATIONS(2, 1)}},
+    {"Conv",
+     {F32(2, 12, 5, 7, 19), F32(10, 12, 3, 2, 3), F32(10)},
+     {PADS(2, 0, 1, 1, 1, 1), STRIDES(2, 1, 1), DILATIONS(2, 1, 1)}},
     // An infinity in the second group must not reach the first.
     {"Conv",
      {{PIPIT_FLOAT32, 4, {1, 8, 1, 1}, .values = (const double[]){1, 2, 3, 4, INFINITY, 6, 7, 8}},
@@ -118,7 +121,9 @@ static const kernel_case cases[] = {
      .epilogue = {OP_ACTIVATION_LEAKY, 0.1f}},
     {"Conv", {F32(2, 8, 21), F32(8, 1, 4)}, {GROUPS(8), PADS(3, 0)}},
     {"Conv", {F32(1, 1, 5, 5), F32(1, 1, 3, 3)}},
+    {"Conv", {F32(1, 8, 50), F32(8, 1, 83), F32(8), F32(1, 8, 50)}, {GROUPS(8), PADS(41, 41)}},
     // On the harness's small card, these are large enough for strips.
+    {"Conv", {F32(2, 40, 11, 13), F32(40, 1, 7, 7), F32(40)}, {GROUPS(40), PADS(3, 3, 3, 3)}},
     {"Conv", {F32(2, 40, 13, 15), F32(40, 1, 3, 3), F32(40)}, {GROUPS(40), PADS(1, 1, 1, 1)}, RELU},
     {"Conv", {F32(3, 40, 15, 19), F32(40, 1, 3, 3)}, {GROUPS(40), PADS(0, 0, 1, 1), STRIDES(2, 2)}},
     {"Conv",
