@@ -188,12 +188,13 @@ __device__ __forceinline__ bool filter(const expanding_job &job, uint32_t patch,
                            filters, accumulators);
     op_vector<__half, 8> results = job.second.apply<Bounded>(accumulators);
     auto pair = [&](int i) { return op_traits<__half>::pair(results.words[i]); };
-    total = __hfma2(pair(0), pair(1), __hfma2(pair(2), pair(3), total));
     for (int half = 0; half < 2; half++) {
       int column = first + half * 8 + lane / 4, row = pitch.split(column);
       auto *place =
           reinterpret_cast<uint2 *>(y + (row * job.output_width + column) * job.output_stride);
-      if (row < rows && column < columns) *place = {results.words[half], results.words[2 + half]};
+      bool kept = row < rows && column < columns;  // the others come from unwritten cells
+      if (kept) *place = {results.words[half], results.words[2 + half]};
+      if (kept) total = __hfma2(pair(half), pair(2 + half), total);
     }
   }
   return !__hbeq2(total, total);
