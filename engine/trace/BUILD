@@ -41,6 +41,7 @@ pipit_library(
         "//ops/elementwise",
         "//ops/movement",
         "//ops/norm",
+        "//ops/pool",
         "//ops/reduce",
     ],
 )

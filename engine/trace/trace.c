@@ -9,6 +9,7 @@
 #include "engine/trace/lower.h"
 #include "ops/core/element.h"
 #include "ops/evaluate.h"
+#include "ops/movement/movement.h"
 
 // Folding at once reads no input larger than this.
 #define FOLDED_INPUT_LIMIT 4096
@@ -140,10 +141,16 @@ static void propagate_constants(trace *t, trace_node *node) {
   if (known && small) trace_fold(t, node);
 }
 
-// A cast to the same type, or a reshape or expansion to the same shape.
+// A cast to the same type, a Pad by nothing, or a Reshape, Expand or Concat that keeps the shape.
 static bool changes_nothing(const trace_node *node) {
   const char *op = node->op->signature.name;
-  if (strcmp(op, "Cast") && strcmp(op, "Reshape") && strcmp(op, "Expand")) return false;
+  if (!strcmp(op, "Pad")) {
+    const movement_pad_params *params = node->params;
+    if (memcmp(params->before, (int64_t[PIPIT_MAX_RANK]){0}, sizeof params->before)) return false;
+  } else if (strcmp(op, "Cast") && strcmp(op, "Reshape") && strcmp(op, "Expand") &&
+             strcmp(op, "Concat")) {
+    return false;
+  }
   const pipit_tensor *input = &node->inputs[0]->tensor, *output = &node->outputs[0]->tensor;
   return input->type == output->type && op_same_shape(input, output);
 }

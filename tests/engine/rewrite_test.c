@@ -10,6 +10,11 @@
   "input q 2x3x9x16; input k 2x3x21x16; input v 2x3x21x16; number root 4; number c 0.5;" \
   "Transpose k kt perm=0,1,3,2;"
 #define EXPANSION "input x 2x16x9x11; weight w 48x16x1x1; weight b 48; weight f 48x1x3x3;"
+#define PADDED "input x 2x8x6x5; weight w 16x8x3x3; ints p 0,0,0,1,0,0,2,1;"
+#define ROLLED                                                                          \
+  "input x 2x6x4x8; ints h 2,4; ints v 3,1; Split x,h a,b axis=1; Concat b,a r axis=1;" \
+  "Split r,v c,d axis=2;"
+#define HALVES "input x 2x3x5x8; weight c 5x8; input s 5x8; Split x a,b axis=3 num_outputs=2;"
 #define GELU_NUMBERS "number root 1.4142135; number one 1; number half 0.5;"
 
 static const struct {
@@ -177,6 +182,43 @@ static const struct {
      "input x 5x12; input s 12; Sin s a; Sub x,a y; output y"},
     {"a small operand stays out of a large chain", "Sin Sub",
      "input x 1100x512; input s 512; Sin s a; Sub x,a y; output y"},
+    {"zeros join a convolution's padding", "Conv",
+     PADDED "Pad x,p q; Conv q,w y pads=1,0,0,1 strides=2,2; output y"},
+    {"zeros join a convolution from before a transpose", "Conv",
+     "input x 2x6x5x8; weight w 16x8x3x3; ints p 0,4,0,0,0,1,2,0; Pad x,p q;"
+     "Transpose q t perm=0,3,1,2; Conv t,w y; output y"},
+    {"another constant stays a Pad", "Pad Conv",
+     PADDED "number k 1; Pad x,p,k q; Conv q,w y; output y"},
+    {"a Pad that crops stays", "Pad Conv",
+     PADDED "ints crop 0,0,1,0,0,0,-1,0; Pad x,crop q; Conv q,w y; output y"},
+    {"a Pad by nothing goes", "Relu", "input x 4x5; ints p 0,0,0,0; Pad x,p q; Relu q y; output y"},
+    {"zeros join an average", "AveragePool",
+     PADDED "Pad x,p q; AveragePool q y kernel_shape=3,2 strides=2,2 ceil_mode=1; output y"},
+    {"zeros stay out of an average that leaves out its own padding", "Pad AveragePool",
+     PADDED "Pad x,p q; AveragePool q y kernel_shape=3,3 pads=1,1,1,1; output y"},
+    {"zeros join a maximum after a relu", "Relu MaxPool",
+     PADDED "Relu x r; Pad r,p q; MaxPool q y kernel_shape=3,3; output y"},
+    {"zeros stay out of a maximum of any values", "Pad MaxPool",
+     PADDED "Pad x,p q; MaxPool q y kernel_shape=3,3; output y"},
+    {"zeros that fill a window stay out of a maximum", "Relu Pad MaxPool",
+     PADDED "Relu x r; Pad r,p q; MaxPool q y kernel_shape=2,2; output y"},
+    {"an activation passes views into a convolution", "Conv",
+     CONV "ints to 2,16,30; Reshape c,to f; Transpose f t perm=0,2,1; Tanh t y; output y"},
+    {"an activation stays behind a view that has another reader", "Conv Tanh",
+     CONV "Transpose c t; Tanh t y; output y; output t"},
+    {"two rolls and their windows are one gather", "pipit.Gather",
+     ROLLED "ints to 2,2,3,2,2,8; ints rows 8,6,8; Concat d,c e axis=2; Reshape e,to f;"
+            "Transpose f g perm=0,1,3,2,4,5; Reshape g,rows y; output y"},
+    {"one roll is no gather", "Relu", ROLLED "Concat c,d e axis=2; Relu e y; output y"},
+    {"a rotary embedding is one chain", "pipit.Chain",
+     HALVES "Neg b n; Concat n,a r axis=3; Mul x,c p; Mul r,s q; Add p,q y; output y"},
+    {"halves that are not swapped are no rotation", "Neg pipit.Chain",
+     HALVES "Neg a n; Concat n,b r axis=3; Mul x,c p; Mul r,s q; Add p,q y; output y"},
+    {"repeated heads are attended to where they lie", "pipit.Attention",
+     "input q 2x6x9x16; input k 2x2x1x21x16; input v 2x2x1x21x16; weight m 9x21;"
+     "ints thrice 3,1,1; ints merged 2,6,21,16; Expand k,thrice ke; Reshape ke,merged km;"
+     "Expand v,thrice ve; Reshape ve,merged vm; Transpose km kt perm=0,1,3,2; MatMul q,kt s;"
+     "Add s,m a; Softmax a p; MatMul p,vm y; output y"},
     {"another constant is no gelu", "pipit.Chain",
      "input p 9x9; number root 1.5; number one 1; number half 0.5; Div p,root d; Erf d e;"
      "Add e,one a; Mul p,a m; Mul m,half y; output y"},

@@ -126,7 +126,7 @@ void sketch_assert_steps(const pipit_model *model, const char *expected) {
   inspect_plan plan = sketch_plan(model, PIPIT_PRECISION_FP16);
   char ops[1024] = "";
   for (int i = 0; i < plan.kernels; i++) {
-    if (!strcmp(plan.steps[i].op, "pipit.Copy")) continue;
+    if (strstr(plan.steps[i].op, "pipit.Copy")) continue;
     size_t used = strlen(ops);
     snprintf(ops + used, sizeof ops - used, "%s%s", used ? " " : "", plan.steps[i].op);
   }

@@ -210,6 +210,22 @@ class Graph:
         order = [*range(x.value.ndim - 2), x.value.ndim - 1, x.value.ndim - 2]
         return x.map(lambda array: array.transpose(order), self.node("Transpose", x, perm=order))
 
+    def pad(self, x, before, after):
+        """With zeros, around the last two axes."""
+        lead = [0] * (x.value.ndim - 2)
+        ends = [*lead, before, before], [*lead, after, after]
+        name = self.node("Pad", x, self.constant(ends[0] + ends[1]))
+        return x.map(lambda array: np.pad(array, list(zip(*ends, strict=True))), name)
+
+    def halves(self, x):
+        names = [self.new_name(), self.new_name()]
+        self.nodes.append(helper.make_node("Split", [x.name], names, axis=-1, num_outputs=2))
+        return [x.map(lambda a, i=i: np.split(a, 2, -1)[i], names[i]) for i in range(2)]
+
+    def concat(self, a, b):
+        value, error = (np.concatenate(p, -1) for p in ((a.value, b.value), (a.error, b.error)))
+        return Tensor(self.node("Concat", a, b, axis=-1), value, error)
+
     def mean(self, x):
         name = self.node("ReduceMean", x, self.constant([-1]))
         error = x.error + SINGLE.eps * x.value.shape[-1] * x.size

@@ -290,6 +290,18 @@ def expansions(g):
     return [activation(g, y) if g.chance() else y]
 
 
+def paddings(g):
+    x = g.pad(g.input(g.any_values(1, 8, 3, 4)), g.choice([0, 1, 3]), g.choice([1, 2]))
+    return [g.conv(x, g.constant(g.values(8, 8, 3, 3, spoilt=0.4)), g.choice([1, 2]))]
+
+
+def rotations(g):
+    x, cosines, sines = (g.choice([g.input, g.constant])(g.any_values(3, 8)) for _ in range(3))
+    first, second = g.halves(x)
+    turned = g.concat(g.apply("Neg", second), first)
+    return [g.add(g.mul(g.input(g.any_values(3, 8)), cosines), g.mul(turned, sines))]
+
+
 @dataclass
 class Recipe:
     """`removes` is an operator that the rewrite leaves fewer of, on the devices that it `needs`."""
@@ -314,6 +326,8 @@ RECIPES = {
         Recipe(siblings, 20, "MatMul"),
         Recipe(repeats, 30),
         Recipe(chains, 80, "Mul"),
+        Recipe(paddings, 30, "Pad"),
+        Recipe(rotations, 30, "Neg"),
         Recipe(patches, 15, "Conv", "cuda"),
         Recipe(expansions, 30, "Conv", "cuda fp16"),
     ]

@@ -5,10 +5,12 @@
 #include "ops/core/element.h"
 
 static void (*const passes[])(trace *, trace_node *) = {
-    rewrite_reshape_chains,    rewrite_activation_spellings, rewrite_norm_spellings,
-    rewrite_attention,         rewrite_reshaped_matmul,      rewrite_into_product,
-    rewrite_patch_convolution, rewrite_sibling_matmuls,      rewrite_into_norm,
-    rewrite_expansion,         rewrite_multiply_add,
+    rewrite_padding,           rewrite_reshape_chains,  rewrite_activation_spellings,
+    rewrite_norm_spellings,    rewrite_attention,       rewrite_repeated_heads,
+    rewrite_reshaped_matmul,   rewrite_into_product,    rewrite_viewed_activation,
+    rewrite_patch_convolution, rewrite_sibling_matmuls, rewrite_into_norm,
+    rewrite_expansion,         rewrite_rolls,           rewrite_rotation,
+    rewrite_multiply_add,
 };
 
 void rewrite_all(trace *t) {
@@ -22,6 +24,7 @@ void rewrite_all(trace *t) {
     }
     if (t->status == PIPIT_OK) trace_sort(t);
   }
+  rewrite_concats(t);
   if (t->target.cuda) rewrite_chains(t);
 }
 

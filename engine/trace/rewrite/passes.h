@@ -18,6 +18,11 @@
 void rewrite_all(trace *t);
 
 void rewrite_reshape_chains(trace *t, trace_node *node);
+void rewrite_padding(trace *t, trace_node *node);
+void rewrite_viewed_activation(trace *t, trace_node *node);
+void rewrite_repeated_heads(trace *t, trace_node *node);
+void rewrite_rolls(trace *t, trace_node *node);
+void rewrite_rotation(trace *t, trace_node *node);
 void rewrite_activation_spellings(trace *t, trace_node *node);
 void rewrite_norm_spellings(trace *t, trace_node *node);
 void rewrite_attention(trace *t, trace_node *node);
@@ -28,7 +33,8 @@ void rewrite_expansion(trace *t, trace_node *node);
 void rewrite_sibling_matmuls(trace *t, trace_node *node);
 void rewrite_into_norm(trace *t, trace_node *node);
 void rewrite_multiply_add(trace *t, trace_node *node);
-// This one takes the whole trace, and comes last, as no other pass looks inside a chain.
+// These take the whole trace. Chains come last, as no other pass looks inside a chain.
+void rewrite_concats(trace *t);
 void rewrite_chains(trace *t);
 
 static inline bool rewrite_is(const trace_node *node, const char *op) {
