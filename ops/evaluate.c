@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "ops/core/walk.h"
 #include "ops/table.h"
 
 int op_input_slots(const op_def *op, int input_count) {
@@ -36,6 +37,30 @@ void op_unbind(const op_kernel *kernel, op_call *call) {
 
 bool op_needs_copy(const pipit_tensor *given, const pipit_tensor *arranged) {
   return op_present(given) && (arranged->type != given->type || !op_same_strides(given, arranged));
+}
+
+// A product's rows run along axis 1 or along the last. Strides tell which only if both have a size.
+static bool has_even_rows(const pipit_tensor *part, size_t offset) {
+  int last = part->rank - 1, row_axis = part->strides[1] == 1 ? 1 : last;
+  if (last < 1 || part->shape[1] == 1 || part->shape[last] == 1) return false;
+  op_walk rows = op_walk_make(part, 1, OP_ALL_AXES & ~(1u << row_axis));
+  size_t pitch = (size_t)rows.strides[0][0] * pipit_type_size(part->type);
+  return part->strides[row_axis] == 1 && rows.rank == 1 && (offset | pitch) % OP_ALIGNMENT == 0;
+}
+
+bool op_can_write_part(const op_kernel *kernel, const op_call *call, const pipit_tensor *part,
+                       size_t offset) {
+  const pipit_tensor *own = &call->outputs[0];
+  unsigned flags = call->op->flags;
+  if (kernel->backend != OP_CUDA && kernel->backend != OP_CPU) return false;
+  if (op_tensor_bytes(part) > INT32_MAX) return false;
+  if (kernel->backend == OP_CUDA && (flags & OP_STRIDED_RESULT)) return true;
+  pipit_tensor gapless = *part;
+  op_layout_like(&gapless, part);
+  if (op_needs_copy(own, &gapless)) return false;
+  if (flags & OP_PRODUCT) return has_even_rows(part, offset);
+  op_walk walk = op_walk_make(part, 1, OP_ALL_AXES);
+  return (flags & OP_STRIDED_RESULT) && walk.strides[0][walk.rank - 1] == 1;
 }
 
 size_t op_tensor_lead(const pipit_tensor *tensor) {

@@ -19,6 +19,10 @@ unsigned op_arrange(const op_kernel *kernel, op_call *call, const op_target *tar
 void op_unbind(const op_kernel *kernel, op_call *call);
 // Whether an operand that lies as `given` must be copied to be as `arrange` left it.
 bool op_needs_copy(const pipit_tensor *given, const pipit_tensor *arranged);
+// Whether a kernel that has arranged `call` can write output 0 as `part`, `offset` bytes into a
+// buffer. The flags OP_PRODUCT and OP_STRIDED_RESULT say which can.
+bool op_can_write_part(const op_kernel *kernel, const op_call *call, const pipit_tensor *part,
+                       size_t offset);
 // Bytes from a tensor's lowest element up to its first: zero unless a stride is negative.
 size_t op_tensor_lead(const pipit_tensor *tensor);
 

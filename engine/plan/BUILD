@@ -15,5 +15,6 @@ pipit_library(
         "//ops",
         "//ops/core",
         "//ops/cuda",
+        "//ops/movement",
     ],
 )

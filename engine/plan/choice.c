@@ -1,5 +1,7 @@
 #include "engine/plan/choice.h"
 
+#include <string.h>
+
 static const op_kernel *first_supporting(const op_call *call, const op_target *target,
                                          op_backend backend) {
   for (const op_kernel *const *kernel = call->op->kernels; *kernel; kernel++) {
@@ -30,20 +32,31 @@ op_math plan_choose_math(const trace_node *node, const plan_options *options) {
   return result->tensor.type == PIPIT_FLOAT16 ? OP_MATH_FP16 : options->math;
 }
 
-void plan_find_factors(trace *t, bool *feeds_product) {
+void plan_find_uses(const trace *t, plan_use *uses) {
+  for (int i = 0; i < t->output_count; i++) uses[t->outputs[i]->id].is_exact = true;
   for (const trace_node *node = t->first; node; node = node->next) {
-    for (int i = 0; (node->op->flags & OP_PRODUCT) && i < 2; i++) {
-      for (const trace_value *value = node->inputs[i]; value && !feeds_product[value->id];) {
-        feeds_product[value->id] = true;
+    if (!(node->op->flags & OP_PRODUCT)) {
+      for (int i = 0; (node->op->flags & OP_EXACT_INPUTS) && i < node->input_count; i++) {
+        if (node->inputs[i]) uses[node->inputs[i]->id].is_exact = true;
+      }
+      continue;
+    }
+    if (strstr(node->op->signature.name, "Conv")) {
+      const trace_node *maker = node->inputs[0]->producer;
+      bool sliced = maker && !strcmp(maker->op->signature.name, "Slice");
+      uses[(sliced ? maker : node)->inputs[0]->id].is_image = true;
+    }
+    for (int i = 0; i < 2; i++) {
+      for (const trace_value *value = node->inputs[i]; value && !uses[value->id].is_factor;) {
+        uses[value->id].is_factor = true;
         value = value->producer && value->producer->op->view ? value->producer->inputs[0] : NULL;
       }
     }
   }
 }
 
-// The stored type of the computed float input that the result is most like, if there is one.
-static pipit_type leading_type(const trace_node *node, const trace_value *result,
-                               const pipit_tensor *inputs) {
+pipit_type plan_leading_type(const trace_node *node, const trace_value *result,
+                             const pipit_tensor *inputs) {
   pipit_type smaller = PIPIT_NO_TYPE;
   for (int i = 0; i < node->input_count; i++) {
     if (!OP_TYPE_IN(inputs[i].type, OP_FAST_FLOATS) || node->inputs[i]->constant) continue;
@@ -55,17 +68,16 @@ static pipit_type leading_type(const trace_node *node, const trace_value *result
   return smaller ? smaller : result->tensor.type;
 }
 
-pipit_type plan_choose_type(const trace_node *node, const trace_value *result,
-                            const pipit_tensor *inputs, bool feeds_product,
-                            const plan_options *options) {
+pipit_type plan_choose_type(const trace_node *node, const trace_value *result, pipit_type leading,
+                            const plan_use *uses, const plan_options *options) {
+  const plan_use *use = &uses[result->id];
   pipit_type declared = result->tensor.type;
   if (!OP_TYPE_IN(declared, OP_FAST_FLOATS) || (node->op->flags & OP_EXACT_TYPE)) return declared;
-  if (result->is_output && (declared == PIPIT_FLOAT32 || result->readers == 1)) return declared;
+  if (use->is_exact && (declared == PIPIT_FLOAT32 || result->readers == 1)) return declared;
   // A lone value is a statistic or a scale, where precision counts and size does not.
   bool wide =
       result->constant || trace_outgrows_half(node) || pipit_tensor_count(&result->tensor) == 1;
   if (!options->target.cuda || wide) return PIPIT_FLOAT32;
   if (plan_choose_math(node, options) != OP_MATH_FP16) return declared;
-  if (feeds_product || (node->op->flags & OP_PRODUCT)) return PIPIT_FLOAT16;
-  return leading_type(node, result, inputs);
+  return use->is_factor || (node->op->flags & OP_PRODUCT) ? PIPIT_FLOAT16 : leading;
 }

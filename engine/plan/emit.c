@@ -2,7 +2,6 @@
 
 #include <limits.h>
 
-#include "engine/plan/choice.h"
 #include "ops/evaluate.h"
 
 static void *grow(scheduler *s, void *items, int count, size_t size) {
@@ -13,7 +12,7 @@ static void *grow(scheduler *s, void *items, int count, size_t size) {
 stored *plan_view(scheduler *s, const pipit_tensor *tensor, plan_place place) {
   stored *view = trace_alloc(s->trace, 1, sizeof *view);
   if (!view) return NULL;
-  *view = (stored){*tensor, place};
+  *view = (stored){*tensor, place, PLAN_NO_STEP};
   view->tensor.data = NULL;
   return view;
 }
@@ -23,8 +22,7 @@ stored *plan_new_buffer(scheduler *s, const pipit_tensor *tensor, plan_storage s
   plan_buffer *buffers = grow(s, p->buffers, p->buffer_count, sizeof *buffers);
   if (!buffers) return NULL;
   p->buffers = buffers;
-  buffers[p->buffer_count] =
-      (plan_buffer){storage, op_tensor_bytes(tensor), INT_MAX, -1, .inside = {PLAN_NO_BUFFER}};
+  buffers[p->buffer_count] = (plan_buffer){storage, op_tensor_bytes(tensor), INT_MAX, -1};
   return plan_view(s, tensor, (plan_place){p->buffer_count++, op_tensor_lead(tensor)});
 }
 
@@ -124,6 +122,7 @@ stored *plan_converted(scheduler *s, stored *home, const pipit_tensor *wanted) {
   bool constant = plan_buffer_of(s, home)->storage != PLAN_ARENA;
   stored *copy = plan_new_buffer(s, wanted, constant ? PLAN_DERIVED : PLAN_ARENA);
   if (!copy) return NULL;
+  if (!constant) copy->writer = s->plan->run.count;
   plan_append_copy(s, copy, home, NULL);
   copy->next = home->next;
   return home->next = copy;

@@ -37,7 +37,6 @@ typedef struct plan_buffer {
   bool in_model;       // that data is aligned, and lasts as long as the model
   plan_digest digest;  // of a constant
   bool is_weight;      // a constant that runs read, and not only setup steps
-  plan_place inside;   // set if it became a part of a Concat's result
 } plan_buffer;
 
 typedef struct plan_step {
@@ -68,7 +67,7 @@ typedef struct plan {
   const graph *graph;
   int start, end;   // it covers these nodes
   bool last;        // its outputs are the graph's, in order; else the values that later nodes read
-  bool single_use;  // it ran a data-dependent node on the host, and holds only the results
+  bool single_use;  // its node read computed data on the host, and holds only the results
   plan_port *inputs, *outputs;
   int input_count, output_count;
   plan_steps setup, run;

@@ -2,7 +2,6 @@
 // another layout or type than its input has, a copy comes first.
 #include <limits.h>
 
-#include "engine/plan/choice.h"
 #include "engine/plan/emit.h"
 #include "ops/evaluate.h"
 #include "ops/table.h"
@@ -32,24 +31,26 @@ static bool describe_node(scheduler *s, const trace_node *node, plan_step *step)
     const trace_value *result = node->outputs[i];
     call->outputs[i] = result->tensor;
     call->outputs[i].data = NULL;
-    call->outputs[i].type =
-        plan_choose_type(node, result, call->inputs, s->feeds_product[result->id], s->options);
+    pipit_type leading = plan_leading_type(node, result, call->inputs);
+    call->outputs[i].type = plan_choose_type(node, result, leading, s->uses, s->options);
   }
   step->tensor = node->outputs[0]->name;
   return true;
 }
 
 static void schedule_view(scheduler *s, const trace_node *node, op_call *call) {
-  stored *source = s->homes[node->inputs[0]->id];
+  stored *source = s->homes[node->inputs[0]->id], **home = &s->homes[node->outputs[0]->id];
   pipit_tensor result = call->outputs[0];
   result.type = call->outputs[0].type = source->tensor.type;
   int64_t offset = 0;
   if (!node->op->view(call, &offset)) {
     // The copy may as well make the type that a product would ask for.
-    if (s->feeds_product[node->outputs[0]->id] && call->math == OP_MATH_FP16 &&
+    if (s->uses[node->outputs[0]->id].is_factor && call->math == OP_MATH_FP16 &&
         result.type == PIPIT_FLOAT32 && node->outputs[0]->readers == 1) {
       result.type = PIPIT_FLOAT16;
     }
+    *home = plan_copy_reshaped(s, node, result.type);
+    if (*home) return;
     source = densified(s, source, result.type);
     if (!source) return;
     call->inputs[0] = source->tensor;
@@ -58,7 +59,8 @@ static void schedule_view(scheduler *s, const trace_node *node, op_call *call) {
   }
   plan_place place = source->place;
   place.offset += (size_t)(offset * (int64_t)pipit_type_size(result.type));
-  s->homes[node->outputs[0]->id] = plan_view(s, &call->outputs[0], place);
+  *home = plan_view(s, &call->outputs[0], place);
+  if (*home) (*home)->writer = source->writer;
 }
 
 static void schedule_kernel(scheduler *s, const trace_node *node, plan_step *step) {
@@ -83,8 +85,10 @@ static void schedule_kernel(scheduler *s, const trace_node *node, plan_step *ste
     step->places[i] = home->place;
   }
   for (int i = 0; i < node->output_count; i++) {
-    stored *home = plan_new_buffer(s, &call->outputs[i], storage);
+    stored *home = plan_part_for_kernel(s, node->outputs[i], step, i);
+    if (!home) home = plan_new_buffer(s, &call->outputs[i], storage);
     if (!home) return;
+    if (!setup) home->writer = s->plan->run.count;
     step->places[node->input_slots + i] = home->place;
     if (!node->outputs[i]->tensor.data) s->homes[node->outputs[i]->id] = home;
   }
@@ -123,7 +127,7 @@ static void note_writers(scheduler *s, const plan_segment *segment) {
     const trace_value *value = plan_traced(segment, id);
     bool computed = value && !value->constant;
     const stored *home = computed ? s->homes[value->id] : NULL;
-    writers[id] = home ? plan_buffer_of(s, home)->first : computed ? PLAN_UNSTORED : PLAN_NO_STEP;
+    writers[id] = home ? home->writer : computed ? PLAN_UNSTORED : PLAN_NO_STEP;
   }
   s->plan->writers = writers;
 }
@@ -132,10 +136,13 @@ pipit_status plan_schedule(plan_segment *segment, const plan_options *options, p
   trace *t = &segment->trace;
   scheduler s = {t, segment->model, options, p, op_find("pipit.Copy")};
   s.homes = trace_alloc(t, (size_t)t->value_count, sizeof *s.homes);
-  s.feeds_product = trace_alloc(t, (size_t)t->value_count, sizeof *s.feeds_product);
+  s.uses = trace_alloc(t, (size_t)t->value_count, sizeof *s.uses);
+  s.parts = trace_alloc(t, (size_t)t->value_count, sizeof *s.parts);
+  s.wholes = trace_alloc(t, (size_t)t->value_count, sizeof *s.wholes);
   p->inputs = trace_alloc(t, (size_t)p->input_count, sizeof *p->inputs);
   OP_TRY(trace_status(t));
-  plan_find_factors(t, s.feeds_product);
+  plan_find_uses(t, s.uses);
+  plan_find_parts(&s);
 
   for (const trace_node *node = t->first; node && t->status == PIPIT_OK; node = node->next) {
     plan_step step;
@@ -162,7 +169,5 @@ pipit_status plan_schedule(plan_segment *segment, const plan_options *options, p
     if (!input->is_key) p->inputs[i].tensor.data = NULL;
   }
   if (p->graph == &s.model->main && p->start == 0) note_writers(&s, segment);
-  OP_TRY(trace_status(t));
-  plan_merge_buffers(p);
-  return PIPIT_OK;
+  return trace_status(t);
 }

@@ -106,11 +106,17 @@ typedef struct op_signature {
 enum {
   // Results outgrow fp16 (powers, exponentials, sums), so they are stored as fp32.
   OP_WIDE_RESULT = 1,
-  // A product on tensor cores: under OP_MATH_FP16 its result is stored as fp16. Its OP_CUDA
-  // kernels take an output whose rows are any multiple of 16 bytes apart, as in a Concat's result.
+  // A product on tensor cores: under OP_MATH_FP16 its result is stored as fp16. After `arrange`,
+  // its OP_CUDA and OP_CPU kernels take an output whose rows start on OP_ALIGNMENT and are evenly
+  // spaced, as in a Concat's result.
   OP_PRODUCT = 2,
   // The output is stored in exactly the type that the shape rule gave (Cast).
   OP_EXACT_TYPE = 4,
+  // After `arrange`, output 0 may become a part of a Concat's result. Its OP_CUDA kernels take any
+  // positive strides, and float32 for float16. Its OP_CPU kernels take any gaps between rows.
+  OP_STRIDED_RESULT = 8,
+  // It selects by its inputs' values, so they are stored as a model's outputs are.
+  OP_EXACT_INPUTS = 16,
 };
 
 typedef struct op_def {

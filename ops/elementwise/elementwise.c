@@ -62,19 +62,19 @@ static const op_kernel *const kernels[] = {
         elementwise_reference_kernel,
     NULL};
 
-#define ROW(name, function, least, most, types, flags)                                           \
-  {                                                                                              \
-    {name, least, most, 1, types}, ELEMENTWISE_##function, flags, 0, sizeof(elementwise_params), \
-        infer, NULL, kernels                                                                     \
+#define ROW(name, function, least, most, types, flags)                                     \
+  {                                                                                        \
+    {name, least, most, 1, types}, ELEMENTWISE_##function, (flags) | OP_STRIDED_RESULT, 0, \
+        sizeof(elementwise_params), infer, NULL, kernels                                   \
   }
 #define UNARY(name, function, types) ROW(name, function, 1, 1, types, 0)
 #define BINARY(name, function, types) ROW(name, function, 2, 2, types, 0)
 #define WIDE(name, function, inputs, types) \
   ROW(name, function, inputs, inputs, types, OP_WIDE_RESULT)
-#define CHAIN(name, flags)                                                                      \
-  {                                                                                             \
-    {name, 1, CHAIN_INPUTS, 1, OP_FAST_FLOATS}, 0, flags, 0, sizeof(chain_params), chain_infer, \
-        NULL, chain_kernels                                                                     \
+#define CHAIN(name, flags)                                                         \
+  {                                                                                \
+    {name, 1, CHAIN_INPUTS, 1, OP_FAST_FLOATS}, 0, (flags) | OP_STRIDED_RESULT, 0, \
+        sizeof(chain_params), chain_infer, NULL, chain_kernels                     \
   }
 
 static const op_def ops[] = {

@@ -82,8 +82,8 @@ static bool compute_vectors(const elementwise_job *job, float *to, const float *
   }
 }
 
-// The output is gapless, and the walk follows it.
-static void store_block(const elementwise_job *job, int64_t at, int count, const float *values) {
+// The walk follows the output, whose rows are gapless.
+static void store_run(const elementwise_job *job, int64_t at, int count, const float *values) {
   if (job->types[0] == PIPIT_BOOL) {
     uint8_t *to = (uint8_t *)job->data[0] + at;
     for (int i = 0; i < count; i++) to[i] = values[i] != 0;
@@ -91,6 +91,16 @@ static void store_block(const elementwise_job *job, int64_t at, int count, const
     memcpy((float *)job->data[0] + at, values, (size_t)count * sizeof *values);
   } else {
     for (int i = 0; i < count; i++) op_store_float(job->data[0], job->types[0], at + i, values[i]);
+  }
+}
+
+static void store_block(const elementwise_job *job, int64_t first, int count, const float *values) {
+  simd_cursor cursor;
+  simd_cursor_start(&cursor, &job->walk, first);
+  for (int done = 0, run; done < count; done += run) {
+    run = (int)OP_MIN(count - done, simd_cursor_left(&cursor, &job->walk));
+    store_run(job, cursor.at[0], run, values + done);
+    simd_cursor_advance(&cursor, &job->walk, run);
   }
 }
 
@@ -103,9 +113,11 @@ static void do_blocks(const void *context, int64_t first, int64_t end) {
   const op_walk *walk = &job->walk;
   _Alignas(floats) float buffers[OP_WALK_OPERANDS][BLOCK + SIMD_LANES];
   bool single[OP_WALK_OPERANDS], in_place[OP_WALK_OPERANDS];
+  pipit_tensor gapless = op_tensor(PIPIT_FLOAT32, walk->rank, walk->shape);
+  bool has_gaps = !has_strides(walk, 0, gapless.strides) && walk->count > 1;
   for (int k = 0; k < OP_WALK_OPERANDS; k++) {
     single[k] = k > 0 && has_strides(walk, k, (const int64_t[PIPIT_MAX_RANK]){0});
-    in_place[k] = job->types[k] == PIPIT_FLOAT32 && has_strides(walk, k, walk->strides[0]);
+    in_place[k] = job->types[k] == PIPIT_FLOAT32 && has_strides(walk, k, gapless.strides);
     if (single[k] && k <= job->input_count)
       gather_run(job, k, 0, OP_MIN(walk->count, BLOCK), buffers[k]);
   }
@@ -136,7 +148,7 @@ static void do_blocks(const void *context, int64_t first, int64_t end) {
         to[i] = elementwise_float(job->function, job->params, from[1][i], from[2][i], from[3][i]);
       }
     }
-    if (to == buffers[0]) store_block(job, at, count, to);
+    if (to == buffers[0]) (has_gaps ? store_block : store_run)(job, at, count, to);
   }
 }
 
@@ -204,7 +216,7 @@ static void do_integers(const void *context, int64_t first, int64_t end) {
     count = OP_MIN(OP_MIN(end - first, BLOCK), simd_cursor_left(&cursor, &job.walk));
     for (int k = 1; k <= job.input_count; k++) load_integers(&job, k, cursor.at[k], count, v[k]);
     compute_integers(&job, count, v);
-    store_integers(job.data[0], job.types[0], first, count, v[0]);
+    store_integers(job.data[0], job.types[0], cursor.at[0], count, v[0]);
     simd_cursor_advance(&cursor, &job.walk, count);
   }
 }

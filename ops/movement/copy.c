@@ -66,3 +66,20 @@ pipit_status movement_copy_on_host(const op_call *call, const op_context *contex
   }
   return PIPIT_OK;
 }
+
+pipit_status movement_infer_copy_parts(op_attrs attrs, op_call *call) {
+  for (int i = 0; i < call->output_count; i++) call->outputs[i] = call->inputs[i];
+  return PIPIT_OK;
+}
+
+op_call movement_part_call(const op_call *call, int part) {
+  return (op_call){call->op, call->inputs + part, call->outputs + part, 1, 1};
+}
+
+pipit_status movement_copy_parts_on_host(const op_call *call, const op_context *context) {
+  for (int i = 0; i < call->output_count; i++) {
+    op_call part = movement_part_call(call, i);
+    OP_TRY(movement_copy_on_host(&part, context));
+  }
+  return PIPIT_OK;
+}

@@ -23,6 +23,7 @@ typedef struct movement_copy_job {
 enum { MOVEMENT_COPY, MOVEMENT_CAST };  // variants
 
 pipit_status movement_infer_copy(op_attrs attrs, op_call *call);
+pipit_status movement_infer_copy_parts(op_attrs attrs, op_call *call);
 void movement_arrange_copy(op_call *call, const op_target *target);
 // Gives output 0 the layout of input 0.
 void movement_arrange_like_input(op_call *call, const op_target *target);
@@ -36,6 +37,11 @@ void movement_move_run(const movement_transfer *transfer, int64_t to, int64_t to
 // These copy input 0 to output 0.
 pipit_status movement_copy_on_host(const op_call *call, const op_context *context);
 pipit_status movement_copy_on_cuda(const op_call *call, const op_context *context);
+
+// The copy of one input of a pipit.CopyParts.
+op_call movement_part_call(const op_call *call, int part);
+pipit_status movement_copy_parts_on_host(const op_call *call, const op_context *context);
+pipit_status movement_copy_parts_on_cuda(const op_call *call, const op_context *context);
 
 OP_END_C
 

@@ -20,6 +20,7 @@
 
 OP_DECLARE_CPU_KERNELS(copy);
 KERNELS(copy, movement_arrange_copy, OP_CPU_KERNELS(copy));
+KERNELS(copy_parts, movement_arrange_copy);
 KERNELS(gather, movement_arrange_gather);
 KERNELS(pad, movement_arrange_like_input, &movement_pad_rows, );
 KERNELS(scatter, movement_arrange_scatter);
@@ -68,6 +69,10 @@ static const op_def ops[] = {
      MOVEMENT_COPY,
      .infer = movement_infer_copy,
      .kernels = copy_kernels},
+    {{"pipit.CopyParts", 1, MOVEMENT_MAX_PARTS, MOVEMENT_MAX_PARTS, OP_FAST_FLOATS},
+     MOVEMENT_COPY,
+     .infer = movement_infer_copy_parts,
+     .kernels = copy_parts_kernels},
     INDEXED("pipit.Gather", 2, MOVEMENT_BY_SLICE, gather),
     INDEXED("pipit.ScatterElements", 3, MOVEMENT_BY_ELEMENT, scatter),
     INDEXED("pipit.ScatterND", 3, MOVEMENT_BY_TUPLE, scatter),

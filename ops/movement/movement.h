@@ -29,6 +29,9 @@ typedef struct movement_pad_params {
   movement_pad_mode mode;
 } movement_pad_params;
 
+// pipit.CopyParts copies each input to the output of the same number, in one launch.
+#define MOVEMENT_MAX_PARTS 6
+
 OP_END_C
 
 #endif  // OPS_MOVEMENT_MOVEMENT_H

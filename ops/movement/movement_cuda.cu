@@ -43,6 +43,33 @@ __global__ void move_vectors(const __grid_constant__ vector_job<gathers> job) {
   vectors::store(job.to, at[MOVEMENT_MOVED], job.walk.count - first, blockDim.x, values);
 }
 
+struct part_job {
+  op_walked to, from;
+  unsigned first_block;
+  op_short_walk<2> walk;
+};
+
+struct parts_job {
+  part_job parts[MOVEMENT_MAX_PARTS];
+  int count;
+};
+
+template <int width>
+__global__ void move_parts(const __grid_constant__ parts_job job) {
+  using vectors = op_thread_vectors<width>;
+  int index = job.count - 1, at[2][vectors::count];
+  while (blockIdx.x < job.parts[index].first_block) index--;
+  const auto &part = job.parts[index];
+  unsigned first = (blockIdx.x - part.first_block) * blockDim.x * vectors::count + threadIdx.x;
+  part.walk.offsets(first, blockDim.x, at);
+  op_await_inputs();
+  vectors loaded;
+  float values[ELEMENTS];
+  loaded.load(part.from, at[1]);
+  loaded.widen_to(part.from, values);
+  vectors::store(part.to, at[0], part.walk.count - first, blockDim.x, values);
+}
+
 op_walked destination(const movement_transfer &t, const op_walk &walk) {
   op_walked to = {t.to, t.to_type, walk, 0};
   to.saturates = !t.overflows;
@@ -260,6 +287,31 @@ pipit_status movement_copy_on_cuda(const op_call *call, const op_context *contex
   int axis = transposed_axis(job);
   return axis >= 0 ? launch_tiles(job, axis, context)
                    : launch_vectors<false>(job.transfer, job.walk, {}, context);
+}
+
+pipit_status movement_copy_parts_on_cuda(const op_call *call, const op_context *context) {
+  constexpr unsigned threads = 256;
+  parts_job job = {};
+  op_walk walks[MOVEMENT_MAX_PARTS];
+  int width = 8;
+  unsigned blocks = 0;
+  for (int i = 0; i < call->output_count; i++) {
+    op_call part = movement_part_call(call, i);
+    auto [t, walk] = movement_copy_job_make(&part);
+    if (!moves_in_vectors(t, walk)) {
+      OP_TRY(movement_copy_on_cuda(&part, context));
+      continue;
+    }
+    const op_walked both[] = {destination(t, walk), {t.from, t.from_type, walk, 1}};
+    width = OP_MIN(width, op_vector_width(walk, both, 2));
+    walks[job.count] = walk;
+    job.parts[job.count++] = part_job{both[0], both[1], blocks};
+    blocks += OP_CEIL_DIV(walk.count, threads * ELEMENTS);
+  }
+  if (blocks == 0) return PIPIT_OK;
+  for (int i = 0; i < job.count; i++) job.parts[i].walk = {walks[i], width};
+  auto kernel = width == 8 ? move_parts<8> : width == 4 ? move_parts<4> : move_parts<1>;
+  return op_launch(context, kernel, {blocks, threads}, job);
 }
 
 pipit_status movement_gather_on_cuda(const op_call *call, const op_context *context) {

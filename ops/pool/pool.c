@@ -49,10 +49,10 @@ static const op_kernel *const kernels[] = {OP_IF_CUDA(&pool_cuda_tiles, &pool_cu
                                                reference,
                                            NULL};
 
-#define POOL(name, outputs, types, kind, flags)                                                  \
-  {                                                                                              \
-    {name, 1, 1, outputs, types, "at most 3 spatial axes"}, kind, flags, 0, sizeof(pool_params), \
-        infer, NULL, kernels                                                                     \
+#define POOL(name, outputs, types, kind, flags)                                                   \
+  {                                                                                               \
+    {name, 1, 1, outputs, types, "at most 3 spatial axes"}, kind, (flags) | OP_STRIDED_RESULT, 0, \
+        sizeof(pool_params), infer, NULL, kernels                                                 \
   }
 
 static const op_def ops[] = {

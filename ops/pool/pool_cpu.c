@@ -51,9 +51,11 @@ static void do_rows(const void *context, int64_t first, int64_t end) {
     pool_span spans[] = {pool_span_at(params, 0, (int)(row / size[1] % size[0]), dilation[0]),
                          pool_span_at(params, 1, (int)(row % size[1]), dilation[1]),
                          {0}};
-    const float *image = (const float *)job->x.data + row / size[1] / size[0] * job->x.strides[0];
-    float *y = (float *)job->y.data + row * size[2] * channels;
-    for (int column = 0; column < size[2]; column++, y += channels) {
+    int64_t sample = row / size[1] / size[0];
+    const float *image = (const float *)job->x.data + sample * job->x.strides[0];
+    float *y = (float *)job->y.data + sample * job->y.strides[0] +
+               row / size[1] % size[0] * job->y.strides[2] + row % size[1] * job->y.strides[3];
+    for (int column = 0; column < size[2]; column++, y += job->y.strides[4]) {
       spans[2] = pool_span_at(params, 2, column, dilation[2]);
       const float *x = image;
       float divisor = 1;

@@ -113,6 +113,7 @@ static const op_def ops[] = {
      .infer = grid_infer,
      .kernels = grid_kernels},
     {{"pipit.Interpolate", 3, 5, 1, OP_ALL_TYPES},
+     .flags = OP_STRIDED_RESULT,
      .params_size = sizeof(resize_params),
      .infer = resize_infer,
      .kernels = resize_kernels},

@@ -146,26 +146,87 @@ static void heads_that_are_folded_and_unfolded_cost_no_copy(void **state) {
 
 static void results_are_made_in_their_part_of_a_concat(void **state) {
   (void)state;
+  if (!inspect_built_with_cuda()) skip();
   assert_kernels(
       "input x 2x64; Sin x a; Cos x b; Tan x c; Concat a,b d axis=0;"
       "Concat c,d y axis=0; output y; output a",
       3);
-  // An input, a repeated part and a part that is interleaved with another are copied.
-  assert_kernels("input x 2x64; Sin x a; Concat x,a,a y axis=0; output y", 3);
-  assert_kernels("input x 2x64; Sin x a; Cos x b; Concat a,b y axis=1; output y", 4);
+  assert_kernels("input x 2x64; Sin x a; Cos x b; Concat a,b y axis=1; output y", 2);
+  assert_kernels(
+      "input x 5x6; ints to 5,6,1; Sin x a; Cos x b; Reshape a,to c; Reshape b,to d;"
+      "Concat c,d y axis=2; output y",
+      2);
+  // An input and a repeated part are copied, in one launch.
+  assert_kernels("input x 2x64; Sin x a; Concat x,a,a y axis=0; output y", 2);
+  // So is a part that must also be dense, as an output.
+  assert_kernels("input x 2x64; Sin x a; Cos x b; Concat a,b y axis=1; output y; output a", 3);
 }
+
+#define IMAGE "input x 2x16x6x8; weight w 16x16x1x1; Conv x,w a;"  // with a copy of the input
+#define POOLED "GlobalAveragePool d y; output y;"
 
 static void convolutions_write_their_channels_into_a_concat(void **state) {
   (void)state;
   if (!inspect_built_with_cuda()) skip();
-  const char *branches =
-      "input x 2x16x5x7; weight u 8x16x1x1; weight v 24x16x3x3; weight w 16x1x3x3;"
-      "Conv x,u a; Conv x,v b pads=1,1,1,1; Conv x,w c pads=1,1,1,1 group=16;"
-      "Concat a,b,c d axis=1; GlobalAveragePool d y; output y;";
-  assert_kernels(branches, 5);  // with a copy of the input
-  char text[512];
-  snprintf(text, sizeof text, "%s GlobalMaxPool a z; output z", branches);
-  assert_kernels(text, 7);
+  assert_kernels(IMAGE
+                 "weight v 24x16x3x3; weight f 16x1x3x3; Conv x,v b pads=1,1,1,1;"
+                 "Conv x,f c pads=1,1,1,1 group=16; Concat a,b,c d axis=1;" POOLED
+                 "GlobalMaxPool a z; output z",
+                 6);
+  // Pixels that are not evenly spaced are copied, also where there is one channel.
+  assert_kernels(
+      IMAGE "weight v 1x16x1x1; Conv a,v b; Conv a,v c pads=0,2,0,2; Concat b,c d axis=3;" POOLED,
+      6);
+}
+
+static void parts_with_other_readers_cost_no_copy(void **state) {
+  (void)state;
+  if (!inspect_built_with_cuda()) skip();
+  // A U-Net's skip.
+  assert_kernels(IMAGE
+                 "ints size 2,16,6,8; weight none 0; MaxPool a b kernel_shape=2,2 strides=2,2;"
+                 "Resize b,none,none,size c; Concat c,a d axis=1;" POOLED,
+                 5);
+  // YOLO's SPPF and C2f.
+  assert_kernels(
+      IMAGE
+      "MaxPool a b kernel_shape=3,3 pads=1,1,1,1; MaxPool b c kernel_shape=3,3 pads=1,1,1,1;"
+      "Concat a,b,c d axis=1;" POOLED,
+      5);
+  assert_kernels(
+      IMAGE
+      "weight v 8x8x1x1; Split a l,r axis=1 num_outputs=2; Conv r,v b; Relu b c; Add r,c e;"
+      "Concat l,r,e d axis=1;" POOLED,
+      5);
+  // DenseNet, whose lists grow at either end.
+  assert_kernels(IMAGE
+                 "weight u 8x24x1x1; weight v 8x32x1x1; weight t 8x16x1x1; Conv a,t b;"
+                 "Concat a,b ab axis=1; Conv ab,u c; Concat a,b,c abc axis=1; Conv abc,v e;"
+                 "Concat e,a,b,c d axis=1;" POOLED,
+                 6);
+}
+
+static void a_reshape_is_copied_to_where_it_is_wanted(void **state) {
+  (void)state;
+  if (!inspect_built_with_cuda()) skip();
+  assert_kernels(
+      IMAGE "weight v 64x16x1x1; Conv a,v b; DepthToSpace b c blocksize=2; Conv c,w d;" POOLED, 6);
+  assert_kernels(IMAGE
+                 "weight v 64x16x2x2; Conv a,v b strides=2,2; DepthToSpace b c blocksize=2;"
+                 "Concat c,a d axis=1;" POOLED,
+                 5);
+}
+
+static void a_wide_part_keeps_a_concat_wide(void **state) {
+  (void)state;
+  pipit_model *model = sketch_model(
+      "input x 8x32; weight w 32x32; MatMul x,w p; Exp p e; Concat e,p c axis=1; Sin c s;"
+      "Softmax s y; output y");
+  inspect_plan plan = sketch_plan(model, PIPIT_PRECISION_FP16);
+  assert_int_equal(step_for(&plan, "e")->result.type, PIPIT_FLOAT32);
+  assert_int_equal(step_for(&plan, "s")->result.type, PIPIT_FLOAT32);
+  inspect_plan_free(&plan);
+  pipit_model_destroy(model);
 }
 
 static bool waits_for(const plan *p, int step, int earlier) {
@@ -245,6 +306,9 @@ int main(void) {
       cmocka_unit_test(heads_that_are_folded_and_unfolded_cost_no_copy),
       cmocka_unit_test(results_are_made_in_their_part_of_a_concat),
       cmocka_unit_test(convolutions_write_their_channels_into_a_concat),
+      cmocka_unit_test(parts_with_other_readers_cost_no_copy),
+      cmocka_unit_test(a_reshape_is_copied_to_where_it_is_wanted),
+      cmocka_unit_test(a_wide_part_keeps_a_concat_wide),
       cmocka_unit_test(steps_that_run_side_by_side_share_no_memory),
       cmocka_unit_test(a_plan_stops_before_a_data_dependent_size),
   };

@@ -139,6 +139,53 @@ def mixed(g):
     return [name for name, _ in values[1:] if name not in read or g.chance(0.12)]
 
 
+def concat_of_many(g, x, shape, earlier):
+    """Parts that other Concats may hold too, in their order or in another."""
+    axis = g.choice([1, 1, 1, 2, 3])
+    rest = shape[:axis], shape[axis + 1 :]
+    fitting = [(v, s) for v, s in earlier if (s[:axis], s[axis + 1 :]) == rest and s[axis] <= 24]
+    parts = [(x, shape), *g.choices(fitting, k=g.randint(1, 7))] if fitting else [(x, shape)]
+    parts = fitting[-g.randint(1, 4) :] if fitting and g.chance() else parts
+    y = g.op("Concat", *(v for v, _ in parts), axis=axis)
+    return y, [*rest[0], sum(s[axis] for _, s in parts), *rest[1]]
+
+
+def split(g, x, shape, earlier):
+    if shape[1] % 2:
+        return x, shape
+    first, second = g.op("Split", x, ints([shape[1] // 2] * 2), axis=1, outputs=2)
+    shape = [shape[0], shape[1] // 2, *shape[2:]]
+    earlier.append((first, shape))
+    return second, shape
+
+
+def resize(g, x, shape, earlier):
+    small = g.op("MaxPool", x, kernel_shape=[2, 2], strides=[2, 2], pads=[0, 0, 1, 1])
+    return g.op("Resize", small, None, None, ints(shape), mode="linear"), shape
+
+
+def padded_conv(g, x, shape, earlier):
+    top, left = g.sizes(2, 0, 2)
+    x = g.op("Pad", x, ints([0, 0, top, left, 0, 0, 2 - top, 2 - left]))
+    if g.chance(0.3):
+        return g.op(g.choice(["AveragePool", "MaxPool"]), x, kernel_shape=[3, 3]), shape
+    return g.op("Conv", x, weights(g, [8, shape[1], 3, 3], 9 * shape[1])), [shape[0], 8, *shape[2:]]
+
+
+@family.recipe(100)
+def concatenated(g):
+    g.since(17)
+    shape = [g.randint(1, 2), g.choice([4, 8, 16]), *g.sizes(2, 3, 8)]
+    values = [(g.new(shape, low=-1, high=1), shape)]
+    makers = [conv, conv, padded_conv, activation, batch_norm, pool, resize, split, matmul]
+    steps = [*makers, *makers, transpose, reshape, normalize, *[concat_of_many] * 9]
+    for step in [conv, *g.choices(steps, k=g.randint(4, 12)), concat_of_many]:
+        x, shape = values[-1] if g.chance(0.6) else g.choice(values)
+        values.append(step(g, x, shape, values))
+    read = {name for node in g.nodes for name in node.input}
+    return sorted({name for name, _ in values[1:] if name not in read or g.chance(0.06)} - {"v0"})
+
+
 @family.recipe(4)
 def outputs_that_are_not_computed(g):
     x, constant = g.new([2, 3]), g.weight(g.array([40, 30]))

@@ -22,13 +22,15 @@ typedef enum kernel_storage {
 typedef enum kernel_layout {
   LAY_DENSE,
   LAY_CHANNELS_LAST,
-  LAY_TRANSPOSED,  // the last two axes
-  LAY_ASSORTED,    // each input in another way
-  LAY_MISALIGNED,  // dense, one element past an aligned address
-  LAY_SLICED,      // with gaps between rows
-  LAY_BACKWARDS,   // negative strides, with gaps between elements
-  LAY_REPEATED,    // a zero stride; this alone changes the values
-  LAY_PADDED,      // channels last, in rows padded to 8; the first input of LAY_ASSORTED
+  LAY_TRANSPOSED,   // the last two axes
+  LAY_ASSORTED,     // each input in another way
+  LAY_MISALIGNED,   // dense, one element past an aligned address
+  LAY_SLICED,       // with gaps between rows
+  LAY_BACKWARDS,    // negative strides, with gaps between elements
+  LAY_REPEATED,     // a zero stride; this alone changes the values
+  LAY_IN_CONCAT,    // channels last or dense, and output 0 is a part of a wider tensor
+  LAY_INTERLEAVED,  // dense, and output 0 is every third element of another
+  LAY_PADDED,       // channels last, in rows padded to 8; the first input of LAY_ASSORTED
 } kernel_layout;
 
 typedef struct kernel_variant {

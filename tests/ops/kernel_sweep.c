@@ -20,6 +20,8 @@ static const struct {
     {{STORE_DECLARED, LAY_MISALIGNED}},
     {{STORE_DECLARED, LAY_SLICED}},
     {{STORE_DECLARED, LAY_BACKWARDS}},
+    {{STORE_DECLARED, LAY_IN_CONCAT, .constants = true}},
+    {{STORE_DECLARED, LAY_INTERLEAVED}},
     {{STORE_DECLARED, LAY_DENSE, .constants = true, .code_limit = 80}},
     {{STORE_DECLARED, LAY_REPEATED}},
     {{STORE_HALF, LAY_DENSE, .constants = true}, true},
@@ -27,6 +29,9 @@ static const struct {
     {{STORE_HALF, LAY_TRANSPOSED}},
     {{STORE_HALF, LAY_MISALIGNED}},
     {{STORE_HALF, LAY_SLICED}},
+    {{STORE_HALF, LAY_IN_CONCAT, .constants = true}, true},
+    {{STORE_HALF, LAY_IN_CONCAT, .code_limit = 80}},
+    {{STORE_HALF, LAY_INTERLEAVED}},
     {{STORE_HALF, LAY_CHANNELS_LAST, .constants = true, .code_limit = 80}, true},
     {{STORE_HALF, LAY_DENSE, .code_limit = 90}},
     {{STORE_HALF, LAY_DENSE, .constants = true, .small_card = true}, true},
@@ -73,8 +78,9 @@ static void describe_case(const kernel_case *test, char *text) {
 
 static void begin_trial(const case_sweep *sweep, const op_kernel *kernel, op_math math) {
   static const char *const storages[] = {"as declared", "fp16", "even fp16", "odd fp16"};
-  static const char *const layouts[] = {"dense",      "channels-last", "transposed", "assorted",
-                                        "misaligned", "sliced",        "backwards",  "repeated"};
+  static const char *const layouts[] = {"dense",       "channels-last", "transposed", "assorted",
+                                        "misaligned",  "sliced",        "backwards",  "repeated",
+                                        "in a Concat", "interleaved"};
   static const char *const maths[] = {"", ", tf32 math", ", fp16 math"};
   const kernel_variant *variant = sweep->variant;
   char *text = sweep->progress->trial;

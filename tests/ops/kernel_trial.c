@@ -141,7 +141,8 @@ static void lay_out(pipit_tensor *tensor, kernel_layout layout) {
   int rank = tensor->rank, order[PIPIT_MAX_RANK] = {0, 1, 2, 3, 4, 5, 6, 7};
   int64_t start = 0;
   if (pipit_tensor_count(tensor) == 0) return;
-  if (layout == LAY_CHANNELS_LAST || layout == LAY_PADDED) {
+  if (layout == LAY_CHANNELS_LAST || layout == LAY_PADDED ||
+      (layout == LAY_IN_CONCAT && rank > 3)) {
     op_layout_channels_last(tensor, layout == LAY_PADDED ? 8 : 1);
   } else if (layout == LAY_TRANSPOSED && rank >= 2) {
     order[rank - 2] = rank - 1;
@@ -163,6 +164,27 @@ static void lay_out(pipit_tensor *tensor, kernel_layout layout) {
   tensor->data = (void *)(POOL_ALIGNMENT + (uintptr_t)start * pipit_type_size(tensor->type));
 }
 
+// Puts gaps into output 0, if the kernel's contract lets the planner do that.
+static void make_part(const op_kernel *kernel, kernel_layout layout, op_call *call) {
+  pipit_tensor part = call->outputs[0];
+  op_layout_like(&part, call->outputs);
+  int64_t row = 1;
+  for (int axis = 0; axis < part.rank; axis++) {
+    if (part.strides[axis] == 1) row = OP_MAX(row, part.shape[axis]);
+  }
+  for (int axis = 0; axis < part.rank; axis++) {
+    int64_t *stride = &part.strides[axis];
+    if (layout == LAY_INTERLEAVED) *stride *= 3;
+    if (layout == LAY_IN_CONCAT && *stride >= row)
+      *stride = *stride / row * OP_ROUND_UP(row + 1, 8);
+  }
+  if (layout == LAY_INTERLEAVED && part.type == PIPIT_FLOAT16) part.type = PIPIT_FLOAT32;
+  size_t offset = layout == LAY_IN_CONCAT ? OP_ALIGNMENT : pipit_type_size(part.type);
+  if (!op_can_write_part(kernel, call, &part, offset)) return;
+  part.data = (void *)(POOL_ALIGNMENT + offset);
+  call->outputs[0] = part;
+}
+
 pipit_status kernel_arrange(const op_kernel *kernel, kernel_layout layout, const op_target *target,
                             kernel_call *arranged) {
   static const kernel_layout assorted[] = {LAY_PADDED, LAY_DENSE, LAY_MISALIGNED, LAY_TRANSPOSED};
@@ -172,8 +194,9 @@ pipit_status kernel_arrange(const op_kernel *kernel, kernel_layout layout, const
     lay_out(&call->inputs[i], layout == LAY_ASSORTED ? assorted[i % OP_COUNT(assorted)] : layout);
   }
   // A copy also writes through any strides, as into a part of a Concat.
-  if (!strcmp(call->op->signature.name, "pipit.Copy") && layout != LAY_DENSE) {
-    lay_out(&call->outputs[0], (kernel_layout)((layout + 2) % LAY_BACKWARDS));
+  bool copies = strstr(call->op->signature.name, "pipit.Copy") && layout != LAY_DENSE;
+  for (int i = 0; copies && i < call->output_count; i++) {
+    lay_out(&call->outputs[i], (kernel_layout)((layout + 2) % LAY_BACKWARDS));
   }
   kernel_call offered;
   kernel_call_copy(&offered, arranged);
@@ -189,6 +212,7 @@ pipit_status kernel_arrange(const op_kernel *kernel, kernel_layout layout, const
       input->data = (void *)(POOL_ALIGNMENT + op_tensor_lead(input));
     }
   }
+  if (layout == LAY_IN_CONCAT || layout == LAY_INTERLEAVED) make_part(kernel, layout, call);
   return PIPIT_OK;
 }
 

@@ -23,6 +23,11 @@ static const kernel_case cases[] = {
     {"pipit.Copy", {TYPED(PIPIT_INT64, -0x1p62, 0x1p62, 3, 5, 7)}},
     {"pipit.Copy", {TYPED(PIPIT_BOOL, 0, 1, 3, 17, 24)}},
     {"pipit.Copy", {TYPED(PIPIT_FLOAT64, 0, 0, 3, 5, 7)}},
+    {"pipit.CopyParts", {F32(2, 16, 9, 40), F32(2, 8, 9, 40)}, .output_count = 2},
+    {"pipit.CopyParts", {F32(3, 4, 12), F32(3, 700, 12), F32(3, 4, 12)}, .output_count = 3},
+    {"pipit.CopyParts",
+     {F32(5, 1), F32(5, 7), F32(5, 999), F32(5, 2), F32(5, 8), F32(5, 3)},
+     .output_count = 6},
 
     {"Cast", {F32(2, 3, 5, 8)}, TO(PIPIT_FLOAT16)},
     {"Cast", {SPECIAL}, TO(PIPIT_FLOAT16)},

@@ -48,6 +48,16 @@ def many_branches(count: int) -> str:
     return f"g (float[100] v0) => (float[100] v{count}) <float zero = {{0}}> {{ {body} }}"
 
 
+def nested_concats(count: int) -> str:
+    """Each Concat holds the one before it, which has another reader."""
+    body = "\n".join(
+        f"s{i} = Slice(v{i}, zero, one)\nn{i} = Neg(s{i})\nv{i + 1} = Concat<axis = 0>(v{i}, n{i})"
+        for i in range(count)
+    )
+    return f"""g (float[1, 4] v0) => (float[?, 4] v{count})
+        <int64[1] zero = {{0}}, int64[1] one = {{1}}> {{ {body} }}"""
+
+
 def row_loop(count: int, read: str) -> str:
     return f"""g (float[{count}, 1024] x) => (float[] y)
         <int64 trips = {{{count}}}, int64[1] one = {{1}}> {{
@@ -65,6 +75,7 @@ MODELS: dict[str, tuple[int, Callable[[int], str]]] = {
     "many_outputs": (3000, many_outputs),
     "many_weights": (2000, many_weights),
     "many_branches": (320, many_branches),
+    "nested_concats": (2000, nested_concats),
     "gathered_rows": (2000, lambda count: row_loop(count, "row = Gather(x, i)")),
     "sliced_rows": (2000, lambda count: row_loop(count, SLICE)),
 }
