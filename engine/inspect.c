@@ -8,7 +8,6 @@
 #include "engine/runtime/pool.h"
 #include "engine/runtime/runner.h"
 #include "engine/trace/custom.h"
-#include "engine/trace/lower.h"
 
 const op_target inspect_h100 = {true, true, true, 132, 227 * 1024};
 
@@ -82,8 +81,7 @@ static int count_host_nodes(const graph *g, int first) {
   int count = 0;
   for (int i = first; g && i < g->node_count; i++) {
     const op_def *op = custom_or_own(g->nodes[i].op);
-    const lower_def *lowered = lower_find(g->nodes[i].op);
-    count += lowered ? lowered->on_host : op && op->kernels && op->kernels[0]->backend >= OP_CPU;
+    count += op && op->kernels && op->kernels[0]->backend >= OP_CPU;
     for (int k = 0; k < 2; k++) count += count_host_nodes(g->nodes[i].subgraphs[k], 0);
   }
   return count;

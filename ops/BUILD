@@ -26,5 +26,6 @@ pipit_library(
         "//ops/pool",
         "//ops/reduce",
         "//ops/resize",
+        "//ops/select",
     ],
 )

@@ -2,8 +2,11 @@
 
 #include <string.h>
 
-#define FAMILIES(X) \
-  X(attention) X(conv) X(elementwise) X(gemm) X(movement) X(norm) X(pool) X(reduce) X(resize)
+// clang-format off
+#define FAMILIES(X)                                                                           \
+  X(attention) X(conv) X(elementwise) X(gemm) X(movement) X(norm) X(pool) X(reduce) X(resize) \
+  X(select)
+// clang-format on
 #define DECLARE(name) extern const op_family op_##name##_family;
 #define ADDRESS(name) &op_##name##_family,
 FAMILIES(DECLARE)

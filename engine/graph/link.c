@@ -33,7 +33,7 @@ static pipit_status make_values(linker *l) {
     if (name->constant) value->constant = *name->constant;
     value->name = name->text;
     value->producer = value->last_reader = -1;
-    if (name->scope->prefix) {
+    if (name->scope->prefix && *name->text) {
       char text[256];
       int length = snprintf(text, sizeof text, "%.100s/%.100s", name->scope->prefix, name->text);
       value->name = region_copy(&model->memory, text, (size_t)length + 1);

@@ -42,16 +42,24 @@ static pipit_status set_input(const graph_scope *scope, graph_node *node, int in
   return PIPIT_OK;
 }
 
+// Adds a node beside `node`. `ids` are its inputs, and then its one output.
+static pipit_status add_node(const graph_scope *scope, const graph_node *node, const char *op,
+                             op_attrs attrs, const int *ids, int input_count) {
+  int *own = region_copy(GRAPH_MEMORY(scope), ids, (input_count + 1u) * sizeof *ids);
+  if (!own) return OP_NO_MEMORY();
+  graph_node added = {
+      node->name,     op,           .inputs = {own, input_count}, .outputs = {own + input_count, 1},
+      .attrs = attrs, .added = true};
+  OP_TRY(graph_count_node(scope->builder));
+  OP_TRY(graph_upgrade(scope, &added, GRAPH_NEWEST_OPSET));
+  return graph_append_node(scope, added);
+}
+
 // Adds a node that gives `to` the value of `from`, in the type of the node's first input.
 static pipit_status cast_like_input(const graph_scope *scope, const graph_node *node, int from,
                                     int to) {
   OP_REQUIRE(node->inputs.count > 0, "it has no input");
-  int *ids =
-      region_copy(GRAPH_MEMORY(scope), (int[]){from, node->inputs.ids[0], to}, sizeof(int[3]));
-  if (!ids) return OP_NO_MEMORY();
-  graph_node cast = {node->name, "CastLike", .inputs = {ids, 2}, .outputs = {ids + 2, 1}};
-  cast.added = true;
-  return graph_add_node(scope, cast, "", GRAPH_NEWEST_OPSET);
+  return add_node(scope, node, "CastLike", OP_NO_ATTRS, (int[]){from, node->inputs.ids[0], to}, 2);
 }
 
 // ---- The kinds of change
@@ -134,6 +142,31 @@ static pipit_status mask_like_data(const graph_scope *scope, graph_node *node, c
   return cast_like_input(scope, node, node->outputs.ids[1], mask);
 }
 
+// A plan can end only between nodes. So the search of input `row->input` stays in this node, and
+// another one gives the result its size: see ops/select/select.h.
+static pipit_status unravel_after(const graph_scope *scope, graph_node *node, const change *row) {
+  OP_REQUIRE(node->inputs.count > row->input && node->outputs.count == 1,
+             "it needs its input %d, and one output", row->input);
+  enum { INDICES, COUNT, SHAPE, RESULT };
+  int *ids;
+  GRAPH_NEW(scope, ids, RESULT + 1);
+  for (int i = INDICES; i <= SHAPE; i++) OP_TRY(graph_name_get(scope, NULL, 0, &ids[i]));
+  ids[RESULT] = node->outputs.ids[0];
+  node->outputs = (graph_ids){ids, 2};
+  int searched = node->inputs.ids[row->input];
+  OP_TRY(add_node(scope, node, "Shape", OP_NO_ATTRS, (int[]){searched, ids[SHAPE]}, 1));
+  return add_node(scope, node, "pipit.Unravel", (op_attrs){&row->attribute, 1}, ids, RESULT);
+}
+
+static pipit_status condition_to_places(const graph_scope *scope, graph_node *node,
+                                        const change *row) {
+  OP_REQUIRE(node->inputs.count == 2, "it needs two inputs");
+  int places;
+  OP_TRY(graph_name_get(scope, NULL, 0, &places));
+  OP_TRY(add_node(scope, node, "NonZero", OP_NO_ATTRS, (int[]){node->inputs.ids[1], places}, 1));
+  return set_input(scope, node, 1, places);
+}
+
 static pipit_status refuse(const graph_scope *scope, graph_node *node, const change *row) {
   graph_refuse(scope->builder, "node", node->name, "%s (ai.onnx, before opset %d) %s", node->op,
                row->before, row->text);
@@ -172,6 +205,7 @@ static const change changes[] = {
     {"Cast ", 6, refuse, .text = "with a type's name"},
     {"Clip ", 11, to_scalar, FLOATS("min"), 1},
     {"Clip ", 11, to_scalar, FLOATS("max"), 2},
+    {"Compress ", EVER, condition_to_places},
     {"Concat ", 4, old_default, OP_INT("axis", 1)},
     {"Conv ConvTranspose ", EVER, inputs_end, .input = 3},
     {"Dropout ", 10, mask_like_data},
@@ -180,6 +214,8 @@ static const change changes[] = {
     {"GridSample ", 20, respell, OP_STRING("mode", "cubic"), .text = "bicubic"},
     {"LpPool ", 2, refuse_with, FLOATS("p"), .text = "with a fractional p"},
     {"MatMul ", EVER, inputs_end, .input = 2},
+    {"NonMaxSuppression ", EVER, unravel_after, OP_INT("as_rows", 1), 1},
+    {"NonZero ", EVER, unravel_after, OP_INT("as_rows", 0), 0},
     {"Pad ", 2, refuse, .text = "with paddings"},
     {"Pad ", 11, to_list, INTS("pads"), 1},
     {"Pad ", 11, to_scalar, FLOATS("value"), 2},

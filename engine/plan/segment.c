@@ -99,7 +99,9 @@ static void name_outputs(plan_segment *s, const graph_node *node) {
   for (int i = 0; i < node->outputs.count; i++) {
     int id = node->outputs.ids[i];
     trace_value *value = id == GRAPH_ABSENT ? NULL : plan_traced(s, id);
-    if (value && !value->name) value->name = s->model->values[id].name;
+    // The values that the loader adds have no names.
+    if (value && !value->name && *s->model->values[id].name)
+      value->name = s->model->values[id].name;
   }
 }
 

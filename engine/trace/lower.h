@@ -18,7 +18,6 @@ typedef struct lower_def {
   // Validates with OP_REQUIRE. A failure stuck in the trace need not be returned.
   pipit_status (*lower)(trace *t, lower_call *call);
   int variant;
-  bool on_host;  // it computes its result while tracing, from data that changes in each run
 } lower_def;
 
 // A file's lowerings, as lower.c lists them.

@@ -150,10 +150,10 @@ static bool makes_good_keys(const trace_value *value, const trace_node *order) {
   return true;
 }
 
-static const pipit_tensor *read_value(trace *t, trace_value *value, bool may_key) {
+const pipit_tensor *trace_read(trace *t, trace_value *value) {
   if (t->status != PIPIT_OK) return NULL;
   trace_node *order = order_for(t, &value, 1);
-  if (!value->constant && !(may_key && makes_good_keys(value, order))) {
+  if (!value->constant && !makes_good_keys(value, order)) {
     if (!t->may_read_all) {
       trace_check(t, OP_FAIL(PIPIT_INVALID, "a shape depends on computed data"));
       t->needs_data = true;
@@ -170,12 +170,6 @@ static const pipit_tensor *read_value(trace *t, trace_value *value, bool may_key
   }
   if (t->status == PIPIT_OK) align(t, value);
   return t->status == PIPIT_OK ? &value->tensor : NULL;
-}
-
-const pipit_tensor *trace_read(trace *t, trace_value *value) { return read_value(t, value, true); }
-
-const pipit_tensor *trace_read_data(trace *t, trace_value *value) {
-  return read_value(t, value, false);
 }
 
 const pipit_tensor *trace_peek_within(trace *t, trace_value *value, double budget) {

@@ -114,8 +114,6 @@ bool trace_check(trace *t, pipit_status status);
 PIPIT_MUST_USE pipit_status trace_status(const trace *t);
 // A value with no producer: a constant if `tensor` has data, which is not copied.
 trace_value *trace_leaf(trace *t, const pipit_tensor *tensor, int source);
-// As trace_read(), for an operator whose result differs for nearly all data.
-const pipit_tensor *trace_read_data(trace *t, trace_value *value);
 // A constant's data if it is known or cheap to compute; else NULL, and no failure.
 const pipit_tensor *trace_peek(trace *t, trace_value *value);
 // The same, computing at most `budget` elements.

@@ -36,12 +36,13 @@ def test_plan_for_a_gpu_needs_none():
     assert plan["kernels"] > 0 and plan["vendor_kernels"] == plan["cpu_nodes"] == 0
 
 
-def test_plan_counts_the_cpu_nodes_that_follow_it(tmp_path):
+def test_plan_ends_with_the_search_that_decides_a_size(tmp_path):
     model = save_model(tmp_path, "(float[9] x) => (int64[1, N] y) {r = Relu(x)\ny = NonZero(r)}")
     if not report("devices")["built_with_cuda"]:
         pytest.skip("this build has no CUDA kernels")
-    assert report("info", model, "--plan", "--device=cuda")["cpu_nodes"] == 1
-    assert report("info", model, "--plan", "--device=cpu")["cpu_nodes"] == 0
+    plan = report("info", model, "--plan", "--device=cuda")
+    assert plan["partial"] and plan["cpu_nodes"] == 0
+    assert [step["op"] for step in plan["steps"]] == ["Relu", "NonZero"]
 
 
 def test_planning_keeps_to_the_memory_limit(tmp_path):

@@ -42,7 +42,7 @@ def test_trace_is_one_timeline(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("body", "steps"), [("r = Relu(x)\ny = NonZero(r)", 1), ("y = NonZero(x)", 0)]
+    ("body", "steps"), [("r = Relu(x)\ny = NonZero(r)", 2), ("y = NonZero(x)", 1)]
 )
 def test_stops_where_data_decides(tmp_path, body, steps):
     model = save_model(tmp_path, f"(float[100] x) => (int64[1, N] y) {{{body}}}")

@@ -284,13 +284,25 @@ static void steps_that_run_side_by_side_share_no_memory(void **state) {
   }
 }
 
-static void a_plan_stops_before_a_data_dependent_size(void **state) {
+static void a_plan_ends_with_the_search_that_decides_a_size(void **state) {
   (void)state;
-  pipit_model *model = sketch_model("input x 9x9; Relu x a; NonZero a y; output y");
-  inspect_plan plan = sketch_plan(model, PIPIT_PRECISION_FP32);
+  pipit_model *model =
+      sketch_model("input x 9x32; weight w 32x32; MatMul x,w a; Relu a r; NonZero r y; output y");
+  inspect_plan plan = sketch_plan(model, PIPIT_PRECISION_FP16);
   assert_true(plan.partial);
-  assert_int_equal(plan.kernels, 1);
+  assert_int_equal(plan.cpu_nodes, 0);
+  assert_string_equal(plan.steps[plan.kernels - 1].op, "NonZero");
+  assert_int_equal(step_for(&plan, "r")->result.type, PIPIT_FLOAT32);
   inspect_plan_free(&plan);
+  pipit_model_destroy(model);
+}
+
+static void the_search_of_a_constant_is_folded(void **state) {
+  (void)state;
+  pipit_model *model = sketch_model(
+      "input x 200; positive ones 200; NonZero ones places; Gather x,places y; output y");
+  sketch_assert_steps(model, "pipit.Gather");
+  sketch_assert_right(model, PIPIT_DEVICE_AUTO, PIPIT_PRECISION_FP32);
   pipit_model_destroy(model);
 }
 
@@ -310,7 +322,8 @@ int main(void) {
       cmocka_unit_test(a_reshape_is_copied_to_where_it_is_wanted),
       cmocka_unit_test(a_wide_part_keeps_a_concat_wide),
       cmocka_unit_test(steps_that_run_side_by_side_share_no_memory),
-      cmocka_unit_test(a_plan_stops_before_a_data_dependent_size),
+      cmocka_unit_test(a_plan_ends_with_the_search_that_decides_a_size),
+      cmocka_unit_test(the_search_of_a_constant_is_folded),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -222,10 +222,7 @@ static void threads_and_plans_share_one_copy_of_the_weights(void **state) {
   pipit_model_destroy(model);
 }
 
-static void count_notices(void *count, const char *message) {
-  assert_non_null(strstr(message, "node 'where' (NonZero) runs on the CPU"));
-  ++*(int *)count;
-}
+static void count_notices(void *count, const char *message) { ++*(int *)count; }
 
 static void a_data_dependent_size_follows_the_data(void **state) {
   int notices = 0;
@@ -242,7 +239,7 @@ static void a_data_dependent_size_follows_the_data(void **state) {
         run_on(runner, &(pipit_tensor){(void *)inputs[i], PIPIT_FLOAT32, .rank = 1, {4}});
     assert_multiple(&y, &(pipit_tensor){(void *)picked[i], .rank = 1, {counts[i]}}, 2);
   }
-  assert_int_equal(notices, options.device == PIPIT_DEVICE_CUDA);
+  assert_int_equal(notices, 0);
   pipit_runner_destroy(runner);
 }
 

@@ -14,7 +14,6 @@ from onnx import helper, numpy_helper
 
 from tests.cli import harness
 
-DATA_DEPENDENT = {"Compress", "NonMaxSuppression", "NonZero"}
 # ONNX counts the part of a window that ceil_mode adds; onnxruntime and PyTorch do not.
 DISPUTED = "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
 
@@ -46,8 +45,7 @@ def test_node_cases_in_scope_pass(check, node_cases):
     assert len(folders) == 1516
     verdicts = check(folders)
     assert [verdict for verdict in verdicts if verdict["status"] != "passed"] == []
-    for folder, verdict in zip(folders, verdicts, strict=True):
-        assert not verdict["cpu_nodes"] or operators_of(folder) & DATA_DEPENDENT, verdict
+    assert [verdict for verdict in verdicts if verdict["cpu_nodes"]] == []
 
 
 def test_the_disputed_node_case_agrees_with_onnxruntime(failures, node_cases, tmp_path):

@@ -27,6 +27,19 @@ static pipit_status lower_gather(trace *t, lower_call *call) {
   return PIPIT_OK;
 }
 
+// The loader has replaced the condition by its NonZero.
+static pipit_status lower_compress(trace *t, lower_call *call) {
+  trace_value *x = call->inputs[0], *places = call->inputs[1];
+  const int64_t *shape = places->tensor.shape;
+  OP_REQUIRE(shape[0] == 1, "the condition has %" PRId64 " axes, but must have one", shape[0]);
+  if (!op_attr_find(call->attrs, "axis", PIPIT_ATTRIBUTE_INTS)) {
+    x = trace_reshape(t, x, 1, &(int64_t){pipit_tensor_count(&x->tensor)});
+  }
+  call->outputs[0] =
+      TRACE_WITH(t, "Gather", call->attrs, x, trace_reshape(t, places, 1, shape + 1));
+  return PIPIT_OK;
+}
+
 static pipit_status lower_split(trace *t, lower_call *call) {
   trace_value *x = call->inputs[0];
   int axis, count = call->output_count;
@@ -171,6 +184,7 @@ static pipit_status lower_eye_like(trace *t, lower_call *call) {
 }
 
 static const lower_def defs[] = {
+    {{"Compress", 2, 2, 1, OP_ALL_TYPES}, lower_compress},
     {{"DepthToSpace", 1, 1, 1, OP_ALL_TYPES}, lower_blocks, TO_SPACE},
     {{"EyeLike", 1, 1, 1, OP_ALL_TYPES}, lower_eye_like},
     {{"Gather", 2, 2, 1, OP_ALL_TYPES}, lower_gather},
