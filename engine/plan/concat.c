@@ -12,6 +12,8 @@
 #define MAX_NESTING 256
 // Up to this many elements, a launch costs more than moving them in a poor order.
 #define SMALL_PART (1 << 18)
+// A convolution of fewer channels reads them as they lie.
+#define MANY_CHANNELS 16
 
 static bool is_named(const trace_node *node, const char *name) {
   return node && !strcmp(node->op->signature.name, name);
@@ -88,7 +90,7 @@ static void lay_out_for_readers(const scheduler *s, const trace_value *value,
   int64_t row_multiple = OP_ALIGNMENT / (int64_t)pipit_type_size(tensor->type);
   if (value->is_output) {
     op_layout_dense(tensor);
-  } else if (s->uses[value->id].is_image && tensor->rank > 2 && tensor->shape[1] > 1) {
+  } else if (s->uses[value->id].is_image && tensor->shape[1] >= MANY_CHANNELS) {
     op_layout_channels_last(tensor, s->options->target.cuda ? row_multiple : 1);
   }
 }
@@ -117,20 +119,28 @@ static bool moves_plainly(const pipit_tensor *a, const pipit_tensor *b) {
   return walk.count <= SMALL_PART || walk.strides[1][walk.rank - 1] <= 2;
 }
 
+// Whether a step can write its first output as `part`, and still be quick. It may always turn to
+// channels last if its inputs are small, as they then stay in the cache.
+static bool writes_well(const plan_step *step, const stored *part) {
+  const op_call *call = &step->call;
+  bool may_turn = part->tensor.strides[1] == 1;
+  for (int i = 0; i < call->input_count; i++)
+    may_turn &= pipit_tensor_count(&call->inputs[i]) <= SMALL_PART;
+  return (may_turn || moves_plainly(&part->tensor, call->outputs)) &&
+         op_can_write_part(step->kernel, call, &part->tensor, part->place.offset);
+}
+
 stored *plan_part_for_kernel(scheduler *s, const trace_value *value, plan_step *step, int output) {
   pipit_tensor *own = &step->call.outputs[output];
   stored part;
   if (!find_part(s, value, *own, 0, &part)) return NULL;
-  // Any kernel can write a part that is just like a buffer of its own, and has no neighbour in a
-  // gap.
+  // Any kernel can write a part that is like a buffer of its own, and has no neighbour in a gap.
   size_t gapless = (size_t)pipit_tensor_count(own) * pipit_type_size(own->type);
-  bool same = !op_needs_copy(own, &part.tensor) && op_tensor_bytes(own) == gapless &&
-              part.place.offset % PLAN_ALIGNMENT == 0;
-  if (!same && (output > 0 || !moves_plainly(&part.tensor, own) ||
-                !op_can_write_part(step->kernel, &step->call, &part.tensor, part.place.offset))) {
-    return NULL;
+  if (op_needs_copy(own, &part.tensor) || op_tensor_bytes(own) != gapless ||
+      part.place.offset % PLAN_ALIGNMENT) {
+    if (output > 0 || !writes_well(step, &part)) return NULL;
+    *own = part.tensor;
   }
-  if (!same) *own = part.tensor;
   return plan_view(s, own, part.place);
 }
 

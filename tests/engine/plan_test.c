@@ -187,6 +187,11 @@ static void parts_with_other_readers_cost_no_copy(void **state) {
                  "ints size 2,16,6,8; weight none 0; MaxPool a b kernel_shape=2,2 strides=2,2;"
                  "Resize b,none,none,size c; Concat c,a d axis=1;" POOLED,
                  5);
+  // DeepLab's pooled branch, whose Resize has no layout to follow.
+  assert_kernels(
+      "input x 1x16x140x140; weight w 16x16x1x1; ints size 1,16,140,140; weight none 0; Conv x,w a;"
+      "GlobalMaxPool a b; Resize b,none,none,size c; Concat a,c e axis=1; Relu e d; output d",
+      6);
   // YOLO's SPPF and C2f.
   assert_kernels(
       IMAGE
