@@ -85,6 +85,15 @@ pipit_status run_nonzero(const op_call *call, const op_context *context) {
 
 // ---- NonMaxSuppression
 
+// A block's shared memory starts with this, and the entries follow. None of it is static, which a
+// launch would not count when it asks for more than the default.
+struct nms_shared {
+  nms_box fresh[THREADS];  // the boxes that each warp has just kept
+  int fresh_counts[WARPS];
+  int listed;
+};
+extern __shared__ nms_shared block_memory[];
+
 // How the lines and the workspace are shared out. The offsets are in bytes.
 struct nms_layout {
   int blocks, block_lines;
@@ -97,7 +106,7 @@ nms_layout nms_lay_out(const nms_job &job, const op_target *target) {
   int lines = OP_MAX(job.lines, 1), entries = op_power_of_two_from(job.length);
   layout.block_lines = OP_CEIL_DIV(lines, OP_MIN(target->multiprocessors, MAX_BLOCKS));
   size_t blocks = layout.blocks = OP_CEIL_DIV(lines, layout.block_lines);
-  size_t room = target->shared_memory - (THREADS + WARPS) * sizeof(nms_box);
+  size_t room = target->shared_memory - sizeof(nms_shared);
   layout.shared_entries = OP_MIN(entries, op_power_of_two_from(room / sizeof(uint64_t) + 1) / 2);
   layout.spilled_entries = entries > layout.shared_entries ? entries : 0;
   layout.kept_at = MAX_BLOCKS * sizeof(int);
@@ -111,7 +120,7 @@ nms_layout nms_lay_out(const nms_job &job, const op_target *target) {
 // in the high half, and the flipped index in the low half. Returns their count.
 __device__ int list_candidates(const nms_job &job, const nms_layout &layout, int line,
                                uint64_t *shared, uint64_t *spill) {
-  __shared__ int listed;
+  int &listed = block_memory->listed;
   if (threadIdx.x == 0) listed = 0;
   __syncthreads();
   float threshold = nms_score_threshold(&job);
@@ -184,8 +193,8 @@ __device__ unsigned rival_lanes(nms_box box, bool alive, float iou) {
 // then test against those that were just kept. Returns how many indices it wrote.
 __device__ int suppress_line(const nms_job &job, int line, const uint64_t *entries, int count,
                              nms_box *kept_boxes, int32_t *indices) {
-  __shared__ nms_box fresh[THREADS];  // kept by each warp
-  __shared__ int fresh_counts[WARPS];
+  nms_box *fresh = block_memory->fresh;
+  int *fresh_counts = block_memory->fresh_counts;
   int lane = threadIdx.x % 32, warp = threadIdx.x / 32, limit = job.params.limit, kept = 0;
   float iou = job.params.iou_threshold;
   for (int first = 0; first < count && kept < limit; first += THREADS) {
@@ -227,7 +236,7 @@ __device__ int32_t *found_by_block(const nms_job &job, const nms_layout &layout,
 __global__ void __launch_bounds__(THREADS)
     nms_kernel(const __grid_constant__ nms_job job, const __grid_constant__ nms_layout layout,
                char *workspace, search_results results) {
-  extern __shared__ uint64_t shared[];
+  auto *shared = reinterpret_cast<uint64_t *>(block_memory + 1);
   size_t block = blockIdx.x;
   auto *kept = reinterpret_cast<nms_box *>(workspace + layout.kept_at) + block * job.params.limit;
   auto *spill =
@@ -264,8 +273,9 @@ pipit_status run_nms(const op_call *call, const op_context *context) {
   nms_layout layout = nms_lay_out(job, &context->target);
   char *workspace = static_cast<char *>(call->workspace);
   dim3 blocks(layout.blocks);
-  OP_TRY(op_launch(context, nms_kernel, {blocks, THREADS, layout.shared_entries * sizeof(uint64_t)},
-                   job, layout, workspace, results_of(call)));
+  size_t shared_bytes = sizeof(nms_shared) + layout.shared_entries * sizeof(uint64_t);
+  OP_TRY(op_launch(context, nms_kernel, {blocks, THREADS, shared_bytes}, job, layout, workspace,
+                   results_of(call)));
   if (layout.blocks == 1) return PIPIT_OK;
   return op_launch(context, nms_collect, {blocks, THREADS}, job, layout, workspace,
                    results_of(call));

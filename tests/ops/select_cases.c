@@ -35,8 +35,9 @@ static const kernel_case cases[] = {
     {NMS(1, 2, 0, 5, 0.5, ABSENT)},
     {NMS(2, 3, 70, 7, 0.3, NUMBER(-0.5))},
     {NMS(3, 101, 33, 33, 0, ABSENT)},
-    {NMS(1, 20, 8400, 100, 0.45, NUMBER(0.99))},
+    // Just over the default shared memory. It comes before any case that raises the limit.
     {NMS(1, 2, 2500, 1100, 0.8, ABSENT)},
+    {NMS(1, 20, 8400, 100, 0.45, NUMBER(0.99))},
     // More candidates than shared memory holds.
     {NMS(1, 1, 17000, 1e9, 0.2, ABSENT)},
 
