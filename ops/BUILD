@@ -27,5 +27,6 @@ pipit_library(
         "//ops/recurrent",
         "//ops/reduce",
         "//ops/resize",
+        "//ops/select",
     ],
 )

@@ -42,6 +42,7 @@ pipit_library(
         "//ops/elementwise",
         "//ops/movement",
         "//ops/norm",
+        "//ops/pool",
         "//ops/reduce",
     ],
 )

@@ -292,7 +292,6 @@ OP_WGMMA_TF32(64, "{%32, %33, %34, %35}, %36", "%37")
     OP_WGMMA(N, "k16.f32.f16.f16", operands, flag, "1, 1, " transposed, OP_WGMMA_FROM_REGISTERS,   \
              "n"(int{Transposed}));                                                                \
   }
-OP_WGMMA_FRAGMENTS(16, "{%8, %9, %10, %11}, %12", "%13", "%14")
 OP_WGMMA_FRAGMENTS(64, "{%32, %33, %34, %35}, %36", "%37", "%38")
 
 #endif  // __CUDA_ARCH_FEAT_SM90_ALL

@@ -1,5 +1,6 @@
 #include "ops/cuda/launch.h"
 
+// Static shared memory counts against this too, so a kernel with much of one kind has only that.
 #define DEFAULT_SHARED_BYTES (48 * 1024)
 
 // A kernel's limit belongs to the whole process, and other threads launch it with other sizes.

@@ -1,5 +1,7 @@
-// Shortening chains of views, where a Reshape on the way would need a copy that the end does not.
+// Moving views out of the way, where they would cost a copy or a kernel.
 #include "engine/trace/rewrite/passes.h"
+#include "ops/core/epilogue.h"
+#include "ops/elementwise/elementwise.h"
 #include "ops/movement/movement.h"
 
 bool rewrite_swaps_last_axes(const trace_node *node) {
@@ -32,4 +34,26 @@ void rewrite_reshape_chains(trace *t, trace_node *node) {
   const pipit_tensor *result = &node->outputs[0]->tensor;
   trace_value *swapped = trace_swap_last_axes(t, x);
   rewrite_replace(t, node->outputs[0], trace_reshape(t, swapped, result->rank, result->shape));
+}
+
+// An activation passes the views between it and a product, if the epilogue then takes it.
+void rewrite_viewed_activation(trace *t, trace_node *node) {
+  if (!elementwise_owns(node->op) || (node->input_count > 1 && !rewrite_is(node, "Clip"))) return;
+  trace_node *first_view = NULL, *above = rewrite_sole(node->inputs[0], NULL);
+  while (rewrite_is(above, "Reshape") || rewrite_is(above, "Transpose") ||
+         rewrite_is(above, "Slice")) {
+    first_view = above;
+    above = rewrite_sole(above->inputs[0], NULL);
+  }
+  if (!first_view || !above || !(above->op->flags & OP_PRODUCT)) return;
+  if (!op_same_shape(&node->inputs[0]->tensor, &node->outputs[0]->tensor)) return;
+  const op_epilogue *epilogue = above->params;
+  if (epilogue->activation) return;
+  trace_value *product = first_view->inputs[0];
+  trace_node moved = *node;
+  moved.inputs = (trace_value *[]){product, NULL, NULL};
+  for (int i = 1; i < node->input_count; i++) moved.inputs[i] = node->inputs[i];
+  moved.outputs = &product;
+  rewrite_into_product(t, &moved);
+  if (epilogue->activation) rewrite_replace(t, node->outputs[0], node->inputs[0]);
 }
