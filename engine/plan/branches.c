@@ -27,16 +27,22 @@ static void merge(lane_clock *clock, const lane_clock *other) {
   }
 }
 
-static lane_clock needs_of(const ordering *o, const plan_step *step) {
-  lane_clock needs = o->horizon;
+bool plan_step_runs_alone(const plan_step *step) {
   size_t bytes = 0;
   for (int i = 0; i < step->operand_count; i++) {
-    int buffer = step->places[i].buffer;
-    if (buffer == PLAN_NO_BUFFER) continue;
-    if (i < step->call.input_count) merge(&needs, &o->written[buffer]);
-    bytes += op_tensor_bytes(&step->call.inputs[i]);
+    if (step->places[i].buffer != PLAN_NO_BUFFER) bytes += op_tensor_bytes(&step->call.inputs[i]);
   }
-  return bytes > SMALL_STEP_BYTES ? o->latest : needs;
+  return bytes > SMALL_STEP_BYTES;
+}
+
+static lane_clock needs_of(const ordering *o, const plan_step *step) {
+  if (plan_step_runs_alone(step)) return o->latest;
+  lane_clock needs = o->horizon;
+  for (int i = 0; i < step->call.input_count; i++) {
+    int buffer = step->places[i].buffer;
+    if (buffer != PLAN_NO_BUFFER) merge(&needs, &o->written[buffer]);
+  }
+  return needs;
 }
 
 // A lane that has ended by the time the step can start, or else the one that has waited longest.

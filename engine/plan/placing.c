@@ -1,5 +1,5 @@
 // Offsets in the arena. Each buffer takes the tightest gap that its lifetime allows. They take
-// their turns in time order, and again with the largest first if that may do better.
+// their turns in time order, and again with the largest first, which wins a tie.
 #include <stdlib.h>
 
 #include "engine/plan/stages.h"
@@ -161,8 +161,7 @@ static pipit_status place(plan *p, tenant *tenants, tenant **order, tenant **ove
   if (p->arena_bytes > ARENA_LIMIT) {
     return OP_FAIL(PIPIT_OUT_OF_MEMORY, "the model's tensors need more than 64 TiB at once");
   }
-  if (p->arena_bytes == p->live_bytes || overlaps > (int64_t)count * MOST_MEAN_OVERLAPS)
-    return PIPIT_OK;
+  if (overlaps > (int64_t)count * MOST_MEAN_OVERLAPS) return PIPIT_OK;
   size_t by_size = place_by_size(tenants, count, order, overlapping);
   if (by_size > p->arena_bytes) return PIPIT_OK;
   p->arena_bytes = by_size;

@@ -20,8 +20,11 @@ static pipit_status run_stages(const pipit_model *model, const plan_source *sour
   if (options->kernels != PIPIT_KERNELS_REFERENCE) rewrite_all(&segment.trace);
   OP_TRY(trace_status(&segment.trace));
   OP_TRY(plan_schedule(&segment, options, p));
+  if (options->target.cuda && !options->serial) {
+    OP_TRY(plan_find_branches(p));
+    OP_TRY(plan_overwrite_residuals(p));
+  }
   OP_TRY(plan_count_live(p));
-  if (options->target.cuda && !options->serial) OP_TRY(plan_find_branches(p));
   return plan_place_buffers(p);
 }
 

@@ -23,6 +23,9 @@ PIPIT_MUST_USE pipit_status plan_schedule(plan_segment *segment, const plan_opti
 PIPIT_MUST_USE pipit_status plan_count_live(plan *p);
 // Lets small steps that need nothing of each other run side by side, and keeps their buffers apart.
 PIPIT_MUST_USE pipit_status plan_find_branches(plan *p);
+// Whether a step is so large that it waits for all those before it.
+bool plan_step_runs_alone(const plan_step *step);
+PIPIT_MUST_USE pipit_status plan_overwrite_residuals(plan *p);
 // Gives each buffer of the arena an offset, so that those in use together do not overlap.
 PIPIT_MUST_USE pipit_status plan_place_buffers(plan *p);
 

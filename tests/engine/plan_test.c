@@ -327,6 +327,27 @@ static void the_search_of_a_constant_is_folded(void **state) {
   pipit_model_destroy(model);
 }
 
+static void a_large_result_overwrites_a_residual_that_is_spent(void **state) {
+  (void)state;
+  if (!inspect_built_with_cuda()) skip();
+  const char *endings[] = {"Add p,r s; MatMul s,v y",
+                           "Add p,r s; MatMul s,v t; MatMul r,v u; Mul t,u y"};
+  for (int kept = 0; kept < 2; kept++) {
+    char text[256];
+    snprintf(text, sizeof text,
+             "input x 12000x8; weight w 8x256; weight z 8x256; weight v 256x8; Sin x a; MatMul a,w "
+             "r; MatMul x,z p; %s; output y",
+             endings[kept]);
+    pipit_model *model = sketch_model(text);
+    inspect_plan plan = sketch_plan(model, PIPIT_PRECISION_FP32);
+    assert_int_equal(plan.arena_bytes / (12000 * 256 * sizeof(float)), 1 + kept);
+    inspect_plan_free(&plan);
+    sketch_assert_right(model, PIPIT_DEVICE_AUTO, PIPIT_PRECISION_FP32);
+    sketch_assert_right(model, PIPIT_DEVICE_AUTO, PIPIT_PRECISION_FP16);
+    pipit_model_destroy(model);
+  }
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(shape_arithmetic_and_views_cost_no_kernel),
@@ -334,6 +355,7 @@ int main(void) {
       cmocka_unit_test(half_precision_keeps_wide_results_and_outputs_in_fp32),
       cmocka_unit_test(convolutions_stay_channels_last),
       cmocka_unit_test(only_a_large_call_falls_back_to_a_vendor),
+      cmocka_unit_test(a_large_result_overwrites_a_residual_that_is_spent),
       cmocka_unit_test(a_chain_reuses_its_memory),
       cmocka_unit_test(the_arena_is_no_larger_than_what_is_live),
       cmocka_unit_test(buffers_in_use_together_never_overlap),
