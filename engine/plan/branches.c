@@ -96,6 +96,15 @@ static void prolong_buffers(const ordering *o, int index) {
   }
 }
 
+// The end of what a large step wrote is still in L2, so the next one had better start there.
+void plan_alternate_directions(plan *p) {
+  bool backwards = false;
+  for (plan_step *step = p->run.items; step < p->run.items + p->run.count; step++) {
+    step->call.backwards = backwards =
+        !backwards && step->kernel->reversible && plan_step_runs_alone(step);
+  }
+}
+
 pipit_status plan_find_branches(plan *p) {
   // A vendor's library has one workspace for all its calls.
   for (int i = 0; i < p->run.count; i++) {

@@ -23,6 +23,7 @@ static pipit_status run_stages(const pipit_model *model, const plan_source *sour
   if (options->target.cuda && !options->serial) {
     OP_TRY(plan_find_branches(p));
     OP_TRY(plan_overwrite_residuals(p));
+    plan_alternate_directions(p);
   }
   OP_TRY(plan_count_live(p));
   return plan_place_buffers(p);

@@ -25,6 +25,7 @@ PIPIT_MUST_USE pipit_status plan_count_live(plan *p);
 PIPIT_MUST_USE pipit_status plan_find_branches(plan *p);
 // Whether a step is so large that it waits for all those before it.
 bool plan_step_runs_alone(const plan_step *step);
+void plan_alternate_directions(plan *p);
 PIPIT_MUST_USE pipit_status plan_overwrite_residuals(plan *p);
 // Gives each buffer of the arena an offset, so that those in use together do not overlap.
 PIPIT_MUST_USE pipit_status plan_place_buffers(plan *p);

@@ -38,5 +38,6 @@ static pipit_status bind(op_call *call, const op_context *context) {
   return hopper_bind(call, context, &problem, &image);
 }
 
-const op_kernel conv_hopper = {
-    "conv_hopper", OP_CUDA, supports, arrange, hopper_run, PRODUCT_FACTORS_AND_BIAS, bind};
+const op_kernel conv_hopper = {"conv_hopper", OP_CUDA,           supports,
+                               arrange,       hopper_run,        PRODUCT_FACTORS_AND_BIAS,
+                               bind,          .reversible = true};

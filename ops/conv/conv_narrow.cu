@@ -276,10 +276,13 @@ bool is_narrow(const conv_job &job, const op_target &target) {
   int64_t channels = job.group_inputs, filters = job.group_outputs;
   bool grouped = channels < job.x.shape[1];
   if (channels % 8 != 0 && (channels < 16 || grouped || !target.sm90a)) return true;
-  if (pipit_tensor_count(&job.y) / filters < MANY_PIXELS * target.multiprocessors) return false;
+  int64_t pixels = pipit_tensor_count(&job.y) / filters;
+  if (pixels < MANY_PIXELS * target.multiprocessors) return false;
   if (grouped || channels < 16) return channels <= 64 && filters <= 64;
-  if (op_tensor_extent(&job.w, 2, 5) == 1)
-    return channels <= 64 && filters < 32 && filters % 8 != 0;
+  if (op_tensor_extent(&job.w, 2, 5) == 1) {
+    bool huge = pixels >= 8 * MANY_PIXELS * target.multiprocessors;
+    return filters < 32 && (filters % 8 != 0 ? channels <= 64 : huge && channels <= 32);
+  }
   return filters <= 32 || (channels <= 32 && filters <= 64);
 }
 

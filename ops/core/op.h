@@ -38,6 +38,7 @@ typedef struct op_call {
   // Plans leave this 0, for the first of a vendor's kernels that is exact and repeatable. From 1 up
   // to OP_VENDOR_SUGGESTIONS it counts all that the library suggests, and `bind` may refuse any.
   int suggestion;
+  bool backwards;  // a hint: start from the last rows
 } op_call;
 
 // Where a kernel on either device reports an index that is out of range: see op_fault_report().
@@ -92,6 +93,7 @@ typedef struct op_kernel {
   double (*plain_us)(const op_call *call);
   // For a vendor's that may stand in for a plain one: opens its library, which may be missing.
   pipit_status (*open_library)(int *version);
+  bool reversible;     // it may heed op_call.backwards
   bool needs_capture;  // an application's: like a vendor's, it launches without op_launch()
   op_isa isa;          // none of the functions may be called on a CPU without it
 } op_kernel;

@@ -155,6 +155,7 @@ pipit_status hopper_bind(op_call *call, const op_context *context, const gemm_pr
   hopper_job *job = call->state = aligned_alloc(_Alignof(hopper_job), sizeof *job);
   if (!job) return OP_NO_MEMORY();
   *job = describe(problem, image, product_math(call), &context->target);
+  job->backwards = call->backwards;
   return encode_all(job, problem, image);
 }
 

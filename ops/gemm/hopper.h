@@ -30,7 +30,8 @@ typedef struct hopper_job {
   op_result result;  // its bias is float32 and gapless
   int64_t output_batch_stride, residual_batch_stride;
   bool constant_b, batched_a, batched_b;
-  bool vectors;  // the epilogue can take 8 columns at a time
+  bool backwards;  // a large tiling starts from its last tile
+  bool vectors;    // the epilogue can take 8 columns at a time
   gemm_strips strips;
   op_divisor splits, split_rows;
   op_divisor tap_k_tiles;  // a K tile takes some channels of one tap

@@ -168,6 +168,9 @@ __global__ __launch_bounds__(128 * (Consumers * Warpgroups + 1),
   int warp = op_uniform(threadIdx.x / 32), rank = blockIdx.y, pair_size = gridDim.y,
       k_tiles = job.work.k_tiles;
   uint32_t tiles = job.tiling.down * job.tiling.across * job.work.batches;
+  auto tile_at = [&](uint32_t index) {
+    return hopper_tile(job, Columns, job.backwards ? tiles - 1 - index : index, rank);
+  };
   hopper_pipeline pipeline(job.tiling, shared);
   if (warp == producer_warp && op_elect()) {
     op_tma_prefetch_map(job.b);
@@ -188,8 +191,8 @@ __global__ __launch_bounds__(128 * (Consumers * Warpgroups + 1),
         "setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(Consumers * Warpgroups == 2 ? 40 : 32));
     if (warp == producer_warp && op_elect()) {
       for (uint32_t index = blockIdx.x; index < tiles; index += gridDim.x) {
-        hopper_tile tile(job, Columns, index, rank);
-        hopper_producer<__half, Columns, 1, true> producer(job, tile, 0, rank);
+        hopper_tile tile = tile_at(index);
+        hopper_producer<__half, Columns, 1, true, true> producer(job, tile, 0, rank);
         producer.load(pipeline,
                       index == blockIdx.x ? producer.prologue(pipeline, tile, 0, k_tiles,
                                                               job.tiling.prologue_k_tiles)
@@ -222,7 +225,7 @@ __global__ __launch_bounds__(128 * (Consumers * Warpgroups + 1),
     op_await_inputs();
     for (uint32_t index = blockIdx.x + turn * gridDim.x; index < tiles;
          index += Consumers * gridDim.x) {
-      epilogue.load_bias({job, Columns, index, rank}, first_row + warp % 4 * 16);
+      epilogue.load_bias(tile_at(index), first_row + warp % 4 * 16);
       // Or the last tile's accumulators would keep their registers all the while that they are
       // stored.
       if (HOPPER_CROWDED(MBlocks, Columns)) consumer = {};

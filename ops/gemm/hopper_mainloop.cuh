@@ -67,22 +67,18 @@ struct hopper_tile {
 
 // Requests the K tiles of one tile. Each of `Warps` warps has its own stages, and one thread at
 // work.
-template <typename T, int Columns, int Warps, bool Pairs>
+template <typename T, int Columns, int Warps, bool Pairs, bool Volumes>
 struct hopper_producer {
   static constexpr int tile_k = HOPPER_ROW_BYTES / sizeof(T);
   static constexpr int prefetched_k_tiles = 32;
   const hopper_job &job;
-  enum { MATRIX, PIXELS, VOXELS };
-  int warp, source;
+  int warp;
   bool paired;
   int b_offset;  // in a stage
   int3 a, b;     // where K tile 0 lies; for windows, `a` is x, y and the plane
 
   __device__ hopper_producer(const hopper_job &job, const hopper_tile &tile, int warp, int rank)
-      : job(job),
-        warp(warp),
-        source(job.work.windows + job.work.volume),
-        paired(Pairs && job.tiling.paired) {
+      : job(job), warp(warp), paired(Pairs && job.tiling.paired) {
     int column = paired ? rank * Columns / 2 : 0;
     b_offset = (job.tiling.rows + column) * HOPPER_ROW_BYTES;
     a = {0, tile.row, job.batched_a ? tile.batch : 0};
@@ -105,26 +101,23 @@ struct hopper_producer {
     op_tma_load(pipeline.data() + b_offset, job.b, b_at(k_tile), pipeline.full(), paired);
   }
 
-  // A K tile's first channel, and for windows its tap. In a volume, `y` counts over all the planes.
-  __device__ int3 a_at(uint32_t k_tile) const {
-    int channel = op_divisor_take(&job.tap_k_tiles, &k_tile) * tile_k;
-    if (source == MATRIX) return {channel};
-    int tap_x = op_divisor_take(&job.windows.kernel_width, &k_tile) * job.windows.dilation[0];
-    return {channel, tap_x, int(k_tile) * (source == PIXELS ? job.windows.dilation[1] : 1)};
-  }
-
-  __device__ void load_a(const hopper_pipeline &pipeline, int3 at) const {
+  __device__ void load_a(const hopper_pipeline &pipeline, uint32_t k_tile) const {
     uint32_t to = pipeline.data();
-    if (source == MATRIX) return op_tma_load(to, job.a, {at.x, a.y, a.z}, pipeline.full());
-    if (__builtin_expect(source == PIXELS, 1)) {
-      return op_tma_load_pixels(to, job.a, {at.x, a.x, a.y, a.z}, at.y, at.z, pipeline.full());
+    if (!job.work.windows) {
+      return op_tma_load(to, job.a, {static_cast<int>(k_tile) * tile_k, a.y, a.z}, pipeline.full());
+    }
+    int channel = op_divisor_take(&job.tap_k_tiles, &k_tile) * tile_k;
+    int tap_x = op_divisor_take(&job.windows.kernel_width, &k_tile) * job.windows.dilation[0];
+    if (!Volumes || __builtin_expect(!job.work.volume, 1)) {
+      return op_tma_load_pixels(to, job.a, {channel, a.x, a.y, a.z}, tap_x,
+                                k_tile * job.windows.dilation[1], pipeline.full());
     }
     const hopper_planes &planes = job.planes;
-    uint32_t tap_z = at.z, image = a.z;
-    int tap_y = op_divisor_take(&planes.kernel_height, &tap_z) * job.windows.dilation[1];
+    uint32_t image = a.z;
+    int tap_y = op_divisor_take(&planes.kernel_height, &k_tile) * job.windows.dilation[1];
     int z = op_divisor_take(&planes.output, &image) * planes.stride - planes.pad;
-    op_tma_load_voxels(to, job.a, {at.x, a.x, a.y, z}, image, at.y, tap_y, tap_z * planes.dilation,
-                       pipeline.full());
+    op_tma_load_voxels(to, job.a, {channel, a.x, a.y, z}, image, tap_x, tap_y,
+                       k_tile * planes.dilation, pipeline.full());
   }
 
   // Moves to this warp's next stage, and returns the K tile that belongs there.
@@ -156,13 +149,9 @@ struct hopper_producer {
     for (int i = last + tile.above * Warps + warp; i < prefetch_end; i += job.tiling.down * Warps) {
       op_tma_prefetch(job.b, b_at(i));
     }
-    int3 at = a_at(k_tile);
-    asm volatile(""
-                 : "+r"(at.x), "+r"(at.y),
-                   "+r"(at.z));  // so that the first load follows the wait at once
     op_await_inputs();
 #pragma unroll 1
-    for (; k_tile < last; at = a_at(k_tile = next(pipeline, k_tile))) load_a(pipeline, at);
+    for (; k_tile < last; k_tile = next(pipeline, k_tile)) load_a(pipeline, k_tile);
     return k_tile;
   }
 
@@ -171,7 +160,7 @@ struct hopper_producer {
     for (int k_tile = begin; k_tile < end; k_tile = next(pipeline, k_tile)) {
       op_barrier_wait(pipeline.empty(), pipeline.phase ^ 1);
       load_b(pipeline, k_tile);
-      load_a(pipeline, a_at(k_tile));
+      load_a(pipeline, k_tile);
     }
   }
 };

@@ -176,7 +176,7 @@ struct epilogue_thread {
 // A block, as its producer and its consumers both see it. Unless a cluster splits K, the partial
 // results take the stages' place. Else they go to the epilogue's part of shared memory, since
 // another block's may arrive while the stages are still in use.
-template <op_math Math, int Consumers, int Warpgroups, int Columns>
+template <op_math Math, int Consumers, int Warpgroups, int Columns, bool Volumes>
 struct block {
   using T = std::conditional_t<Math == OP_MATH_FP16, __half, float>;
   static constexpr int consumer_threads = 128 * Consumers * Warpgroups;
@@ -253,7 +253,7 @@ struct block {
 
   __device__ __forceinline__ void produce_and_store() {
     hopper_tile tile(job, Columns, blockIdx.x, 0);
-    hopper_producer<T, Columns, 4, false> producer(job, tile, warp % 4, 0);
+    hopper_producer<T, Columns, 4, false, Volumes> producer(job, tile, warp % 4, 0);
     bool loads = warp % 4 < tiling.stages;
     int next = 0;
     if (loads && op_elect())
@@ -309,20 +309,24 @@ struct block {
 #endif
 
 // blockIdx.x counts tiles, and blockIdx.y the blocks of a cluster.
-template <op_math Math, int Consumers, int Warpgroups, int Columns,
+template <op_math Math, int Consumers, int Warpgroups, int Columns, bool Volumes,
           int Resident = HOPPER_TWO_FIT(Math, Warpgroups, Columns) ? 2 : 1>
 __global__ __launch_bounds__(128 * (Consumers * Warpgroups + 1), Resident) void hopper_small_kernel(
     const __grid_constant__ hopper_job job) {
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
   extern __shared__ __align__(1024) char shared[];
-  block<Math, Consumers, Warpgroups, Columns>(job, shared).run();
+  block<Math, Consumers, Warpgroups, Columns, Volumes>(job, shared).run();
 #endif
 }
 
 pipit_status hopper_launch_small(const hopper_job *job, const op_context *context) {
-#define KERNEL(math, consumers, warpgroups, m_blocks, columns) \
-  hopper_small_kernel<OP_MATH_##math, consumers, warpgroups, columns>,
-  static void (*const kernels[])(hopper_job) = {HOPPER_SMALL_SHAPES(KERNEL)};
+#define KERNEL(math, consumers, warpgroups, m_blocks, columns)        \
+  hopper_small_kernel<OP_MATH_##math, consumers, warpgroups, columns, \
+                      OP_MATH_##math != OP_MATH_FP16>,
+#define VOLUME_KERNEL(math, consumers, warpgroups, m_blocks, columns) \
+  hopper_small_kernel<OP_MATH_##math, consumers, warpgroups, columns, true>,
+  static void (*const kernels[])(hopper_job) = {HOPPER_SMALL_SHAPES(KERNEL)
+                                                    HOPPER_VOLUME_SHAPES(VOLUME_KERNEL)};
   const hopper_tiling &tiling = job->tiling;
   const hopper_shape &shape = hopper_shapes[tiling.shape];
   op_grid grid = {dim3(tiling.blocks / tiling.splits, tiling.splits),

@@ -27,5 +27,6 @@ static pipit_status bind(op_call *call, const op_context *context) {
   return hopper_bind(call, context, &problem, NULL);
 }
 
-const op_kernel matmul_hopper = {"matmul_hopper",          OP_CUDA, supports, arrange, hopper_run,
-                                 PRODUCT_FACTORS_AND_BIAS, bind};
+const op_kernel matmul_hopper = {
+    "matmul_hopper",          OP_CUDA, supports,          arrange, hopper_run,
+    PRODUCT_FACTORS_AND_BIAS, bind,    .reversible = true};

@@ -63,7 +63,8 @@ static void every_product_gets_a_sound_tiling(void **state) {
                             .math = (op_math)(i % 3),
                             .storable = i & 2,
                             .residual = i & 4,
-                            .activates = (m + n) % 2};
+                            .activates = (m + n) % 2,
+                            .volume = m % 2};
         op_target target = h100;
         target.multiprocessors = cards[i / 24 / OP_COUNT(k_tiles)];
         check_choice(&work, &target);
@@ -149,6 +150,8 @@ static void check_tilings(const kernel_case *test, const op_context *context) {
     if (test->epilogue.activation > OP_ACTIVATION_CLIP &&
         HOPPER_CROWDED(shape->m_blocks, shape->columns))
       continue;
+    bool volume = test->inputs[0].rank == 5;
+    if (!shape->large && shape->math == OP_MATH_FP16 && shape->for_volumes != volume) continue;
     call.call.math = shape->math;
     int rows = shape->warpgroups * shape->m_blocks * 64, runs = forced_runs;
     const hopper_tiling tilings[] = {
@@ -157,6 +160,7 @@ static void check_tilings(const kernel_case *test, const op_context *context) {
                      : (hopper_tiling){index, rows - 8, shape->consumers > 1 ? 1 : 3}};
     for (int i = 0; i < OP_COUNT(tilings); i++) {
       forced = tilings[i];
+      call.call.backwards = (index + i) % 2;
       // Unsplit, a small tile gets too few stages for all its K tiles.
       forced_shared = shape->large || i > 0 ? (int)context->target.shared_memory : 100 << 10;
       check_forced(test, kernel, &call, &expected, context);
@@ -174,12 +178,16 @@ static void every_tiling_gives_the_right_result(void **state) {
   assert_ok(device_describe(0, &context.target, card));
   if (!context.target.sm90a) skip();
   assert_ok(device_stream_create(&context.stream));
-  const kernel_case cases[] = {CASES(HALF),
-                               CASES(F32),
-                               {"MatMul", {HALF(2, 197, 523), HALF(2, 523, 136)}},
-                               {"MatMul",
-                                {HALF(325, 331), HALF(331, 264), HALF(264), HALF(325, 264)},
-                                .epilogue = {OP_ACTIVATION_CLIP, 0, 6}}};
+  const kernel_case cases[] = {
+      CASES(HALF),
+      CASES(F32),
+      {"Conv",
+       {HALF(2, 24, 5, 9, 8), HALF(72, 24, 3, 2, 2), HALF(72)},
+       {ATTR_INTS("pads", 1, 0, 1, 2, 1, 0), ATTR_INTS("strides", 2, 1, 1)}},
+      {"MatMul", {HALF(2, 197, 523), HALF(2, 523, 136)}},
+      {"MatMul",
+       {HALF(325, 331), HALF(331, 264), HALF(264), HALF(325, 264)},
+       .epilogue = {OP_ACTIVATION_CLIP, 0, 6}}};
   for (int i = 0; i < OP_COUNT(cases); i++) check_tilings(&cases[i], &context);
   device_stream_destroy(context.stream);
 }
