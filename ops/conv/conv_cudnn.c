@@ -155,7 +155,8 @@ static pipit_status prepare(cudnn_plan *plan, const op_call *call) {
   bool fused = call->suggestion % 2, any = call->suggestion == 0;
   if ((any || fused) && may_fuse(call)) choose(plan, call, true, CUDNN_HEUR_MODE_A, skipped);
   if (!plan->chosen && !fused) choose(plan, call, false, CUDNN_HEUR_MODE_A, skipped);
-  if (!plan->chosen && !fused) choose(plan, call, false, CUDNN_HEUR_MODE_FALLBACK, skipped);
+  // The fallback engines are a last resort, and too slow to search among.
+  if (!plan->chosen && !fused && !skipped) choose(plan, call, false, CUDNN_HEUR_MODE_FALLBACK, 0);
   OP_SUPPORT(plan->chosen, "cuDNN has no kernel for this Conv (%s); use the custom kernels",
              plan->cudnn->cudnnGetErrorString(plan->status));
   return PIPIT_OK;

@@ -46,7 +46,9 @@ MODELS = {
         "float[1, ?] row",
         "start = Reshape(i, one) end = Add(start, one) row = Slice(x, start, end, first)",
     ),
-    "sized_by_data": looping("int64[?, 2, ?] y", "", "int64[2, ?] row", "n = Neg(x) row = NonZero(n)"),
+    "sized_by_data": looping(
+        "int64[?, 2, ?] y", "", "int64[2, ?] row", "n = Neg(x) row = NonZero(n)"
+    ),
 }
 
 if __name__ == "__main__":

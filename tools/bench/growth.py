@@ -103,7 +103,7 @@ def main() -> None:
     parser.add_argument("pipit")
     parser.add_argument("names", nargs="*", default=list(MODELS))
     parser.add_argument("--device", default="cpu")
-    args = parser.parse_args()
+    args = parser.parse_intermixed_args()
     for name in args.names:
         count, make = MODELS[name]
         small, large = (seconds(args.pipit, args.device, make(n)) for n in (count, FACTOR * count))

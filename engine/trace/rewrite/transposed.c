@@ -174,7 +174,7 @@ void rewrite_transposed_convolution(trace *t, trace_node *node) {
   double multiplications = (double)pipit_tensor_count(&x->tensor) *
                            (double)op_tensor_extent(&w->tensor, 1, w->tensor.rank);
   if (multiplications == 0 || pipit_tensor_count(&node->outputs[0]->tensor) == 0) return;
-  phased_axis axes[OP_WINDOW_AXES];
+  phased_axis axes[OP_WINDOW_AXES] = {0};
   int convs = divide(params, x->tensor.rank - 2, axes);
   if (convs > MAX_CONVS || multiplications < (convs - 1) * MULTIPLICATIONS_A_LAUNCH) return;
 
