@@ -24,6 +24,7 @@ pipit_library(
         "//ops/movement",
         "//ops/norm",
         "//ops/pool",
+        "//ops/quantized",
         "//ops/recurrent",
         "//ops/reduce",
         "//ops/resize",

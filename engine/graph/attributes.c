@@ -100,7 +100,19 @@ static const attribute_row rows[] = {
      {FLOATS "activation_alpha activation_beta activation_gamma ", STRINGS "activation "}},
     {"com.microsoft.FusedMatMul ",
      {INTS "transA transB transBatchA transBatchB ", FLOATS "alpha "}},
+    {"com.microsoft.DequantizeLinear com.microsoft.QuantizeLinear ", {INTS "axis "}},
+    {"com.microsoft.DynamicQuantizeLSTM ",
+     {INTS "hidden_size input_forget ", FLOATS "activation_alpha[] activation_beta[] clip ",
+      STRINGS "activations[] direction "}},
+    {"com.microsoft.GatherBlockQuantized ", {INTS "bits block_size gather_axis quantize_axis "}},
+    {"com.microsoft.MatMulNBits ", {INTS "K N accuracy_level bits block_size weight_prepacked "}},
+    {"com.microsoft.QGemm ", {INTS "transA transB ", FLOATS "alpha "}},
+    {"com.microsoft.QLinearAveragePool ",
+     {INTS "ceil_mode channels_last count_include_pad kernel_shape[] pads[] strides[] ",
+      STRINGS "auto_pad "}},
     {"com.microsoft.QLinearGlobalAveragePool ", {INTS "channels_last "}},
+    {"com.microsoft.QLinearLeakyRelu ", {FLOATS "alpha "}},
+    {"com.microsoft.QLinearSoftmax ", {INTS "axis opset "}},
 };
 
 bool graph_is_listed(const char *list, const char *word) {

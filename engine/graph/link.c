@@ -2,6 +2,7 @@
 // graph is put in an order in which it can run.
 #include <limits.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "engine/graph/builder.h"
 #include "engine/trace/lower.h"
@@ -10,6 +11,7 @@ typedef struct value_link {
   const graph *owner;
   const graph_node *captor;  // the last node to have captured it
   int producer;              // among the owner's nodes as they were added, or -1
+  bool four_bits;
 } value_link;
 
 typedef struct linker {
@@ -124,6 +126,22 @@ static void note_lifetimes(linker *l, const graph *g) {
   note_reader(l, g, g->outputs, INT_MAX);
 }
 
+// Four-bit weights are unpacked into bytes, which most operators would take at face value.
+static pipit_status link_four_bits(const linker *l, graph_node *node) {
+  for (int i = 0; i < node->inputs.count; i++) {
+    const value_link *input =
+        node->inputs.ids[i] == GRAPH_ABSENT ? NULL : &l->values[node->inputs.ids[i]];
+    if (!input || !input->four_bits) continue;
+    if (!strcmp(node->op, "com.microsoft.GatherBlockQuantized")) node->op = "pipit.GatherFourBits";
+    OP_SUPPORT(
+        graph_is_listed(
+            "Cast DequantizeLinear com.microsoft.DequantizeLinear pipit.GatherFourBits ", node->op),
+        "only Cast, DequantizeLinear and GatherBlockQuantized take int4 and uint4");
+  }
+  if (!strcmp(node->op, "pipit.FourBits")) l->values[node->outputs.ids[0]].four_bits = true;
+  return PIPIT_OK;
+}
+
 static pipit_status link_graph(linker *l, graph *g);
 
 static pipit_status link_node(linker *l, graph_node *node) {
@@ -134,7 +152,7 @@ static pipit_status link_node(linker *l, graph_node *node) {
     // Split's meaning depends on how many outputs it has, read or not.
     if (lower_signature(node->op)->max_outputs != OP_VARIADIC) drop_trailing_absent(&node->outputs);
     OP_REQUIRE(node->outputs.count, "it has no outputs");
-    return PIPIT_OK;
+    return link_four_bits(l, node);
   }
   int subgraphs = node->subgraphs[1] ? 2 : 1;
   OP_TRY(resolve(l, node->inputs, subgraphs == 1 ? 2 : 0));  // Loop's first two are optional

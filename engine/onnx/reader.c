@@ -47,6 +47,36 @@ pipit_status onnx_read_constant(const onnx_place *place, const proto_message *me
   return PIPIT_OK;
 }
 
+enum { TYPE_UINT4 = 21, TYPE_INT4 };
+
+// No tensor has a type of four bits. The weight's bytes stay in the file, and a node unpacks them.
+static pipit_status read_four_bits(const onnx_place *place, const proto_message *message,
+                                   int name) {
+  const graph_scope *scope = place->scope;
+  struct {
+    pipit_tensor levels, bytes;
+    int64_t is_signed;
+    pipit_attribute attributes[2];
+    int input, output;
+  } * kept;
+  GRAPH_NEW(scope, kept, 1);
+  OP_TRY(onnx_tensor_shape(message, PIPIT_UINT8, &kept->levels));
+  kept->bytes = op_tensor(PIPIT_UINT8, 1, &(int64_t){(pipit_tensor_count(&kept->levels) + 1) / 2});
+  OP_TRY(onnx_tensor_data(&place->reader->files, message, &kept->bytes));
+  OP_TRY(graph_name_get(scope, NULL, 0, &kept->input));
+  OP_TRY(graph_name_define(scope->builder, kept->input, &kept->bytes));
+  kept->is_signed = proto_int(message, ONNX_TENSOR_TYPE) == TYPE_INT4;
+  kept->attributes[0] = (pipit_attribute)OP_INTS("shape", kept->levels.rank, kept->levels.shape);
+  kept->attributes[1] = (pipit_attribute)OP_INTS("signed", 1, &kept->is_signed);
+  kept->output = name;
+  return graph_append_node(scope, (graph_node){scope->builder->names[name].text,
+                                               "pipit.FourBits",
+                                               {kept->attributes, 2},
+                                               {&kept->input, 1},
+                                               {&kept->output, 1},
+                                               .added = true});
+}
+
 static pipit_status read_weight(const onnx_place *place, proto_bytes bytes, bool sparse) {
   pipit_builder *builder = place->scope->builder;
   proto_message message;
@@ -58,6 +88,11 @@ static pipit_status read_weight(const onnx_place *place, proto_bytes bytes, bool
   OP_TRY(graph_name_get(place->scope, text.data, text.size, &name));
   if (sparse) {
     graph_refuse(builder, "weight", builder->names[name].text, "the type sparse tensor");
+    return PIPIT_OK;
+  }
+  int64_t type = proto_int(&message, ONNX_TENSOR_TYPE);
+  if (type == TYPE_UINT4 || type == TYPE_INT4) {
+    OP_TRY_IN(read_four_bits(place, &message, name), "weight '%s'", builder->names[name].text);
     return PIPIT_OK;
   }
   pipit_tensor *tensor;

@@ -69,17 +69,21 @@ static pipit_status read_typed(onnx_files *files, const proto_message *message,
   return PIPIT_OK;
 }
 
-pipit_status onnx_tensor_read(onnx_files *files, const proto_message *message,
-                              pipit_tensor *tensor) {
+pipit_status onnx_tensor_shape(const proto_message *message, pipit_type type,
+                               pipit_tensor *tensor) {
   size_t rank;
   int64_t shape[PIPIT_MAX_RANK];
   OP_TRY(proto_count_numbers(message, ONNX_TENSOR_DIMS, 0, &rank));
   OP_SUPPORT(rank <= PIPIT_MAX_RANK, "it has %zu axes; the limit is %d", rank, PIPIT_MAX_RANK);
   OP_SUPPORT(!message->count[ONNX_TENSOR_SEGMENT], "tensors in segments are not supported");
   proto_read_numbers(message, ONNX_TENSOR_DIMS, 0, sizeof *shape, shape);
-  *tensor = op_tensor(onnx_type(message, ONNX_TENSOR_TYPE), (int)rank, shape);
+  *tensor = op_tensor(type, (int)rank, shape);
   OP_REQUIRE(op_present(tensor), "it has no element type");
-  OP_TRY(op_tensor_check(tensor));
+  return op_tensor_check(tensor);
+}
+
+pipit_status onnx_tensor_data(onnx_files *files, const proto_message *message,
+                              pipit_tensor *tensor) {
   if (proto_int(message, ONNX_TENSOR_LOCATION) == 1) return read_external(files, message, tensor);
   proto_bytes raw = message->last[ONNX_TENSOR_RAW];
   if (!raw.size) return read_typed(files, message, tensor);
@@ -87,6 +91,12 @@ pipit_status onnx_tensor_read(onnx_files *files, const proto_message *message,
              op_shape_text(tensor).text, op_tensor_bytes(tensor), raw.size);
   tensor->data = (void *)raw.data;
   return PIPIT_OK;
+}
+
+pipit_status onnx_tensor_read(onnx_files *files, const proto_message *message,
+                              pipit_tensor *tensor) {
+  OP_TRY(onnx_tensor_shape(message, onnx_type(message, ONNX_TENSOR_TYPE), tensor));
+  return onnx_tensor_data(files, message, tensor);
 }
 
 static pipit_status read_file(onnx_files *files, pipit_tensor *tensor) {

@@ -24,5 +24,10 @@ pipit_type onnx_type(const proto_message *message, int number);
 // Gives a dense tensor. Its data stays in the file, at any alignment, unless it needs decoding.
 PIPIT_MUST_USE pipit_status onnx_tensor_read(onnx_files *files, const proto_message *message,
                                              pipit_tensor *tensor);
+// Its two steps, for a tensor whose data is to be read as another type and shape.
+PIPIT_MUST_USE pipit_status onnx_tensor_shape(const proto_message *message, pipit_type type,
+                                              pipit_tensor *tensor);
+PIPIT_MUST_USE pipit_status onnx_tensor_data(onnx_files *files, const proto_message *message,
+                                             pipit_tensor *tensor);
 
 #endif  // ENGINE_ONNX_TENSOR_H

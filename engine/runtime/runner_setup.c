@@ -28,7 +28,7 @@ pipit_status runner_choose_device(const pipit_runner_options *given, int *index,
                                   [PIPIT_PRECISION_FP16] = OP_MATH_FP16};
   *options = (plan_options){.math = maths[given->precision], .kernels = given->kernels};
   *index = -1;
-  OP_TRY(op_choose_isa(&options->target.isa));
+  OP_TRY(op_choose_isa(&options->target));
   bool automatic = given->device == PIPIT_DEVICE_AUTO;
   if (given->device == PIPIT_DEVICE_CPU) return PIPIT_OK;
   if (automatic && given->kernels == PIPIT_KERNELS_REFERENCE) return PIPIT_OK;

@@ -11,6 +11,7 @@ pipit_library(
     srcs = glob([
         "*.c",
         "lower/*.c",
+        "lower/*.h",
     ]),
     hdrs = [
         "custom.h",
@@ -36,6 +37,7 @@ pipit_library(
     deps = [
         ":trace",
         "//engine/graph",
+        "//ops",
         "//ops/attention",
         "//ops/conv",
         "//ops/core",
@@ -43,6 +45,7 @@ pipit_library(
         "//ops/movement",
         "//ops/norm",
         "//ops/pool",
+        "//ops/quantized",
         "//ops/reduce",
     ],
 )

@@ -5,6 +5,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
 
 op_isa op_best_isa(void) {
 #ifdef __x86_64__
@@ -17,14 +20,27 @@ op_isa op_best_isa(void) {
   return OP_ISA_PORTABLE;
 }
 
-pipit_status op_choose_isa(op_isa *isa) {
+bool op_has_vnni(op_isa isa) {
+#ifdef __x86_64__
+  unsigned features = 0, unused;
+  if (isa == OP_ISA_AVX512) return __builtin_cpu_supports("avx512vnni");
+  // Not every compiler has a name for AVX-VNNI.
+  if (isa == OP_ISA_AVX2) __get_cpuid_count(7, 1, &features, &unused, &unused, &unused);
+  return features >> 4 & 1;
+#else
+  return false;
+#endif
+}
+
+pipit_status op_choose_isa(op_target *target) {
   static const char *const names[] = {"portable", "avx2", "avx512"};
   const char *limit = getenv("PIPIT_CPU_ISA");
-  *isa = op_best_isa();
+  target->isa = op_best_isa();
+  target->vnni = (!limit || !*limit) && op_has_vnni(target->isa);
   if (!limit || !*limit) return PIPIT_OK;
   for (int i = 0; i < OP_COUNT(names); i++) {
     if (strcmp(limit, names[i]) != 0) continue;
-    *isa = OP_MIN(*isa, (op_isa)i);
+    target->isa = OP_MIN(target->isa, (op_isa)i);
     return PIPIT_OK;
   }
   return OP_FAIL(PIPIT_INVALID, "PIPIT_CPU_ISA is '%s': use portable, avx2 or avx512", limit);

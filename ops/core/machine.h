@@ -7,8 +7,10 @@
 OP_BEGIN_C
 
 op_isa op_best_isa(void);
-// The best, or a lesser one that $PIPIT_CPU_ISA names.
-PIPIT_MUST_USE pipit_status op_choose_isa(op_isa *isa);
+// Whether vectors of that set's width can add up products of bytes.
+bool op_has_vnni(op_isa isa);
+// Sets the best, or the one that $PIPIT_CPU_ISA names if that is less, and then without VNNI.
+PIPIT_MUST_USE pipit_status op_choose_isa(op_target *target);
 
 // The CPUs in the affinity mask, within the quota of each cgroup that holds the process. `root`
 // goes in front of /proc and /sys.

@@ -21,6 +21,7 @@ typedef struct op_target {
   int multiprocessors;
   size_t shared_memory;  // the most that one block may have
   op_isa isa;
+  bool vnni;  // in that instruction set
 } op_target;
 
 // One use of an operator. `inputs` has at least signature.max_inputs entries (unless variadic) and

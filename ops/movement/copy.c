@@ -44,6 +44,10 @@ void movement_move_run(const movement_transfer *transfer, int64_t to, int64_t to
     for (int64_t i = 0; i < count; i++) {
       ((float *)t.to)[to + i * to_stride] = ((const float *)t.from)[from + i * from_stride];
     }
+  } else if (t.to_type == t.from_type && OP_TYPE_IN(t.to_type, OP_BYTES)) {
+    _Pragma("GCC unroll 4") for (int64_t i = 0; i < count; i++) {
+      ((uint8_t *)t.to)[to + i * to_stride] = ((const uint8_t *)t.from)[from + i * from_stride];
+    }
   } else {
     for (int64_t i = 0; i < count; i++)
       movement_move(&t, to + i * to_stride, from + i * from_stride);

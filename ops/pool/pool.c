@@ -58,7 +58,7 @@ static const op_kernel *const kernels[] = {OP_IF_CUDA(&pool_cuda_tiles, &pool_cu
 static const op_def ops[] = {
     POOL("AveragePool", 1, OP_FLOATS, POOL_AVERAGE, 0),
     POOL("LpPool", 1, OP_FLOATS, POOL_LP, OP_WIDE_RESULT),
-    POOL("MaxPool", 2, OP_FLOATS | OP_TYPE_BIT(PIPIT_INT8) | OP_TYPE_BIT(PIPIT_UINT8), POOL_MAX, 0),
+    POOL("MaxPool", 2, OP_FLOATS | OP_BYTES, POOL_MAX, 0),
 };
 
 const op_family op_pool_family = {"pool", ops, OP_COUNT(ops)};

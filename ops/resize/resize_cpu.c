@@ -1,10 +1,10 @@
-// Interpolating floats on the CPU. Where the innermost axis keeps its size, as the channels of
-// NHWC do, a whole row shares its taps.
+// Interpolating floats, or picking bytes, on the CPU. Where the innermost axis keeps its size, as
+// the channels of NHWC do, a whole row shares its taps.
 #include "ops/cpu/simd.h"
 #include "ops/resize/resize.h"
 
 static bool supports(const op_call *call, const op_target *target) {
-  return OP_TYPE_IN(call->inputs[0].type, OP_FAST_FLOATS);
+  return OP_TYPE_IN(call->inputs[0].type, OP_FAST_FLOATS | OP_BYTES);
 }
 
 static void arrange(op_call *call, const op_target *target) {
@@ -49,10 +49,32 @@ static void do_rows(const void *context, int64_t first, int64_t end) {
   }
 }
 
+// Integers have one tap.
+static void pick_rows(const void *context, int64_t first, int64_t end) {
+  const resize_job *job = context;
+  int last = job->walk.rank - 1;
+  int64_t width = job->walk.shape[last],
+          run = job->walk.strides[RESIZE_AT_X][last] == 1 ? width : 1;
+  simd_cursor cursor;
+  simd_cursor_start(&cursor, &job->walk, first * width);
+  for (int64_t i = first * width; i < end * width;
+       i += run, simd_cursor_advance(&cursor, &job->walk, run)) {
+    const int64_t *at = cursor.at, *rows = &at[RESIZE_AT_TABLE];
+    if (resize_is_outside(job, rows)) {
+      for (int64_t k = 0; k < run; k++) op_elements_set(job->y, at[RESIZE_AT_Y] + k, job->outside);
+      continue;
+    }
+    int64_t from = at[RESIZE_AT_X] + resize_offset(job->tables, rows[0]) +
+                   resize_offset(job->tables + 1, rows[1]);
+    memcpy((char *)job->y.data + at[RESIZE_AT_Y], (const char *)job->x.data + from, (size_t)run);
+  }
+}
+
 static pipit_status run(const op_call *call, const op_context *context) {
   resize_job job = resize_job_make(call);
   int64_t width = job.walk.shape[job.walk.rank - 1];
-  op_parallel(context->threads, job.walk.count / width, width + 20, do_rows, &job);
+  op_parallel(context->threads, job.walk.count / width, width + 20,
+              job.x.type == PIPIT_FLOAT32 ? do_rows : pick_rows, &job);
   return PIPIT_OK;
 }
 

@@ -23,7 +23,18 @@ static void (*const passes[])(trace *, trace_node *) = {
     rewrite_slice_assignment,
 };
 
+void rewrite_each(trace *t, void (*pass)(trace *, trace_node *)) {
+  for (trace_node *node = t->first; node && t->status == PIPIT_OK; node = node->next) {
+    t->node_name = node->name;
+    if (node->outputs[0]->producer == node) pass(t, node);
+  }
+  if (t->status == PIPIT_OK) trace_sort(t);
+}
+
 void rewrite_all(trace *t) {
+  bool quantized = rewrite_has_levels(t);
+  if (quantized) rewrite_levels(t);
+  if (quantized) rewrite_quantized_products(t);
   for (int i = 0; i < OP_COUNT(passes) && t->status == PIPIT_OK; i++) {
     for (trace_node *node = t->first; node && t->status == PIPIT_OK; node = node->next) {
       const trace_value *result = node->outputs[0];
@@ -34,6 +45,7 @@ void rewrite_all(trace *t) {
     }
     if (t->status == PIPIT_OK) trace_sort(t);
   }
+  if (quantized) rewrite_each(t, rewrite_requantizing);
   rewrite_concats(t);
   if (t->target.cuda) rewrite_chains(t);
 }
@@ -73,4 +85,23 @@ void rewrite_replace(trace *t, trace_value *result, trace_value *fresh) {
     if (producer->outputs[i] == fresh) producer->outputs[i] = result;
   }
   result->producer = producer;
+}
+
+trace_value *rewrite_repeat(trace *t, const trace_node *node, trace_value *const *inputs,
+                            pipit_tensor result) {
+  trace_node *copy = trace_alloc(t, 1, sizeof *copy);
+  trace_value **slots = trace_alloc(t, (size_t)node->input_slots + 1, sizeof *slots);
+  result.data = NULL;
+  trace_value *y = trace_leaf(t, &result, -1);
+  if (t->status != PIPIT_OK) return &t->failed;
+  *copy = (trace_node){
+      node->op, node->params,      slots,     slots + node->input_slots, node->input_count,
+      1,        node->input_slots, node->name};
+  y->constant = true;
+  for (int i = 0; i < node->input_count; i++) {
+    slots[i] = inputs[i];
+    y->constant &= !inputs[i] || inputs[i]->constant;
+  }
+  y->producer = copy;
+  return copy->outputs[0] = y;
 }

@@ -34,9 +34,16 @@ void rewrite_sibling_matmuls(trace *t, trace_node *node);
 void rewrite_into_norm(trace *t, trace_node *node);
 void rewrite_multiply_add(trace *t, trace_node *node);
 void rewrite_slice_assignment(trace *t, trace_node *node);
+void rewrite_requantizing(trace *t, trace_node *node);
 // These take the whole trace. Chains come last, as no other pass looks inside a chain.
+bool rewrite_has_levels(const trace *t);
+void rewrite_levels(trace *t);
+void rewrite_quantized_products(trace *t);
 void rewrite_concats(trace *t);
 void rewrite_chains(trace *t);
+
+// Shows a pass every node, those of constants and integers too, and leaves the trace sorted.
+void rewrite_each(trace *t, void (*pass)(trace *, trace_node *));
 
 static inline bool rewrite_is(const trace_node *node, const char *op) {
   return node && !strcmp(node->op->signature.name, op);
@@ -59,11 +66,19 @@ trace_value *rewrite_unarranged(trace_value *value);
 graph_magnitudes rewrite_magnitudes(trace *t, trace_value *value);
 // Moves `scale`, which has a number for each channel, into a product. False if that is not safe.
 bool rewrite_fold_scale(trace *t, trace_node *product, trace_value *scale, bool divides);
+// The same for a product of levels, where it may be computed.
+bool rewrite_scale_levels(trace_node *product, trace_value *scale);
 // Whether two tensors have the same last two sizes.
 bool rewrite_same_matrices(const pipit_tensor *a, const pipit_tensor *b);
 bool rewrite_swaps_last_axes(const trace_node *node);
+// Whether it is a pipit.Quantize or a pipit.Dequantize, as `op` says, with one zero point, of its
+// levels' type, and one ordinary scale, both known.
+bool rewrite_is_plain(const trace_node *node, const char *op);
 // Gives a node an optional input.
 void rewrite_set_input(trace_node *node, int index, trace_value *value);
+// A value like `result`, from a new node that does to `inputs` what `node` does to its own.
+trace_value *rewrite_repeat(trace *t, const trace_node *node, trace_value *const *inputs,
+                            pipit_tensor result);
 // Has `result` computed as `fresh` is, which must be like it, and have no reader of its own.
 void rewrite_replace(trace *t, trace_value *result, trace_value *fresh);
 

@@ -22,7 +22,7 @@ static trace_node *open_product(const trace_value *value, const trace_value *res
 // `value` as one number for each of the product's channels, or NULL if it varies otherwise.
 static trace_value *per_channel(trace *t, const trace_node *product, trace_value *value) {
   const pipit_tensor *result = &product->outputs[0]->tensor, *tensor = &value->tensor;
-  bool matmul = rewrite_is(product, "MatMul");
+  bool matmul = strstr(product->op->signature.name, "MatMul");
   if (matmul && product->inputs[OP_PRODUCT_WEIGHTS]->tensor.rank < 2) return NULL;
   int channel_axis = matmul ? result->rank - 1 : 1;
   for (int axis = 0; axis < tensor->rank; axis++) {

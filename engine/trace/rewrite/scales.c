@@ -70,6 +70,8 @@ static bool can_fold(trace *t, const trace_node *product, trace_value *scale, bo
 bool rewrite_fold_scale(trace *t, trace_node *product, trace_value *scale, bool divides) {
   trace_value *weights = product->inputs[OP_PRODUCT_WEIGHTS];
   trace_value *bias = product->inputs[OP_PRODUCT_BIAS];
+  if (OP_TYPE_IN(weights->tensor.type, OP_BYTES))
+    return !divides && rewrite_scale_levels(product, scale);
   if (!scale->constant || !weights->constant || (bias && !bias->constant)) return false;
   // A transposed convolution's groups split its channels over two axes of the weights.
   int64_t channels = product->outputs[0]->tensor.shape[1];

@@ -1,0 +1,32 @@
+// What the lowerings of quantised operators share. A zero point of NULL is zero.
+#ifndef ENGINE_TRACE_LOWER_QUANTIZE_H
+#define ENGINE_TRACE_LOWER_QUANTIZE_H
+
+#include "engine/trace/lower.h"
+
+#define LIST(...) ((const int64_t[]){__VA_ARGS__})
+
+static inline trace_value *real(trace *t, trace_value *x) {
+  return trace_cast(t, x, PIPIT_FLOAT32);
+}
+static inline bool is_single(const trace_value *x) { return pipit_tensor_count(&x->tensor) == 1; }
+
+// x - zero, in `type`.
+trace_value *lower_centre(trace *t, trace_value *x, trace_value *zero, pipit_type type);
+// The operands broadcast. A scale of NULL is 1.
+trace_value *lower_quantize(trace *t, trace_value *x, trace_value *scale, trace_value *zero,
+                            pipit_type type);
+trace_value *lower_dequantize(trace *t, trace_value *x, trace_value *scale, trace_value *zero);
+// With a scale and a zero point for each `block` levels along `axis`.
+trace_value *lower_dequantize_blocks(trace *t, trace_value *x, trace_value *scale,
+                                     trace_value *zero, int64_t axis, int64_t block);
+// Spreads each byte over 8 / bits elements of the last axis, low bits first.
+trace_value *lower_unpack(trace *t, trace_value *packed, int bits, bool is_signed);
+
+// Makes scalars of the inputs [first, end), which hold one number each. The first is a scale.
+PIPIT_MUST_USE pipit_status lower_per_tensor(trace *t, lower_call *call, int first, int end);
+// Shapes one number, or one for each index along `axis`, so that it broadcasts to x.
+PIPIT_MUST_USE pipit_status lower_per_axis(trace *t, const pipit_tensor *x, int64_t axis,
+                                           trace_value **values);
+
+#endif  // ENGINE_TRACE_LOWER_QUANTIZE_H

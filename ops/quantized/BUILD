@@ -1,0 +1,23 @@
+load("//tools/build:defs.bzl", "pipit_library")
+
+pipit_library(
+    name = "quantized",
+    srcs = [
+        "levels.c",
+        "products.c",
+        "quantized.c",
+    ],
+    hdrs = glob(["*.h"]),
+    simd_srcs = glob(["*_cpu.c"]),
+    visibility = [
+        "//engine:__subpackages__",
+        "//ops:__subpackages__",
+        "//tests:__subpackages__",
+    ],
+    deps = [
+        "//ops/conv",
+        "//ops/core",
+        "//ops/cpu",
+        "//ops/gemm",
+    ],
+)

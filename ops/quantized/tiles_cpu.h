@@ -1,0 +1,42 @@
+// What the CPU's quantised products share: their packed weights, and their epilogue.
+#ifndef OPS_QUANTIZED_TILES_CPU_H
+#define OPS_QUANTIZED_TILES_CPU_H
+
+#include "ops/cpu/bytes.h"
+#include "ops/gemm/gemm_cpu.h"
+#include "ops/quantized/products.h"
+
+// Weights are packed in panels of GEMM_PANEL columns, as floats are. A word of a panel holds a
+// column's next 32 / bits levels, made signed. A last row holds each column's sum.
+#define quantized_packing SIMD_NAME(quantized_packing)
+op_packing quantized_packing(const op_call *call);
+
+static inline int64_t panel_rows(int64_t k, int bits) { return OP_CEIL_DIV(k, 32 / bits) + 1; }
+
+// The panel that starts at `column` of a group.
+static inline const uint32_t *panel_at(const quantized_job *job, int64_t group, int64_t column) {
+  column += group * OP_ROUND_UP(job->conv.group_outputs, SIMD_LANES);
+  return (const uint32_t *)job->conv.w.data + column * panel_rows(job->k, job->params.bits);
+}
+
+SIMD_INLINE words load_words(const uint32_t *from) { return (words)simd_load((const float *)from); }
+
+// The sums of a panel's columns for some rows: int32, or floats in a pipit.BlockMatMul.
+typedef words tile_row[GEMM_VECTORS];
+
+// What the epilogue needs of a panel's columns.
+typedef struct tile_columns {
+  int64_t first;
+  int count, vectors;
+  words offset[GEMM_VECTORS], w_zero[GEMM_VECTORS];
+  floats scale[GEMM_VECTORS], bias[GEMM_VECTORS];
+} tile_columns;
+
+#define quantized_columns SIMD_NAME(quantized_columns)
+tile_columns quantized_columns(const quantized_job *job, int64_t first, int64_t count);
+// Turns the sums of `count` pixels into results, and stores them.
+#define quantized_epilogue SIMD_NAME(quantized_epilogue)
+void quantized_epilogue(const quantized_job *job, const tile_columns *columns, tile_row *sums,
+                        int64_t pixel, int count);
+
+#endif  // OPS_QUANTIZED_TILES_CPU_H
