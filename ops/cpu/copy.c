@@ -98,9 +98,9 @@ static int64_t least_stride(const op_walk *walk, int axis) {
   return OP_MIN(llabs(walk->strides[0][axis]), llabs(walk->strides[1][axis]));
 }
 
-void simd_copy_reorder(op_walk *walk) {
+void simd_copy_reorder(op_walk *walk, int short_row) {
   int last = walk->rank - 1;
-  if (last == 0 || walk->shape[last] >= SHORT_ROW || walk->shape[last - 1] < SHORT_ROW) return;
+  if (last == 0 || walk->shape[last] >= short_row || walk->shape[last - 1] < short_row) return;
   swap_axes(walk, last, last - 1);
 }
 
@@ -108,7 +108,7 @@ void simd_copy(op_threads *threads, const op_walk *walk, float *to, const float 
   if (walk->count == 0) return;
   copy_job job = {*walk, to, from};
   op_walk *outer = &job.outer;
-  if (outer->strides[1][outer->rank - 1] != 1) simd_copy_reorder(outer);
+  if (outer->strides[1][outer->rank - 1] != 1) simd_copy_reorder(outer, SHORT_ROW);
   int last = outer->rank - 1, rows = OP_MAX(last - 1, 0);
   job.columns = take_axis(outer, last, &job.to_column, &job.from_column);
   for (int axis = 0; axis < last && job.to_column == 1 && job.from_column != 1; axis++) {

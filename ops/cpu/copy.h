@@ -9,6 +9,6 @@
 void simd_copy(op_threads *threads, const op_walk *walk, float *to, const float *from);
 // Where the walk's rows are too short for a loop, has them run along the next axis instead.
 #define simd_copy_reorder SIMD_NAME(simd_copy_reorder)
-void simd_copy_reorder(op_walk *walk);
+void simd_copy_reorder(op_walk *walk, int short_row);
 
 #endif  // OPS_CPU_COPY_H

@@ -43,7 +43,7 @@ static pipit_status run(const op_call *call, const op_context *context) {
   if (t->to_type == PIPIT_FLOAT32 && t->from_type == PIPIT_FLOAT32) {
     simd_copy(context->threads, &job.walk, t->to, t->from);
   } else {
-    simd_copy_reorder(&job.walk);
+    simd_copy_reorder(&job.walk, job.walk.strides[1][job.walk.rank - 1] == 1 ? 8 : 32);
     op_parallel(context->threads, job.walk.count, 1, convert, &job);
   }
   return PIPIT_OK;

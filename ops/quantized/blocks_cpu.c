@@ -4,9 +4,6 @@
 
 enum { FEW_ROWS = 3, BOX_ROWS = 192, PART_K = 128 };
 
-#define EACH_ROW SIMD_UNROLL for (int r = 0; r < height; r++)
-#define EACH_VECTOR SIMD_UNROLL for (int v = 0; v < vectors; v++)
-
 // Unpacks rows [first, end) of a panel. With no height it stores them in `to`; otherwise `to` gets
 // their products with that many rows of x.
 SIMD_INLINE void unpack(const quantized_job *job, int64_t column, int64_t first, int64_t end,
@@ -57,7 +54,8 @@ static void unpack_any(const quantized_job *job, int64_t column, int64_t first, 
   }
   CASE(0)
   CASE(1)
-  CASE(2) CASE(FEW_ROWS)
+  CASE(2)
+  CASE(FEW_ROWS)
       unpack(job, column, first, end, NULL, to, 0, OP_MIN(vectors, GEMM_VECTORS), job->params.bits);
 }
 

@@ -25,6 +25,8 @@ void levels_arrange(op_call *call, const op_target *target) {
   }
   if (y->type == PIPIT_FLOAT16) y->type = PIPIT_FLOAT32;
   if (call->op->variant == LEVELS_LOOK_UP) op_layout_dense(&in[1]);
+  op_walk x = op_walk_make(in, 1, OP_ALL_AXES);
+  if (x.strides[0][x.rank - 1] > 1) op_layout_like(in, (const pipit_tensor[]){*in});
   bool second = walked_inputs(call) == 2 && pipit_tensor_count(&in[1]) > pipit_tensor_count(in);
   pipit_tensor leader = op_broadcast_view(&in[second], y);
   op_layout_like(y, &leader);

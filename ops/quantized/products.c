@@ -52,6 +52,7 @@ void quantized_arrange(op_call *call, const op_target *target) {
     if (!op_present(input) || (i != OP_PRODUCT_X && i != OP_PRODUCT_RESIDUAL)) continue;
     bool slides = i == OP_PRODUCT_X && call->op->variant == QUANTIZED_CONV;
     bool neighbours = input->shape[channels] == 1 || input->strides[channels] == 1;
+    for (int axis = 0; axis < input->rank; axis++) neighbours &= input->strides[axis] >= 0;
     if (neighbours && (slides || pixel_stride(input, channels))) continue;
     product_repack(input, input->type, channels, 1);
   }
@@ -98,8 +99,13 @@ quantized_job quantized_job_make(const op_call *call) {
   job.taps = op_tensor_extent(&conv->w, 2, 5);
   job.k = job.taps * conv->group_inputs;
   const pipit_tensor *zero = &in[QUANTIZED_X_ZERO];
-  if (zero->data) job.x_zero = (int)op_load_int(zero->data, zero->type, 0);
+  if (op_present(zero) && zero->data) job.x_zero = (int)op_load_int(zero->data, zero->type, 0);
   return job;
+}
+
+bool integer_supports(const op_call *call, const op_target *target) {
+  return pipit_tensor_count(&call->inputs[0]) > 0 && pipit_tensor_count(&call->inputs[1]) > 0 &&
+         quantized_job_make(call).k <= QUANTIZED_MAX_K;
 }
 
 // ---- The reference

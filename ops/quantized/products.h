@@ -47,6 +47,8 @@ pipit_status quantized_infer(op_attrs attrs, op_call *call);
 // Asks for float32, for channels that are neighbours, and for a row of evenly spaced pixels.
 void quantized_arrange(op_call *call, const op_target *target);
 quantized_job quantized_job_make(const op_call *call);
+// Whether the factors are not empty, and no sum can overflow.
+bool integer_supports(const op_call *call, const op_target *target);
 
 extern const op_kernel *const integer_kernels[], *const block_kernels[];
 

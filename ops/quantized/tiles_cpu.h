@@ -6,6 +6,29 @@
 #include "ops/gemm/gemm_cpu.h"
 #include "ops/quantized/products.h"
 
+#if !defined(SIMD_X86) && defined(__SSE2__)
+#include <emmintrin.h>
+#endif
+
+#define EACH_ROW SIMD_UNROLL for (int r = 0; r < height; r++)
+#define EACH_VECTOR SIMD_UNROLL for (int v = 0; v < vectors; v++)
+
+enum { EPILOGUE_ROWS = 24 };
+
+// Adds the products of each lane's two signed halves.
+SIMD_INLINE words multiply_pairs(words a, words b) {
+#if defined(SIMD_AVX512)
+  return (words)_mm512_madd_epi16((__m512i)a, (__m512i)b);
+#elif defined(SIMD_AVX2)
+  return (words)_mm256_madd_epi16((__m256i)a, (__m256i)b);
+#elif defined(__SSE2__)
+  return (words)_mm_madd_epi16((__m128i)a, (__m128i)b);
+#else
+  return (words)(((ints)(a << 16) >> 16) * ((ints)(b << 16) >> 16) +
+                 ((ints)a >> 16) * ((ints)b >> 16));
+#endif
+}
+
 // Weights are packed in panels of GEMM_PANEL columns, as floats are. A word of a panel holds a
 // column's next 32 / bits levels, made signed. A last row holds each column's sum.
 #define quantized_packing SIMD_NAME(quantized_packing)

@@ -137,9 +137,10 @@ void rewrite_quantized_products(trace *t) {
 }
 
 bool rewrite_scale_levels(trace_node *product, trace_value *scale) {
+  const trace_value *own = product->inputs[QUANTIZED_SCALE];
+  if (rewrite_is(own->producer, "Expand")) own = own->producer->inputs[0];
   if (product->op->variant == QUANTIZED_BLOCKS || product->inputs[OP_PRODUCT_BIAS] ||
-      product->inputs[OP_PRODUCT_RESIDUAL] ||
-      !rewrite_equals(rewrite_unarranged(product->inputs[QUANTIZED_SCALE]), 1)) {
+      product->inputs[OP_PRODUCT_RESIDUAL] || !rewrite_equals(own, 1)) {
     return false;
   }
   product->inputs[QUANTIZED_SCALE] = scale;
