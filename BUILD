@@ -60,6 +60,7 @@ gpu_bundle(
         "//tests/embed:host_test",
         "//tests/embed:soak_test",
         "//tests/embed:stream_test",
+        "//tests/engine:borrow_test",
         "//tests/engine:plan_test",
         "//tests/engine:rewrite_test",
         "//tests/engine:runner_test",

@@ -58,6 +58,15 @@ PIPIT_CALL pipit_builder_add_input(pipit_builder *builder, const char *name, pip
 // Copies a dense host tensor.
 PIPIT_CALL pipit_builder_add_constant(pipit_builder *builder, const char *name,
                                       const pipit_tensor *value);
+// The same without a copy. The data may be misaligned, and must stay unchanged until the model is
+// released. Set `in_mapped_file` only if it lies in a read-only mmap of a file: pipit then gives
+// its pages back to the system once it has packed them.
+PIPIT_CALL pipit_builder_borrow_constant(pipit_builder *builder, const char *name,
+                                         const pipit_tensor *value, int in_mapped_file);
+// Has release(context) called exactly once: when the last of the model and its runners is
+// destroyed, when the builder is destroyed without making a model, or now if this call fails.
+PIPIT_CALL pipit_builder_add_release(pipit_builder *builder, void (*release)(void *context),
+                                     void *context);
 // `op` is "Conv", or with a domain "com.microsoft.Gelu". The name "" leaves out an optional input
 // or output. Nodes may be added in any order.
 PIPIT_CALL pipit_builder_add_node(pipit_builder *builder, const char *op, const char *const *inputs,

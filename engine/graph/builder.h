@@ -120,6 +120,14 @@ typedef struct graph_mapping {
   struct graph_mapping *next;
   void *data;
   size_t size;
+  bool borrowed;  // a part of the application's mapping, which is its to unmap
 } graph_mapping;
+
+// What the application wants called when the model goes.
+typedef struct graph_release {
+  struct graph_release *next;
+  void (*release)(void *context);
+  void *context;
+} graph_release;
 
 #endif  // ENGINE_GRAPH_BUILDER_H

@@ -33,7 +33,7 @@ static pipit_status copy_text(const graph_scope *scope, const char *text, const 
   return *copy ? PIPIT_OK : OP_NO_MEMORY();
 }
 
-static pipit_status copy_tensor(const graph_scope *scope, const pipit_tensor *given,
+static pipit_status copy_tensor(const graph_scope *scope, const pipit_tensor *given, bool with_data,
                                 pipit_tensor **copy) {
   OP_REQUIRE(given, "the tensor is NULL");
   OP_TRY(op_tensor_check(given));
@@ -44,7 +44,8 @@ static pipit_status copy_tensor(const graph_scope *scope, const pipit_tensor *gi
   OP_REQUIRE(!bytes || (given->data && given->memory != PIPIT_DEVICE &&
                         (!strided || op_same_strides(given, &dense))),
              "the tensor must have dense data in host memory");
-  dense.data = region_copy(GRAPH_MEMORY(scope), given->data, bytes);
+  dense.data =
+      with_data || !bytes ? region_copy(GRAPH_MEMORY(scope), given->data, bytes) : given->data;
   *copy = region_copy(GRAPH_MEMORY(scope), &dense, sizeof dense);
   return dense.data && *copy ? PIPIT_OK : OP_NO_MEMORY();
 }
@@ -56,7 +57,7 @@ static pipit_status copy_values(const graph_scope *scope, pipit_attribute *attri
   if (attribute->kind == PIPIT_ATTRIBUTE_TENSOR) {
     OP_REQUIRE(count == 1, "it must hold one tensor");
     pipit_tensor *tensor;
-    OP_TRY(copy_tensor(scope, attribute->values, &tensor));
+    OP_TRY(copy_tensor(scope, attribute->values, true, &tensor));
     attribute->values = tensor;
   } else if (attribute->kind == PIPIT_ATTRIBUTE_STRINGS) {
     const char *const *given = attribute->values;
@@ -88,13 +89,31 @@ static pipit_status add_input(const graph_scope *scope, const char *text, pipit_
   return graph_add_input(scope, name, port);
 }
 
+typedef enum constant_data { COPIED, BORROWED, BORROWED_FROM_FILE } constant_data;
+
 static pipit_status add_constant(const graph_scope *scope, const char *text,
-                                 const pipit_tensor *value) {
+                                 const pipit_tensor *value, constant_data data) {
   int name;
   pipit_tensor *copy;
   OP_TRY(get_name(scope, text, &name));
-  OP_TRY_IN(copy_tensor(scope, value, &copy), "constant '%s'", text);
+  OP_TRY_IN(copy_tensor(scope, value, data == COPIED, &copy), "constant '%s'", text);
+  if (data == BORROWED_FROM_FILE) {
+    graph_mapping *part, **list = &scope->builder->model->mappings;
+    GRAPH_NEW(scope, part, 1);
+    *part = (graph_mapping){*list, copy->data, op_tensor_bytes(copy), .borrowed = true};
+    *list = part;
+  }
   return graph_name_define(scope->builder, name, copy);
+}
+
+static pipit_status add_release(pipit_builder *builder, graph_release given) {
+  OP_REQUIRE(builder, "the builder is NULL");
+  OP_REQUIRE(!builder->closed, "the builder has already failed or finished");
+  given.next = builder->model->releases;
+  graph_release *kept = region_copy(&builder->model->memory, &given, sizeof given);
+  if (!kept) return OP_NO_MEMORY();
+  builder->model->releases = kept;
+  return PIPIT_OK;
 }
 
 static pipit_status add_node(const graph_scope *scope, const char *op, const char *const *inputs,
@@ -138,8 +157,25 @@ pipit_status pipit_builder_add_input(pipit_builder *builder, const char *name, p
 
 pipit_status pipit_builder_add_constant(pipit_builder *builder, const char *name,
                                         const pipit_tensor *value) {
-  WHILE_OPEN(builder, add_constant(&builder->main, name, value));
+  WHILE_OPEN(builder, add_constant(&builder->main, name, value, COPIED));
   return PIPIT_OK;
+}
+
+pipit_status pipit_builder_borrow_constant(pipit_builder *builder, const char *name,
+                                           const pipit_tensor *value, int in_mapped_file) {
+  constant_data data = in_mapped_file ? BORROWED_FROM_FILE : BORROWED;
+  WHILE_OPEN(builder, add_constant(&builder->main, name, value, data));
+  return PIPIT_OK;
+}
+
+pipit_status pipit_builder_add_release(pipit_builder *builder, void (*release)(void *context),
+                                       void *context) {
+  graph_release given = {NULL, release, context};
+  pipit_status status =
+      release ? add_release(builder, given) : OP_FAIL(PIPIT_INVALID, "the function is NULL");
+  if (status != PIPIT_OK && builder) builder->closed = true;
+  if (status != PIPIT_OK && release) release(context);
+  return status;
 }
 
 pipit_status pipit_builder_add_node(pipit_builder *builder, const char *op,

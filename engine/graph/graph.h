@@ -59,6 +59,7 @@ struct pipit_model {
   pipit_port *input_ports;  // one for each of main's inputs
 
   struct graph_mapping *mappings;
+  struct graph_release *releases;
   region memory;  // holds everything above
 
   atomic_int references;

@@ -48,16 +48,17 @@ void graph_model_drop_pages(const pipit_model *model, const void *data, size_t b
   for (const graph_mapping *file = model->mappings; file; file = file->next) {
     size_t offset = (uintptr_t)data - (uintptr_t)file->data;
     if (offset >= file->size) continue;
-    size_t lead = offset % (size_t)sysconf(_SC_PAGESIZE);
-    madvise((char *)file->data + offset - lead, lead + bytes, MADV_DONTNEED);
+    size_t lead = (uintptr_t)data % (size_t)sysconf(_SC_PAGESIZE);
+    madvise((char *)data - lead, lead + OP_MIN(bytes, file->size - offset), MADV_DONTNEED);
   }
 }
 
 void pipit_model_destroy(pipit_model *model) {
   if (!model || atomic_fetch_sub(&model->references, 1) > 1) return;
   for (graph_mapping *file = model->mappings; file; file = file->next) {
-    if (file->size) munmap(file->data, file->size);
+    if (file->size && !file->borrowed) munmap(file->data, file->size);
   }
+  for (graph_release *call = model->releases; call; call = call->next) call->release(call->context);
   pthread_mutex_lock(&models_lock);
   LIST_REMOVE(model, all);
   pthread_mutex_unlock(&models_lock);

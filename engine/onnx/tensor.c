@@ -44,7 +44,7 @@ static pipit_status read_external(onnx_files *files, const proto_message *messag
   return PIPIT_OK;
 }
 
-// Small integers, bool and the bits of float16 all come as int32.
+// Small integers, bool and the bits of 16-bit floats all come as int32.
 static pipit_status read_typed(onnx_files *files, const proto_message *message,
                                pipit_tensor *tensor) {
   pipit_type type = tensor->type;

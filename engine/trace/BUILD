@@ -8,7 +8,7 @@ package(default_visibility = [
 
 pipit_library(
     name = "trace",
-    srcs = glob([
+    srcs = ["bfloat16.h"] + glob([
         "*.c",
         "lower/*.c",
     ]),

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "engine/trace/bfloat16.h"
 #include "engine/trace/custom.h"
 #include "engine/trace/lower.h"
 #include "ops/core/element.h"
@@ -220,8 +221,9 @@ static pipit_status apply_primitive(trace *t, const op_def *op, op_attrs attrs,
 
 void trace_apply(trace *t, const char *op, op_attrs attrs, trace_value *const *inputs,
                  int input_count, trace_value **outputs, int output_count) {
-  if (t->status == PIPIT_OK) {
-    while (input_count > 0 && !inputs[input_count - 1]) input_count--;
+  while (input_count > 0 && !inputs[input_count - 1]) input_count--;
+  if (t->status == PIPIT_OK &&
+      !bfloat16_apply(t, op, attrs, inputs, input_count, outputs, output_count)) {
     const op_def *primitive = custom_or_own(op);
     const lower_def *lowered = primitive ? NULL : lower_find(op);
     if (primitive) {

@@ -45,6 +45,21 @@ OP_INLINE uint16_t op_float_to_half(float value) {
 #endif
 }
 
+OP_INLINE float op_bfloat_to_float(uint16_t bfloat) {
+  uint32_t bits = (uint32_t)bfloat << 16;
+  float value;
+  memcpy(&value, &bits, sizeof value);
+  return value;
+}
+
+// Rounds to nearest even.
+OP_INLINE uint16_t op_float_to_bfloat(float value) {
+  uint32_t bits;
+  memcpy(&bits, &value, sizeof bits);
+  bool is_nan = (bits & 0x7fffffff) > 0x7f800000;  // which rounding could make infinite
+  return (uint16_t)((is_nan ? bits | 0x400000 : bits + 0x7fff + (bits >> 16 & 1)) >> 16);
+}
+
 // Keeps a finite value finite in fp16. Every fp16 store but an explicit Cast's goes through this.
 OP_INLINE float op_saturate_half(float value) {
   return fabsf(value) > OP_HALF_MAX && fabsf(value) < INFINITY ? copysignf(OP_HALF_MAX, value)
@@ -108,6 +123,7 @@ OP_INLINE int64_t op_truncate(double value, pipit_type type) {
 OP_INLINE double op_load_double(const void *data, pipit_type type, int64_t offset) {
   if (type == PIPIT_FLOAT64) return ((const double *)data)[offset];
   if (OP_TYPE_IN(type, OP_FAST_FLOATS)) return op_load_float(data, type, offset);
+  if (type == PIPIT_BFLOAT16) return op_bfloat_to_float(((const uint16_t *)data)[offset]);
   int64_t value = op_load_int(data, type, offset);
   return type == PIPIT_UINT64 ? (double)(uint64_t)value : (double)value;
 }
@@ -117,6 +133,8 @@ OP_INLINE void op_store_double(void *data, pipit_type type, int64_t offset, doub
     ((double *)data)[offset] = value;
   } else if (OP_TYPE_IN(type, OP_FAST_FLOATS)) {
     op_store_float(data, type, offset, (float)value);
+  } else if (type == PIPIT_BFLOAT16) {
+    ((uint16_t *)data)[offset] = op_float_to_bfloat((float)value);
   } else {
     op_store_int(data, type, offset, op_truncate(value, type));
   }

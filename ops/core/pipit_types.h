@@ -41,6 +41,7 @@ typedef enum pipit_type {
   PIPIT_FLOAT64 = 11,
   PIPIT_UINT32 = 12,
   PIPIT_UINT64 = 13,
+  PIPIT_BFLOAT16 = 16,  // the upper half of a float32
 } pipit_type;
 
 // Bytes in one element; 0 for a number that is not one of the types above.

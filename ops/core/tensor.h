@@ -12,7 +12,8 @@ OP_BEGIN_C
 // Sets of element types.
 #define OP_TYPE_BIT(type) (1u << (type))
 #define OP_FAST_FLOATS (OP_TYPE_BIT(PIPIT_FLOAT16) | OP_TYPE_BIT(PIPIT_FLOAT32))
-#define OP_FLOATS (OP_FAST_FLOATS | OP_TYPE_BIT(PIPIT_FLOAT64))
+// Of the kernels, only copies and gathers meet bfloat16: the trace widens it for the others.
+#define OP_FLOATS (OP_FAST_FLOATS | OP_TYPE_BIT(PIPIT_FLOAT64) | OP_TYPE_BIT(PIPIT_BFLOAT16))
 #define OP_SIGNED                                                                  \
   (OP_TYPE_BIT(PIPIT_INT8) | OP_TYPE_BIT(PIPIT_INT16) | OP_TYPE_BIT(PIPIT_INT32) | \
    OP_TYPE_BIT(PIPIT_INT64))

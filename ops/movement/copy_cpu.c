@@ -21,6 +21,7 @@ static void convert_run(const movement_transfer *t, const int64_t *at, int64_t t
   WIDEN(PIPIT_UINT8, uint8_t, (float))
   WIDEN(PIPIT_INT32, int32_t, (float))
   WIDEN(PIPIT_FLOAT16, uint16_t, op_half_to_float)
+  WIDEN(PIPIT_BFLOAT16, uint16_t, op_bfloat_to_float)
   movement_move_run(t, at[0], to_stride, at[1], from_stride, count);
 }
 

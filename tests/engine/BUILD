@@ -34,6 +34,7 @@ pipit_test(
     gpu = True,
     deps = [":sketch"],
 ) for name in [
+    "borrow_test",
     "rewrite_test",
     "runner_test",
 ]]

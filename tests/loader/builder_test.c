@@ -105,7 +105,7 @@ static void refuses_wrong_arguments(void **state) {
   assert_closes(pipit_builder_add_input(b, "", PIPIT_BOOL, 0, NULL), PIPIT_INVALID, "no name");
   assert_closes(pipit_builder_add_input(b, "z", PIPIT_BOOL, 1, NULL), PIPIT_INVALID, "no shape");
   assert_closes(pipit_builder_add_input(b, "z", PIPIT_BOOL, 9, nine), PIPIT_UNSUPPORTED, "9 axes");
-  assert_closes(pipit_builder_add_input(b, "z", 16, 0, NULL), PIPIT_UNSUPPORTED, "bfloat16");
+  assert_closes(pipit_builder_add_input(b, "z", 14, 0, NULL), PIPIT_UNSUPPORTED, "complex64");
   assert_closes(pipit_builder_add_output(b, NULL), PIPIT_INVALID, "NULL");
   assert_closes(pipit_builder_add_constant(b, "w", NULL), PIPIT_INVALID, "NULL");
   assert_closes(pipit_builder_add_constant(b, "w", &strided), PIPIT_INVALID, "dense");

@@ -204,7 +204,7 @@ def test_reads_scalar_and_empty_tensors():
         ({"dims": [1], "int32_data": [1]}, INVALID, "but it has 0"),
         ({"dims": [1] * 9, "float_data": [1]}, UNSUPPORTED, "9 axes"),
         ({"data_type": 0}, INVALID, "no element type"),
-        ({"data_type": TensorProto.BFLOAT16, "raw_data": b"12"}, UNSUPPORTED, "bfloat16"),
+        ({"data_type": TensorProto.FLOAT8E5M2, "raw_data": b"1"}, UNSUPPORTED, "float8e5m2"),
         ({"data_type": TensorProto.STRING, "string_data": [b"a"]}, UNSUPPORTED, "string"),
         ({"data_type": TensorProto.INT4, "raw_data": b"1"}, UNSUPPORTED, "int4"),
         ({"data_type": -5}, UNSUPPORTED, "unknown"),

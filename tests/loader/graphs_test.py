@@ -213,14 +213,14 @@ def test_lists_all_that_is_unsupported_at_once():
         e = Scan <body = s (i) => (o) { o = Bernoulli(i) }> (d) f = Relu <sharpness = 2> (e)
         g = Cast <to = 17> (f) h = Constant <value_string = "a"> () y = local.F(g)""",
         opset=28,
-        inputs="bfloat16 x, seq(float) s, optional(float) o, float[1,1,1,1,1,1,1,1,1] deep",
+        inputs="complex64 x, seq(float) s, optional(float) o, float[1,1,1,1,1,1,1,1,1] deep",
         functions=function("F (p) => (q) { q = RandomNormalLike(p) }", 22),
     )
     model.graph.node[0].name = "first"
     model.graph.sparse_initializer.add().values.name = "thin"
     assert refusal(model, UNSUPPORTED).split("does not support: ")[1].split("; ") == [
         "the type sparse tensor at weight 'thin'",
-        "the type bfloat16 at input 'x'",
+        "the type complex64 at input 'x'",
         "the type sequence at input 's'",
         "the type optional at input 'o'",
         "more than 8 axes at input 'deep'",

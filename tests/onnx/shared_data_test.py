@@ -61,7 +61,7 @@ def test_other_node_cases_are_refused_by_name(check, node_cases):
     assert len(folders) == 685
     for folder, verdict in zip(folders, check(folders), strict=True):
         causes = [*(operators_of(folder) - operators), "training", "string", "sequence", "optional"]
-        causes.append(r"bfloat16|float[48]e|u?int[24]\b")
+        causes.append(r"float[48]e|u?int[24]\b")
         assert verdict["status"] == "refused", verdict
         assert re.search("|".join(causes), verdict["message"].replace(str(folder), "")), verdict
 

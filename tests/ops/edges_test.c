@@ -61,6 +61,8 @@ static const struct {
      LIST(PIPIT_FLOAT16, INFINITY, -INFINITY)},
     {{"pipit.Copy", {FLOATS(-1e9, INFINITY)}, {OP_INT("to", PIPIT_FLOAT16)}},
      LIST(PIPIT_FLOAT16, -65504, INFINITY)},
+    {{"Cast", {FLOATS(257, 259, 3.4e38, NAN)}, {OP_INT("to", PIPIT_BFLOAT16)}},
+     LIST(PIPIT_BFLOAT16, 256, 260, INFINITY, NAN)},
     {{"Cast", {FLOATS(NAN, 1e30, -2.5)}, {OP_INT("to", PIPIT_INT64)}}, INTS(0, MOST, -2)},
 
     {{"Range", {INT(LEAST), INT(MOST), INT(0x1p62)}}, INTS(LEAST, -0x1p62, 0, 0x1p62)},
@@ -102,7 +104,7 @@ static const struct {
     {{"Add", {F32(2, 3), F32(2)}}, PIPIT_INVALID, "2x3 and 2 do not broadcast"},
     {{"Add", {F32(2), INTS(1)}}, PIPIT_INVALID, "float32 and int64"},
     {{"PRelu", {F32(3), F32(2, 3)}}, PIPIT_INVALID, "broadcast to the first"},
-    {{"Cast", {F32(2)}, {OP_INT("to", 16)}}, PIPIT_UNSUPPORTED, "bfloat16"},
+    {{"Cast", {F32(2)}, {OP_INT("to", 17)}}, PIPIT_UNSUPPORTED, "float8e4m3fn"},
     {{"Dropout", {F32(2), ABSENT, SCALAR(PIPIT_BOOL, 1)}}, PIPIT_UNSUPPORTED, "training"},
     {{"Gather", {F32(3), INT(3)}}, PIPIT_INVALID, "index 3 is out of range for an axis of size 3"},
     {{"Gather", {F32(3), INTS(0, -4)}}, PIPIT_INVALID, "index -4 is out of range"},

@@ -31,6 +31,7 @@ static const kernel_case cases[] = {
 
     {"Cast", {F32(2, 3, 5, 8)}, TO(PIPIT_FLOAT16)},
     {"Cast", {SPECIAL}, TO(PIPIT_FLOAT16)},
+    {"Cast", {TYPED(PIPIT_BFLOAT16, -99, 99, 5, 12)}, TO(PIPIT_FLOAT32)},
     {"Cast", {SPECIAL}, TO(PIPIT_BOOL)},
     {"Cast", {SPECIAL}, TO(PIPIT_INT64)},
     {"Cast", {TYPED(PIPIT_BOOL, 0, 1, 5, 12)}, TO(PIPIT_FLOAT32)},

@@ -109,7 +109,20 @@ pipit_status npy_parse(bytes file, pipit_tensor *tensor) {
 
 #define LONGEST_HEADER 320
 
+// NumPy has no bfloat16, and float32 holds each of its values.
+static pipit_status write_widened(const char *path, const pipit_tensor *dense) {
+  pipit_tensor wide = op_tensor(PIPIT_FLOAT32, dense->rank, dense->shape);
+  OP_TRY(tensor_allocate(&wide));
+  for (int64_t i = 0, count = pipit_tensor_count(dense); i < count; i++) {
+    ((float *)wide.data)[i] = op_bfloat_to_float(((const uint16_t *)dense->data)[i]);
+  }
+  pipit_status status = npy_write(path, &wide);
+  tensor_free(&wide);
+  return status;
+}
+
 pipit_status npy_write(const char *path, const pipit_tensor *dense) {
+  if (dense->type == PIPIT_BFLOAT16) return write_widened(path, dense);
   char header[LONGEST_HEADER] = SIGNATURE "\x01";
   int size = 10;
   size += sprintf(header + size, "{'descr': '%c%s', 'fortran_order': False, 'shape': (",

@@ -40,9 +40,10 @@ static bool convert_one(const pipit_tensor *from, const pipit_tensor *to, int64_
   if (OP_TYPE_IN(to->type, OP_FLOATS)) {
     double value = op_load_double(from->data, from->type, index);
     op_store_double(to->data, to->type, index, value);
-    double largest = to->type == PIPIT_FLOAT16   ? OP_HALF_MAX
-                     : to->type == PIPIT_FLOAT32 ? FLT_MAX
-                                                 : DBL_MAX;
+    double largest = to->type == PIPIT_FLOAT16    ? OP_HALF_MAX
+                     : to->type == PIPIT_BFLOAT16 ? 0x1.fep127
+                     : to->type == PIPIT_FLOAT32  ? FLT_MAX
+                                                  : DBL_MAX;
     return !isfinite(value) || fabs(value) <= largest;
   }
   if (OP_TYPE_IN(from->type, OP_FLOATS)) {
@@ -106,6 +107,7 @@ pipit_status tensor_compare_each(const pipit_tensor *got, const pipit_tensor *ex
   OP_TRY(compare_forms(got, expected));
   bool half = got->type == PIPIT_FLOAT16, floats = OP_TYPE_IN(got->type, OP_FLOATS);
   double relative = half ? 4e-3 : 1e-3, absolute = half ? 1e-3 : 1e-5;
+  if (got->type == PIPIT_BFLOAT16) relative = 0x1p-6, absolute = 1e-3;  // two steps of rounding
   int64_t count = pipit_tensor_count(got), wrong = 0, first = 0;
   for (int64_t i = 0; i < count; i++) {
     long double right = exact_value(expected, i);

@@ -23,7 +23,7 @@ static const char introduction[] =
     "\n"
     "| Name | Element types |\n"
     "|---|---|\n"
-    "| floats | float16, float32 and float64 |\n"
+    "| floats | float16, bfloat16, float32 and float64 |\n"
     "| signed, unsigned | Integers of 8 to 64 bits, with or without a sign |\n"
     "| integers | Both signed and unsigned |\n"
     "| numbers | Floats and integers |\n"
