@@ -156,6 +156,8 @@ typedef struct pipit_runner_options {
   // thread calls cudaDeviceSynchronize meanwhile. If nonzero, their plans launch kernel by kernel
   // instead.
   int64_t never_capture;
+  // Runners with the same seed draw the same random numbers, run by run. 0 takes a new seed.
+  uint64_t seed;
 } pipit_runner_options;
 
 // `options` may be NULL.

@@ -24,6 +24,7 @@ pipit_library(
         "//ops/movement",
         "//ops/norm",
         "//ops/pool",
+        "//ops/random",
         "//ops/recurrent",
         "//ops/reduce",
         "//ops/resize",

@@ -4,8 +4,8 @@
 
 // clang-format off
 #define FAMILIES(X)                                                                           \
-  X(attention) X(conv) X(elementwise) X(gemm) X(movement) X(norm) X(pool) X(recurrent)        \
-  X(reduce) X(resize) X(select)
+  X(attention) X(conv) X(elementwise) X(gemm) X(movement) X(norm) X(pool) X(random)           \
+  X(recurrent) X(reduce) X(resize) X(select)
 // clang-format on
 #define DECLARE(name) extern const op_family op_##name##_family;
 #define ADDRESS(name) &op_##name##_family,

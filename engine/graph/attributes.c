@@ -19,6 +19,7 @@ typedef struct attribute_row {
 #define STRINGS [PIPIT_ATTRIBUTE_STRINGS] =
 #define CONVOLUTIONS "Conv ConvInteger ConvTranspose QLinearConv com.microsoft.FusedConv "
 #define POOLS "AveragePool LpPool MaxPool "
+#define RANDOMS "RandomNormal RandomNormalLike RandomUniform RandomUniformLike "
 
 // An operator has the attributes of all its rows, from any opset: upgrade.c refuses the ones that
 // a later opset would ignore.
@@ -31,6 +32,7 @@ static const attribute_row rows[] = {
       FLOATS "scale softcap "}},
     {"AveragePool ", {INTS "count_include_pad "}},
     {"BatchNormalization ", {INTS "is_test spatial training_mode ", FLOATS "epsilon momentum "}},
+    {RANDOMS "Bernoulli Multinomial ", {INTS "dtype ", FLOATS "seed "}},
     {"BitShift ", {STRINGS "direction "}},
     {"Cast ", {INTS "to "}},
     {"Cast CastLike ", {INTS "saturate ", STRINGS "round_mode "}},
@@ -71,10 +73,14 @@ static const attribute_row rows[] = {
     {"MaxPool ", {INTS "storage_order "}},
     {"MeanVarianceNormalization ", {INTS "axes[] ", FLOATS "epsilon "}},
     {"Mod ", {INTS "fmod "}},
+    {"Multinomial ", {INTS "sample_size "}},
     {"NonMaxSuppression ", {INTS "center_point_box "}},
     {"Pad ", {INTS "pads[] ", FLOATS "value ", STRINGS "mode "}},
     {POOLS, {INTS "ceil_mode "}},
     {"QuantizeLinear ", {INTS "precision saturate "}},
+    {"RandomNormal RandomNormalLike ", {FLOATS "mean scale "}},
+    {"RandomNormal RandomUniform ", {INTS "shape[] "}},
+    {"RandomUniform RandomUniformLike ", {FLOATS "high low "}},
     {"Range ", {INTS "stash_type "}},
     {"ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd "
      "ReduceSum ReduceSumSquare ",

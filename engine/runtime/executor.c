@@ -147,6 +147,9 @@ pipit_status executor_start(executor *e, program *p) {
   OP_TRY(queue_may_continue(&e->queue));
   bool is_new = !p->weights;
   if (is_new) OP_TRY(queue_wait(&e->queue));
+  for (int i = 0; is_new && i < p->plan.run.count; i++) {
+    if (p->plan.run.items[i].call.op->flags & OP_DRAWS) OP_TRY(queue_prepare_random(&e->queue));
+  }
   OP_TRY_IN(queue_reserve(&e->queue, &e->arena, p->plan.arena_bytes),
             "making room for the model's tensors");
   const void *graphs[] = {p->usual.graph, p->resident.graph};

@@ -1,6 +1,8 @@
 #include "engine/runtime/queue.h"
 
+#include <errno.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "engine/runtime/device.h"
 #include "engine/runtime/pool.h"
@@ -16,6 +18,8 @@ pipit_status queue_open(queue *q, const pipit_runner_options *options) {
   q->context.vendor = &q->vendor;
   q->captures_custom = !options->never_capture;
   q->captures_vendor = q->captures_custom && options->kernels == PIPIT_KERNELS_VENDOR;
+  q->first_random.seed = options->seed;
+  q->random_memory = options->kernels == PIPIT_KERNELS_REFERENCE ? PIPIT_HOST : queue_memory(q);
   q->owns_stream = q->device >= 0 && !options->stream;
   if (q->device >= 0) q->context.stream = options->stream;
   if (q->owns_stream) OP_TRY(device_stream_create(&q->context.stream));
@@ -30,8 +34,24 @@ void queue_close(queue *q) {
   op_cublas_close(q->vendor.cublas);
   op_cudnn_close(q->vendor.cudnn);
   pool_free(fault_memory(q), q->device, q->context.fault);
+  pool_free(q->random_memory, q->device, q->context.random);
   op_threads_destroy(q->context.threads);
   if (q->owns_stream) device_stream_destroy(q->context.stream);
+}
+
+pipit_status queue_prepare_random(queue *q) {
+  op_random *first = &q->first_random;
+  if (q->context.random) return PIPIT_OK;
+  if (!first->seed && getentropy(&first->seed, sizeof first->seed)) {
+    return OP_FAIL(PIPIT_IO_ERROR, "the system gives no random seed (%s); set one in the options",
+                   strerror(errno));
+  }
+  void *state = NULL;
+  OP_TRY(pool_alloc(q->random_memory, q->device, sizeof *first, &state));
+  q->context.random = state;
+  if (q->random_memory == PIPIT_DEVICE) return queue_copy(q, state, first, sizeof *first);
+  *q->context.random = *first;
+  return PIPIT_OK;
 }
 
 pipit_status queue_drain(queue *q) {

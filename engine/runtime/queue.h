@@ -13,6 +13,8 @@ typedef struct queue {
   bool owns_stream, captures_custom, captures_vendor;
   bool busy;  // the stream may still be working
   atomic_bool cancelled;
+  op_random first_random;      // what context.random starts from
+  pipit_memory random_memory;  // where it lies
 } queue;
 
 // Memory from a pool. Zero, apart from `memory`, is an empty block.
@@ -33,6 +35,8 @@ static inline bool queue_block_holds(const queue_block *block, const void *data)
 // The caller sets the device and the context's target first.
 PIPIT_MUST_USE pipit_status queue_open(queue *q, const pipit_runner_options *options);
 void queue_close(queue *q);  // safe after a failed open
+// Makes context.random, unless it exists. Models that draw nothing never pay for it.
+PIPIT_MUST_USE pipit_status queue_prepare_random(queue *q);
 
 // Waits for the stream, and leaves any fault for queue_wait().
 PIPIT_MUST_USE pipit_status queue_drain(queue *q);

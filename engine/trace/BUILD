@@ -24,6 +24,7 @@ pipit_library(
         "//ops/core",
         "//ops/movement",
         "//ops/norm",
+        "//ops/random",
         "//ops/recurrent",
     ],
 )

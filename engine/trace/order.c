@@ -140,6 +140,7 @@ static void make_key(trace *t, trace_value *input) {
 static bool makes_good_keys(const trace_value *value, const trace_node *order) {
   if (is_unread_input(value)) return pipit_tensor_count(&value->tensor) <= TRACE_SMALL;
   for (const trace_node *node = order; node; node = node->next) {
+    if (node->op->flags & OP_DRAWS) return false;
     for (int i = 0; i < node->input_count; i++) {
       const trace_value *input = node->inputs[i];
       if (!is_unread_input(input)) continue;

@@ -125,6 +125,7 @@ static pipit_status infer(trace *t, trace_node *node, op_attrs attrs, pipit_tens
 
 // Marks the outputs of a node of constants as constant, and computes them if that is cheap.
 static void propagate_constants(trace *t, trace_node *node) {
+  if (node->op->flags & OP_DRAWS) return;
   bool known = true, small = true;
   for (int i = 0; i < node->input_count; i++) {
     const trace_value *input = node->inputs[i];

@@ -59,10 +59,13 @@ typedef struct trace {
   const struct pipit_model *model;  // remembers what the rewrites learn of its weights
   op_target target;                 // what the rewrites aim at
   op_math math;
-  bool vendor_first;   // so convolutions must stay as a vendor library knows them
-  bool share_results;  // repeating a call gives the earlier call's result
-  bool may_read_all;   // any input may be read, though the trace then serves a single run
-  bool read_all;       // and one was
+  bool vendor_first;          // so convolutions must stay as a vendor library knows them
+  bool share_results;         // repeating a call gives the earlier call's result
+  bool may_read_all;          // any input may be read, though the trace then serves a single run
+  bool read_all;              // and one was
+  trace_value *random_state;  // made for the first random node
+  int random_streams;         // handed out so far
+  int unrolled_trips;         // of all Loops so far
   pipit_status status;
   bool needs_data;  // the failure is only that a value is not known until the model runs
   char message[OP_MESSAGE_SIZE];

@@ -47,6 +47,11 @@ typedef struct op_fault {
   int64_t index, size;
 } op_fault;
 
+// The state of a runner's random numbers, in the memory of the device that draws them.
+typedef struct op_random {
+  uint64_t seed, draws;
+} op_random;
+
 typedef struct op_context {
   op_target target;
   void *stream;            // a cudaStream_t
@@ -54,8 +59,9 @@ typedef struct op_context {
   struct op_vendor *vendor;
   struct op_threads *threads;
   op_fault *fault;
-  const void *step;  // identifies the running call in `fault`; never NULL
-  bool serial;       // no dependent launch
+  const void *step;   // identifies the running call in `fault`; never NULL
+  bool serial;        // no dependent launch
+  op_random *random;  // NULL gives the same numbers each time
 } op_context;
 
 typedef enum op_backend { OP_CUDA, OP_VENDOR, OP_CPU, OP_REFERENCE } op_backend;
@@ -123,6 +129,8 @@ enum {
   OP_STRIDED_RESULT = 8,
   // It selects by its inputs' values, so they are stored as a model's outputs are.
   OP_EXACT_INPUTS = 16,
+  // It advances op_context.random, so its result is never a constant.
+  OP_DRAWS = 32,
 };
 
 typedef struct op_def {

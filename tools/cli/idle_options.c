@@ -21,7 +21,7 @@ static bool plans_for_the_cpu(const pipit_runner_options *runner) {
 }
 
 static void idle_in_info(const options *given) {
-  name_idle(given, NAMES("--threads", "--serial"), "on info, which runs nothing");
+  name_idle(given, NAMES("--threads", "--seed", "--serial"), "on info, which runs nothing");
   if (given->plan) {
     if (plans_for_the_cpu(&given->runner)) idle_on_the_cpu(given);
     return;
@@ -33,7 +33,7 @@ static void idle_in_info(const options *given) {
 }
 
 static void idle_in_compare(const options *given) {
-  name_idle(given, NAMES("--threads"), "on compare, which times only GPU kernels");
+  name_idle(given, NAMES("--threads", "--seed"), "on compare, which times only GPU kernels");
   if (given->runner.kernels == PIPIT_KERNELS_VENDOR) {
     notice("--kernels vendor has no effect on compare, which times our kernels and the vendor's");
   }

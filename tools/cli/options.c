@@ -113,6 +113,14 @@ static bool parse_bytes(const char *text, void *field) {
   return true;
 }
 
+// To the library 0 means no seed, so it stands for the one number that cannot be typed.
+static bool parse_seed(const char *text, void *field) {
+  char *end;
+  uint64_t seed = strtoull(text, &end, 10);
+  *(uint64_t *)field = seed ? seed : UINT64_MAX;
+  return isdigit((uint8_t)*text) && !*end && seed < UINT64_MAX;
+}
+
 static bool parse_tolerance(const char *text, void *field) {
   char *end;
   double tolerance = *(double *)field = strtod(text, &end);
@@ -191,6 +199,7 @@ static const option table[] = {
     OPTION("--kernels", "auto|custom|vendor|reference", DEVICE, kernels, runner.kernels,
            "ours, cuBLAS and cuDNN, or plain CPU code"),
     OPTION("--threads", "N", DEVICE, count, runner.threads, "CPU threads, from 1 (all)"),
+    OPTION("--seed", "N", DEVICE, seed, runner.seed, "repeat the same random numbers, from 0"),
     OPTION("--memory-limit", "SIZE", DEVICE, bytes, memory_limit,
            "cap the memory of a run and of planning, as in 512M or 2G"),
     OPTION("--serial", NULL, INPUTS, flag, serial, "let no GPU kernel overlap another"),

@@ -74,7 +74,8 @@ static pipit_status compare_all(verification *work, json_t *report) {
   pipit_runner_options plain = {.size = sizeof plain,
                                 .device = PIPIT_DEVICE_CPU,
                                 .kernels = PIPIT_KERNELS_REFERENCE,
-                                .threads = task->given->runner.threads};
+                                .threads = task->given->runner.threads,
+                                .seed = task->given->runner.seed};
   OP_TRY(run_keeping_steps(work, &task->given->runner, &work->keeping));
   OP_TRY_IN(run_keeping_steps(work, &plain, &work->reference), "the CPU reference");
   work->float_tolerance = default_tolerance(work);
@@ -95,6 +96,7 @@ static pipit_status compare_all(verification *work, json_t *report) {
 }
 
 static pipit_status same_bits(const job *task, pipit_runner *serial, int run) {
+  OP_TRY(pipit_runner_run(serial));  // each run has random numbers of its own
   OP_TRY(pipit_runner_run(task->runner));
   for (int i = 0; i < pipit_model_output_count(task->model); i++) {
     const char *name = pipit_model_output(task->model, i)->name;
@@ -114,7 +116,6 @@ static pipit_status verify_repeats(const job *task, json_t *report) {
   OP_TRY(pipit_runner_create(task->model, &task->given->runner, &serial));
   pipit_status status = inspect_runner_serialise(serial);
   if (status == PIPIT_OK) status = job_bind(task, serial);
-  if (status == PIPIT_OK) status = pipit_runner_run(serial);
   for (int run = 0; run < task->given->runs && status == PIPIT_OK; run++) {
     status = same_bits(task, serial, run);
   }
@@ -142,5 +143,7 @@ static pipit_status verify_job(job *task, json_t *report) {
 }
 
 pipit_status command_verify(const options *given, json_t *report) {
-  return job_do(given, report, verify_job);
+  options seeded = *given;  // all the runners must draw the same random numbers
+  if (!seeded.runner.seed) seeded.runner.seed = 1;
+  return job_do(&seeded, report, verify_job);
 }

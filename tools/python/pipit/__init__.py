@@ -27,6 +27,7 @@ __version__: str = _c.lib.pipit_version().decode()
 
 _Source = str | os.PathLike[str] | bytes
 _Output = TypeVar("_Output")
+_ZERO_SEED = 2**64 - 1  # stands for 0, which to the library means no seed
 
 
 def _encode_path(path: str | os.PathLike[str]) -> bytes:
@@ -95,8 +96,14 @@ class _Runner(Generic[_Output]):
         device: str = "auto",
         precision: Literal["fp32", "tf32", "fp16"] = "fp32",
         threads: int = 0,
+        seed: int | None = None,
     ) -> None:
-        """`device` is auto, cpu, cuda or cuda:N. Notices go to the logger "pipit"."""
+        """`device` is auto, cpu, cuda or cuda:N. Notices go to the logger "pipit".
+
+        Runners with the same `seed` draw the same random numbers, run by run.
+        """
+        if seed is not None and not 0 <= seed < _ZERO_SEED:
+            raise ValueError(f"the seed must be from 0 to {_ZERO_SEED - 1}, not {seed}")
         numbered = re.fullmatch(r"cuda:([0-9]{1,4})", device)
         options = _c.RunnerOptions(
             size=c.sizeof(_c.RunnerOptions),
@@ -106,6 +113,7 @@ class _Runner(Generic[_Output]):
             threads=threads,
             output_memory=self._output_memory,
             log=_log,
+            seed=0 if seed is None else seed or _ZERO_SEED,
         )
         self.model, self._handle, self._lock = model, c.c_void_p(), threading.Lock()
         self._closing = threading.Lock()

@@ -55,6 +55,7 @@ class RunnerOptions(c.Structure):
         ("log", Log),
         ("log_context", c.c_void_p),
         ("never_capture", c.c_int64),
+        ("seed", c.c_uint64),
     ]
 
 
