@@ -21,6 +21,8 @@ pipit_library(
         "link.c",
         "model.c",
         "names.c",
+        "scan.c",
+        "sequences.c",
         "upgrade.c",
     ],
     hdrs = [

@@ -92,6 +92,8 @@ pipit_status pipit_builder_finish(pipit_builder *builder, pipit_model **model) {
   if (builder->refusal_count) return report_refusals(builder);
   OP_REQUIRE(builder->model->main.outputs.count, "the model has no outputs");
   OP_TRY(graph_link(builder));
+  if (builder->has_sequences) OP_TRY(graph_pair_sequences(builder));
+  if (builder->refusal_count) return report_refusals(builder);
   *model = builder->model;
   builder->model = NULL;
   return PIPIT_OK;
@@ -199,7 +201,11 @@ static pipit_status add_operator(const graph_scope *scope, graph_node node, cons
     OP_TRY(!strcmp(op, "If") ? check_if(&node) : check_loop(&node));
     OP_TRY(graph_check_attributes(builder, &node, domain, opset));
     return graph_append_node(scope, node);
+  } else if (!strcmp(op, "Scan")) {
+    OP_TRY(graph_check_attributes(builder, &node, domain, opset));
+    return graph_add_scan(scope, node, opset);
   } else {
+    builder->has_sequences |= graph_is_sequence_operator(op);
     OP_TRY(graph_upgrade(scope, &node, opset));
   }
   if (strchr(op, '.') || !strncmp(node.op, "pipit.", 6) || !lower_signature(node.op)) {

@@ -39,6 +39,7 @@ struct pipit_builder {
   graph_scope main;
   int opset;    // of the nodes that come through the public API
   bool closed;  // by a failure, or by finishing
+  bool has_sequences;
   int node_count;
 
   graph_name *names;
@@ -96,12 +97,22 @@ PIPIT_MUST_USE pipit_status graph_add_node(const graph_scope *scope, graph_node 
                                            const char *domain, int64_t opset);
 // Takes a node in its final form.
 PIPIT_MUST_USE pipit_status graph_append_node(const graph_scope *scope, graph_node node);
+// Adds a node beside `node`. `ids` are its inputs, and then its one output.
+PIPIT_MUST_USE pipit_status graph_add_beside(const graph_scope *scope, const graph_node *node,
+                                             const char *op, op_attrs attrs, const int *ids,
+                                             int input_count);
+// Takes a Scan, as a Loop and the nodes around it.
+PIPIT_MUST_USE pipit_status graph_add_scan(const graph_scope *scope, graph_node scan,
+                                           int64_t opset);
 
 // Brings a node of ONNX's own domain to the newest opset's form, or notes why that cannot be.
 PIPIT_MUST_USE pipit_status graph_upgrade(const graph_scope *scope, graph_node *node,
                                           int64_t opset);
 // Makes the model's values, turns names into them, finds captures and sorts the nodes.
 PIPIT_MUST_USE pipit_status graph_link(pipit_builder *builder);
+bool graph_is_sequence_operator(const char *op);
+// After linking, follows each sequence with its layout, in every list of values.
+PIPIT_MUST_USE pipit_status graph_pair_sequences(pipit_builder *builder);
 
 // ---- Attributes: attributes.c
 

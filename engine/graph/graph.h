@@ -40,6 +40,7 @@ typedef struct graph_node {
   graph_ids inputs, outputs;   // either may hold GRAPH_ABSENT
   struct graph *subgraphs[2];  // If: then, else. Loop: body.
   graph_ids captures;          // outer values that the subgraphs use, at any depth; no constants
+  bool uses_sequences;         // a Loop that is unrolled where it can be, so that they cost nothing
   bool added;                  // by loading: the file has no such node
 } graph_node;
 

@@ -42,9 +42,8 @@ static pipit_status set_input(const graph_scope *scope, graph_node *node, int in
   return PIPIT_OK;
 }
 
-// Adds a node beside `node`. `ids` are its inputs, and then its one output.
-static pipit_status add_node(const graph_scope *scope, const graph_node *node, const char *op,
-                             op_attrs attrs, const int *ids, int input_count) {
+pipit_status graph_add_beside(const graph_scope *scope, const graph_node *node, const char *op,
+                              op_attrs attrs, const int *ids, int input_count) {
   int *own = region_copy(GRAPH_MEMORY(scope), ids, (input_count + 1u) * sizeof *ids);
   if (!own) return OP_NO_MEMORY();
   graph_node added = {
@@ -59,7 +58,8 @@ static pipit_status add_node(const graph_scope *scope, const graph_node *node, c
 static pipit_status cast_like_input(const graph_scope *scope, const graph_node *node, int from,
                                     int to) {
   OP_REQUIRE(node->inputs.count > 0, "it has no input");
-  return add_node(scope, node, "CastLike", OP_NO_ATTRS, (int[]){from, node->inputs.ids[0], to}, 2);
+  return graph_add_beside(scope, node, "CastLike", OP_NO_ATTRS,
+                          (int[]){from, node->inputs.ids[0], to}, 2);
 }
 
 // ---- The kinds of change
@@ -154,8 +154,9 @@ static pipit_status unravel_after(const graph_scope *scope, graph_node *node, co
   ids[RESULT] = node->outputs.ids[0];
   node->outputs = (graph_ids){ids, 2};
   int searched = node->inputs.ids[row->input];
-  OP_TRY(add_node(scope, node, "Shape", OP_NO_ATTRS, (int[]){searched, ids[SHAPE]}, 1));
-  return add_node(scope, node, "pipit.Unravel", (op_attrs){&row->attribute, 1}, ids, RESULT);
+  OP_TRY(graph_add_beside(scope, node, "Shape", OP_NO_ATTRS, (int[]){searched, ids[SHAPE]}, 1));
+  return graph_add_beside(scope, node, "pipit.Unravel", (op_attrs){&row->attribute, 1}, ids,
+                          RESULT);
 }
 
 static pipit_status condition_to_places(const graph_scope *scope, graph_node *node,
@@ -163,7 +164,8 @@ static pipit_status condition_to_places(const graph_scope *scope, graph_node *no
   OP_REQUIRE(node->inputs.count == 2, "it needs two inputs");
   int places;
   OP_TRY(graph_name_get(scope, NULL, 0, &places));
-  OP_TRY(add_node(scope, node, "NonZero", OP_NO_ATTRS, (int[]){node->inputs.ids[1], places}, 1));
+  OP_TRY(graph_add_beside(scope, node, "NonZero", OP_NO_ATTRS, (int[]){node->inputs.ids[1], places},
+                          1));
   return set_input(scope, node, 1, places);
 }
 

@@ -8,7 +8,7 @@ enum { OPSET_DOMAIN = 1, OPSET_VERSION = 2 };
 enum { GRAPH_NODES = 1, GRAPH_WEIGHTS = 5, GRAPH_INPUTS = 11, GRAPH_OUTPUTS = 12 };
 enum { GRAPH_SPARSE_WEIGHTS = 15, SPARSE_VALUES = 1 };
 enum { PORT_NAME = 1, PORT_TYPE = 2 };
-enum { TYPE_TENSOR = 1, TENSOR_TYPE_ELEMENT = 1, TENSOR_TYPE_SHAPE = 2 };
+enum { TYPE_TENSOR = 1, TYPE_SEQUENCE = 4, TENSOR_TYPE_ELEMENT = 1, TENSOR_TYPE_SHAPE = 2 };
 enum { SHAPE_SIZES = 1, SIZE_VALUE = 1, SIZE_NAME = 2 };
 
 // TypeProto's other fields.
@@ -96,7 +96,7 @@ static pipit_status read_port(const graph_scope *scope, proto_bytes bytes, bool 
   OP_TRY(proto_open(type.last[TYPE_TENSOR], &tensor));
   OP_TRY(proto_open(tensor.last[TENSOR_TYPE_SHAPE], &shape));
   for (int i = 0; i < OP_COUNT(other_types); i++) {
-    if (!other_types[i] || !type.count[i]) continue;
+    if (!other_types[i] || !type.count[i] || (i == TYPE_SEQUENCE && scope->depth > 0)) continue;
     graph_refuse(builder, kind, text, "the type %s", other_types[i]);
   }
   pipit_port port = {.type = onnx_type(&tensor, TENSOR_TYPE_ELEMENT), .rank = -1};

@@ -8,6 +8,9 @@
 // Values are looked up in pages that are made on demand, so that a short plan in a long model is
 // quick to make.
 #define PAGE_VALUES 64
+// A Loop is not unrolled past this many trips, or this many values in the trace.
+#define UNROLLED_TRIPS 256
+#define UNROLLED_VALUES (TRACE_VALUE_LIMIT / 8)
 
 trace_value *plan_traced(const plan_segment *s, int id) {
   trace_value **page = s->value_pages[id / PAGE_VALUES];
@@ -48,22 +51,70 @@ static trace_value **values_of(plan_segment *s, plan *p, graph_ids ids) {
 
 static void trace_model_node(plan_segment *s, plan *p, const graph_node *node);
 
+static trace_value **inline_graph(plan_segment *s, plan *p, const graph *g) {
+  for (int i = 0; i < g->node_count && s->trace.status == PIPIT_OK; i++) {
+    trace_model_node(s, p, &g->nodes[i]);
+  }
+  return s->trace.status == PIPIT_OK ? values_of(s, p, g->outputs) : NULL;
+}
+
+// Gives 0, with the failure stuck, if the number is not known yet.
+static double read_number(trace *t, trace_value *value, const char *what) {
+  t->may_read_all = false;
+  const pipit_tensor *number = trace_read(t, value);
+  if (number && pipit_tensor_count(number) != 1) {
+    trace_check(t, OP_FAIL(PIPIT_INVALID, "the %s has the shape %s; it must be one value", what,
+                           op_shape_text(number).text));
+  }
+  return number && t->status == PIPIT_OK ? op_get_double(number, 0) : 0;
+}
+
 // Traces the branch that an If takes, where that is known.
 static trace_value **inline_branch(plan_segment *s, plan *p, const graph_node *node) {
+  double condition = read_number(&s->trace, value_of(s, p, node->inputs.ids[0]), "condition");
+  return inline_graph(s, p, node->subgraphs[condition == 0]);
+}
+
+static trace_value **leave_loop_to_the_run(trace *t) {
+  t->needs_data |= t->status == PIPIT_OK;
+  trace_check(t, OP_FAIL(PIPIT_INVALID, "a loop's length depends on computed data"));
+  return NULL;
+}
+
+// Traces each trip of a Loop, where their number is known. The ports are as in runtime/control.c.
+static trace_value **unroll_loop(plan_segment *s, plan *p, const graph_node *node) {
   trace *t = &s->trace;
-  t->may_read_all = false;
-  const pipit_tensor *condition = trace_read(t, value_of(s, p, node->inputs.ids[0]));
-  if (!condition) return NULL;
-  if (pipit_tensor_count(condition) != 1) {
-    trace_check(t, OP_FAIL(PIPIT_INVALID, "the condition has the shape %s; it must be one value",
-                           op_shape_text(condition).text));
-    return NULL;
+  const graph *body = node->subgraphs[0];
+  int carried = body->inputs.count - 2, scans = node->outputs.count - carried, trips = 0;
+  trace_value **inputs = values_of(s, p, node->inputs);
+  trace_value **outputs = trace_alloc(t, (size_t)node->outputs.count, sizeof *outputs);
+  trace_value *(*rows)[UNROLLED_TRIPS] = trace_alloc(t, (size_t)scans, sizeof *rows);
+  if (t->status != PIPIT_OK) return NULL;
+  double limit = inputs[0] ? read_number(t, inputs[0], "trip count") : INFINITY;
+  bool counted_only = inputs[0] && !inputs[1];
+  if (!inputs[1]) inputs[1] = trace_scalar(t, PIPIT_BOOL, 1);
+  trace_value **state = inputs + 1;  // the condition, then the carried values
+  for (; trips < limit && (counted_only || read_number(t, state[0], "condition") != 0); trips++) {
+    if (trips == UNROLLED_TRIPS || t->value_count > UNROLLED_VALUES)
+      return leave_loop_to_the_run(t);
+    t->unrolled_trips++;
+    t->may_read_all = false;
+    set_traced(s, body->inputs.ids[0], trace_scalar(t, PIPIT_INT64, trips));
+    for (int i = 0; i <= carried; i++) set_traced(s, body->inputs.ids[1 + i], state[i]);
+    state = inline_graph(s, p, body);
+    if (!state) return NULL;
+    for (int i = 0; i < scans; i++) {
+      rows[i][trips] =
+          TRACE(t, "Unsqueeze", state[1 + carried + i], trace_ints(t, 1, &(int64_t){0}));
+    }
   }
-  const graph *branch = node->subgraphs[op_get_double(condition, 0) == 0];
-  for (int i = 0; i < branch->node_count && t->status == PIPIT_OK; i++) {
-    trace_model_node(s, p, &branch->nodes[i]);
+  if (trips == 0 && scans > 0) return leave_loop_to_the_run(t);
+  for (int i = 0; i < carried; i++) outputs[i] = state[1 + i];
+  for (int i = 0; i < scans; i++) {
+    outputs[carried + i] =
+        trace_apply_one(t, "Concat", OP_ATTRS(OP_INT("axis", 0)), rows[i], trips);
   }
-  return t->status == PIPIT_OK ? values_of(s, p, branch->outputs) : NULL;
+  return outputs;
 }
 
 static trace_value **apply_operator(plan_segment *s, plan *p, const graph_node *node) {
@@ -80,8 +131,7 @@ static void trace_model_node(plan_segment *s, plan *p, const graph_node *node) {
   trace *t = &s->trace;
   trace_value **outputs = NULL;
   if (!strcmp(node->op, "Loop")) {
-    trace_check(t, OP_FAIL(PIPIT_INVALID, "a loop's length depends on computed data"));
-    t->needs_data = true;
+    outputs = node->uses_sequences ? unroll_loop(s, p, node) : leave_loop_to_the_run(t);
   } else {
     outputs = !strcmp(node->op, "If") ? inline_branch(s, p, node) : apply_operator(s, p, node);
   }

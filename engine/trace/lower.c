@@ -7,7 +7,8 @@
 // clang-format off
 #define FAMILIES(X)                                                                   \
   X(attention) X(einsum) X(elementwise) X(microsoft) X(movement) X(norm) X(products) \
-  X(quantized) X(random) X(recurrent) X(reduce) X(resize) X(scatter) X(shape)
+  X(quantized) X(random) X(recurrent) X(reduce) X(resize) X(scan) X(scatter) X(sequence)   \
+  X(shape)
 // clang-format on
 #define DECLARE(name) extern const lower_family lower_##name##_family;
 #define ADDRESS(name) &lower_##name##_family,

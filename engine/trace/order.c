@@ -177,6 +177,11 @@ const pipit_tensor *trace_read(trace *t, trace_value *value) {
   return t->status == PIPIT_OK ? &value->tensor : NULL;
 }
 
+const pipit_tensor *trace_read_key(trace *t, trace_value *value) {
+  if (t->status == PIPIT_OK && is_unread_input(value)) make_key(t, value);
+  return trace_read(t, value);
+}
+
 const pipit_tensor *trace_peek_within(trace *t, trace_value *value, double budget) {
   if (!value->constant) return NULL;
   double work = 0;

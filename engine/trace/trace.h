@@ -27,6 +27,7 @@ typedef struct trace_value {
   const char *name;  // the model's name for it, or NULL
   // The nodes whose first computed input this was when they were made, newest first.
   struct trace_node *users;
+  struct trace_value **items;  // of the sequence whose layout this is, if they are known
 } trace_value;
 
 typedef struct trace_node {
@@ -89,6 +90,8 @@ trace_value *trace_apply_one(trace *t, const char *op, op_attrs attrs, trace_val
 // engine then runs what comes before the model's node, and calls the lowering again. So read only
 // constants and the node's own inputs.
 const pipit_tensor *trace_read(trace *t, trace_value *value);
+// The same for a value that seldom changes: as an input it joins the plan's key, however large.
+const pipit_tensor *trace_read_key(trace *t, trace_value *value);
 
 // Constants. The data is copied.
 trace_value *trace_constant(trace *t, const pipit_tensor *tensor);

@@ -56,6 +56,7 @@ static const op_signature engine_operators[] = {
     {"Constant", .types = OP_ALL_TYPES},
     {"If", .types = OP_BOOLS},
     {"Loop", .types = OP_TYPE_BIT(PIPIT_INT64)},
+    {"Scan", .types = OP_ALL_TYPES, .limits = "no sequence_lens, which only opset 8 has"},
 };
 static const char *const old_names[][2] = {{"Scatter", "ScatterElements"}, {"Upsample", "Resize"}};
 
