@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "engine/plan/stages.h"
+#include "engine/trace/many_axes.h"
 #include "ops/core/element.h"
 
 // Values are looked up in pages that are made on demand, so that a short plan in a long model is
@@ -61,6 +62,7 @@ static trace_value **inline_graph(plan_segment *s, plan *p, const graph *g) {
 // Gives 0, with the failure stuck, if the number is not known yet.
 static double read_number(trace *t, trace_value *value, const char *what) {
   t->may_read_all = false;
+  many_axes_refuse(t, value, what);
   const pipit_tensor *number = trace_read(t, value);
   if (number && pipit_tensor_count(number) != 1) {
     trace_check(t, OP_FAIL(PIPIT_INVALID, "the %s has the shape %s; it must be one value", what,
@@ -209,6 +211,7 @@ pipit_status plan_trace(plan_segment *s, graph_ids kept, plan *p) {
   t->outputs = trace_alloc(t, (size_t)p->output_count, sizeof *t->outputs);
   for (int i = 0; t->outputs && i < p->output_count; i++) {
     t->outputs[t->output_count++] = value_of(s, p, p->outputs[i].value);
+    many_axes_refuse(t, t->outputs[i], s->model->values[p->outputs[i].value].name);
   }
   return trace_status(t);
 }

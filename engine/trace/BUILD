@@ -15,6 +15,7 @@ pipit_library(
     hdrs = [
         "custom.h",
         "lower.h",
+        "many_axes.h",
         "trace.h",
     ],
     deps = [

@@ -8,6 +8,7 @@
 #include "engine/trace/bfloat16.h"
 #include "engine/trace/custom.h"
 #include "engine/trace/lower.h"
+#include "engine/trace/many_axes.h"
 #include "ops/core/element.h"
 #include "ops/evaluate.h"
 #include "ops/movement/movement.h"
@@ -224,6 +225,7 @@ void trace_apply(trace *t, const char *op, op_attrs attrs, trace_value *const *i
                  int input_count, trace_value **outputs, int output_count) {
   while (input_count > 0 && !inputs[input_count - 1]) input_count--;
   if (t->status == PIPIT_OK &&
+      !many_axes_apply(t, op, attrs, inputs, input_count, outputs, output_count) &&
       !bfloat16_apply(t, op, attrs, inputs, input_count, outputs, output_count)) {
     const op_def *primitive = custom_or_own(op);
     const lower_def *lowered = primitive ? NULL : lower_find(op);

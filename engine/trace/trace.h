@@ -27,7 +27,8 @@ typedef struct trace_value {
   const char *name;  // the model's name for it, or NULL
   // The nodes whose first computed input this was when they were made, newest first.
   struct trace_node *users;
-  struct trace_value **items;  // of the sequence whose layout this is, if they are known
+  struct trace_value **items;         // of the sequence whose layout this is, if they are known
+  const struct many_axes *many_axes;  // if set, the value only stands for that: see many_axes.h
 } trace_value;
 
 typedef struct trace_node {
