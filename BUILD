@@ -62,6 +62,7 @@ gpu_bundle(
         "//tests/embed:stream_test",
         "//tests/engine:borrow_test",
         "//tests/engine:plan_test",
+        "//tests/engine:random_test",
         "//tests/engine:rewrite_test",
         "//tests/engine:runner_test",
         "//tests/onnx:reported_test",

@@ -45,6 +45,18 @@ PIPIT_API int pipit_model_output_count(const pipit_model *model);
 PIPIT_API const pipit_port *pipit_model_input(const pipit_model *model, int index);
 PIPIT_API const pipit_port *pipit_model_output(const pipit_model *model, int index);
 
+// An entry of the model's metadata, such as a detector's class names. Valid as long as the model.
+typedef struct pipit_metadata {
+  const char *key, *value;
+  size_t value_size;  // without the final zero byte; the value may hold others
+} pipit_metadata;
+
+// In the file's order; NULL if `index` is out of range.
+PIPIT_API const pipit_metadata *pipit_model_metadata(const pipit_model *model, int index);
+// The last entry with this key, or NULL.
+PIPIT_API const pipit_metadata *pipit_model_find_metadata(const pipit_model *model,
+                                                          const char *key);
+
 // ---- The builder: a model from ONNX's operator names, with no file.
 // Once one of its calls has failed, a builder can only be destroyed.
 
@@ -99,7 +111,7 @@ typedef struct pipit_call {
 // They fail with pipit_fail(), and `cpu` and `cuda` are not called when all outputs are empty.
 typedef struct pipit_operator {
   size_t size;       // sizeof(pipit_operator)
-  const char *name;  // with its domain, as in "com.example.Swish"
+  const char *name;  // as in "com.example.Swish", or "Det" for one of ONNX's that pipit lacks
   void *context;     // kept
   // Checks the inputs, which have no data yet, and sets each output's type, rank and shape.
   pipit_status (*shape)(pipit_call *call);

@@ -215,8 +215,7 @@ static pipit_status add_operator(const graph_scope *scope, graph_node node, cons
   }
   OP_REQUIRE(!node.subgraphs[0] && !node.subgraphs[1], "it cannot have a subgraph");
   // An application checks its own operators' attributes, and a refused old form is listed once.
-  bool is_custom = *domain && custom_or_own(node.op);
-  if (!is_custom && builder->refused_places == refused_before) {
+  if (!custom_find(node.op) && builder->refused_places == refused_before) {
     OP_TRY(graph_check_attributes(builder, &given, domain, opset));
   }
   if (!strcmp(node.op, "Cast")) {

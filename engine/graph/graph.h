@@ -58,6 +58,8 @@ struct pipit_model {
   graph_value *values;
   int value_count, start_count;
   pipit_port *input_ports;  // one for each of main's inputs
+  pipit_metadata *metadata;
+  int metadata_count;
 
   struct graph_mapping *mappings;
   struct graph_release *releases;

@@ -1,5 +1,6 @@
 // A finished model: its lifetime, and what can be asked of it.
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -82,6 +83,17 @@ const pipit_port *pipit_model_input(const pipit_model *model, int index) {
 const pipit_port *pipit_model_output(const pipit_model *model, int index) {
   return index >= 0 && index < pipit_model_output_count(model) ? &model->main.output_ports[index]
                                                                : NULL;
+}
+
+const pipit_metadata *pipit_model_metadata(const pipit_model *model, int index) {
+  return model && index >= 0 && index < model->metadata_count ? &model->metadata[index] : NULL;
+}
+
+const pipit_metadata *pipit_model_find_metadata(const pipit_model *model, const char *key) {
+  for (int i = model && key ? model->metadata_count - 1 : -1; i >= 0; i--) {
+    if (!strcmp(model->metadata[i].key, key)) return &model->metadata[i];
+  }
+  return NULL;
 }
 
 static void visit_nodes(const graph *g, void (*visit)(void *, const char *), void *context) {

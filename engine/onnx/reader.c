@@ -4,6 +4,7 @@
 #include <string.h>
 
 enum { MODEL_IR_VERSION = 1, MODEL_GRAPH = 7, MODEL_OPSETS = 8, MODEL_FUNCTIONS = 25 };
+enum { MODEL_METADATA = 14, METADATA_KEY = 1, METADATA_VALUE = 2 };
 enum { OPSET_DOMAIN = 1, OPSET_VERSION = 2 };
 enum { GRAPH_NODES = 1, GRAPH_WEIGHTS = 5, GRAPH_INPUTS = 11, GRAPH_OUTPUTS = 12 };
 enum { GRAPH_SPARSE_WEIGHTS = 15, SPARSE_VALUES = 1 };
@@ -120,6 +121,22 @@ pipit_status onnx_read_graph(const onnx_place *place, proto_bytes bytes) {
   return PIPIT_OK;
 }
 
+static pipit_status read_metadata(const graph_scope *scope, const proto_message *message) {
+  pipit_model *model = scope->builder->model;
+  OP_SUPPORT(message->count[MODEL_METADATA] <= GRAPH_MAX_NODES,
+             "the metadata has too many entries: the limit is %d", GRAPH_MAX_NODES);
+  GRAPH_NEW(scope, model->metadata, message->count[MODEL_METADATA]);
+  PROTO_EACH(field, message, MODEL_METADATA) {
+    proto_message pair;
+    OP_TRY(proto_open(field, &pair));
+    pipit_metadata *entry = &model->metadata[model->metadata_count++];
+    OP_TRY(onnx_read_text(scope, pair.last[METADATA_KEY], &entry->key));
+    OP_TRY(onnx_read_text(scope, pair.last[METADATA_VALUE], &entry->value));
+    entry->value_size = pair.last[METADATA_VALUE].size;
+  }
+  return PIPIT_OK;
+}
+
 static pipit_status read_model(onnx_reader *reader, pipit_builder *builder, proto_bytes bytes) {
   if (reader->files.path) OP_TRY(onnx_files_map(&reader->files, reader->files.path, &bytes));
   proto_message model;
@@ -140,6 +157,7 @@ static pipit_status read_model(onnx_reader *reader, pipit_builder *builder, prot
     reader->opsets = (onnx_opsets){region_copy(&builder->model->memory, &first, sizeof first), 1};
     if (!reader->opsets.items) return OP_NO_MEMORY();
   }
+  OP_TRY(read_metadata(&builder->main, &model));
   reader->expansion_left = bytes.size + ONNX_MAX_EXPANSION;
   onnx_place place = {.reader = reader, .scope = &builder->main};
   OP_TRY(onnx_read_functions(&place, &model, MODEL_FUNCTIONS));

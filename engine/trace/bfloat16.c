@@ -21,7 +21,7 @@ static bool takes_bfloat16(const char *op, const trace_value *input) {
   const op_def *own = op_find(op);
   bool selects = (own && own->view) || !strcmp(op, "Gather") || !strcmp(op, "pipit.Gather");
   if (selects) return !unrounded(input);
-  return !strcmp(op, "Cast") || !strcmp(op, "CastLike") || (!own && custom_or_own(op));
+  return !strcmp(op, "Cast") || !strcmp(op, "CastLike") || custom_find(op);
 }
 
 bool bfloat16_apply(trace *t, const char *op, op_attrs attrs, trace_value *const *inputs,
@@ -40,8 +40,9 @@ bool bfloat16_apply(trace *t, const char *op, op_attrs attrs, trace_value *const
   }
   trace_apply(t, op, attrs, wide, input_count, outputs, output_count);
   // Results have the first float input's type, unless an attribute gives theirs.
-  if (!is_bfloat16(first_float) || op_attr_int(attrs, "dtype", 0) ||
-      op_attr_int(attrs, "output_dtype", 0)) {
+  bool typed_by_last = !strcmp(op, "OneHot");
+  if (!is_bfloat16(typed_by_last ? inputs[input_count - 1] : first_float) ||
+      op_attr_int(attrs, "dtype", 0) || op_attr_int(attrs, "output_dtype", 0)) {
     return true;
   }
   int typed_like_input = strcmp(op, "LayerNormalization") ? output_count : 1;

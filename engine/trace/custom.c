@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "engine/api.h"
+#include "engine/trace/lower.h"
 #include "ops/table.h"
 
 typedef struct custom_op {
@@ -25,12 +26,16 @@ typedef struct custom_params {
 // The list only grows, so it needs no lock, which a fork could leave held.
 static _Atomic(const custom_op *) registered;
 
-const op_def *custom_or_own(const char *name) {
-  const op_def *found = op_find(name);
-  for (const custom_op *op = registered; op && !found; op = op->next) {
-    if (!strcmp(op->name, name)) found = &op->def;
+const op_def *custom_find(const char *name) {
+  for (const custom_op *op = registered; op; op = op->next) {
+    if (!strcmp(op->name, name)) return &op->def;
   }
-  return found;
+  return NULL;
+}
+
+const op_def *custom_or_own(const char *name) {
+  const op_def *own = op_find(name);
+  return own ? own : custom_find(name);
 }
 
 static const pipit_operator *given_for(const op_call *call) {
@@ -106,6 +111,13 @@ static pipit_status add(const pipit_operator *given) {
   return OP_FAIL(PIPIT_INVALID, "the operator %s is already registered", given->name);
 }
 
+static bool is_built_in(const char *name) {
+  static const char *const loaders[] = {"Constant", "If", "Loop", "Scan", "Scatter", "Upsample"};
+  bool found = op_find(name) || lower_find(name);
+  for (int i = 0; i < OP_COUNT(loaders); i++) found |= !strcmp(name, loaders[i]);
+  return found;
+}
+
 pipit_status pipit_register_operator(const pipit_operator *definition) {
   OP_REQUIRE(definition, "the operator is NULL");
   pipit_operator given;
@@ -113,9 +125,12 @@ pipit_status pipit_register_operator(const pipit_operator *definition) {
   OP_REQUIRE(given.name && given.shape && given.cpu,
              "an operator needs a name, a shape rule and a CPU function");
   const char *dot = strrchr(given.name, '.');
-  bool reserved = !strncmp(given.name, "pipit.", 6) ||
-                  (!strncmp(given.name, "ai.onnx.", 8) && dot == given.name + 7);
-  OP_REQUIRE(dot && dot > given.name && dot[1] && !reserved,
-             "the operator '%s' needs a domain of its own, as in com.example.Swish", given.name);
+  OP_REQUIRE(dot != given.name && *(dot ? dot + 1 : given.name) && strncmp(given.name, "pipit.", 6),
+             "'%s' is not an operator's name, such as Det or com.example.Swish", given.name);
+  bool is_standard = !dot || (dot == given.name + 7 && !strncmp(given.name, "ai.onnx", 7));
+  if (is_standard && dot) given.name = dot + 1;
+  OP_REQUIRE(!is_standard || !is_built_in(given.name),
+             "pipit has the operator %s, so yours needs a domain, as in com.example.%s", given.name,
+             given.name);
   return add(&given);
 }

@@ -118,13 +118,32 @@ static void its_failures_name_the_node(void **state) {
   }
 }
 
+static void it_may_stand_for_a_standard_operator_that_pipit_lacks(void **state) {
+  pipit_operator op = {sizeof op, "Det", &calls, shape, cpu};
+  assert_ok(pipit_register_operator(&op));
+  op.name = "ai.onnx.Det";
+  assert_refused(pipit_register_operator(&op), PIPIT_INVALID, "already registered");
+  pipit_runner *runner =
+      runner_with(&(pipit_runner_options){sizeof(pipit_runner_options), PIPIT_DEVICE_CPU},
+                  "input x 5; Det x y factor=3.0; output y");
+  pipit_tensor x = sketch_tensor("5", 1), y = run_on(runner, &x);
+  assert_multiple(&y, &x, 3);
+  pipit_runner_destroy(runner);
+  pipit_tensor_destroy(&x);
+}
+
 static void wrong_definitions_are_refused(void **state) {
   pipit_operator op = {sizeof op, "test.Scale", NULL, shape, cpu};
   assert_refused(pipit_register_operator(&op), PIPIT_INVALID, "already registered");
-  const char *names[] = {"Relu", "Swish", ".Swish", "test.", "pipit.Swish", "ai.onnx.Swish"};
-  for (int i = 0; i < OP_COUNT(names); i++) {
-    op.name = names[i];
+  const char *own[] = {"Relu", "Gemm", "Loop", "Upsample", "ai.onnx.Swish"};
+  for (int i = 0; i < OP_COUNT(own); i++) {
+    op.name = own[i];
     assert_refused(pipit_register_operator(&op), PIPIT_INVALID, "needs a domain");
+  }
+  const char *malformed[] = {"", ".Swish", "test.", "pipit.Swish"};
+  for (int i = 0; i < OP_COUNT(malformed); i++) {
+    op.name = malformed[i];
+    assert_refused(pipit_register_operator(&op), PIPIT_INVALID, "not an operator's name");
   }
   op.cpu = NULL;
   assert_refused(pipit_register_operator(&op), PIPIT_INVALID, "a CPU function");
@@ -138,6 +157,7 @@ int main(void) {
       ON_BOTH(it_sees_dense_tensors_of_the_models_types),
       ON_BOTH(constants_go_through_it_once_and_the_cpu_is_reported),
       ON_BOTH(its_failures_name_the_node),
+      cmocka_unit_test(it_may_stand_for_a_standard_operator_that_pipit_lacks),
       cmocka_unit_test(wrong_definitions_are_refused),
   };
   return cmocka_run_group_tests(tests, register_both, NULL);

@@ -83,6 +83,7 @@ static void null_is_refused_or_ignored_everywhere(void **state) {
   assert_int_equal(pipit_tensor_count(NULL), 0);
   assert_int_equal(pipit_model_input_count(NULL) + pipit_model_output_count(NULL), 0);
   assert_true(!pipit_model_input(NULL, 0) && !pipit_model_output(NULL, 0));
+  assert_true(!pipit_model_metadata(NULL, 0) && !pipit_model_find_metadata(NULL, NULL));
   pipit_runner_cancel(NULL);
   pipit_runner_destroy(NULL);
   pipit_model_destroy(NULL);

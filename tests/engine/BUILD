@@ -38,3 +38,13 @@ pipit_test(
     "rewrite_test",
     "runner_test",
 ]]
+
+pipit_test(
+    name = "random_test",
+    srcs = ["random_test.c"],
+    gpu = True,
+    deps = [
+        ":sketch",
+        "//ops/random",
+    ],
+)

@@ -72,6 +72,19 @@ static void keeps_no_pointer_that_it_is_given(void **state) {
   pipit_model_destroy(model);
 }
 
+static void metadata_is_found_by_place_and_by_key(void **state) {
+  // Opset 13, a graph whose input x is its output, and two entries with the key k.
+  static const char file[] =
+      "\x42\x02\x10\x0d\x3a\x0a\x5a\x03\x0a\x01x\x62\x03\x0a\x01x"
+      "\x72\x06\x0a\x01k\x12\x01u\x72\x07\x0a\x01k\x12\x02vw";
+  pipit_model *model;
+  assert_ok(pipit_model_load_memory(file, sizeof file - 1, &model));
+  assert_string_equal(pipit_model_metadata(model, 0)->value, "u");
+  assert_string_equal(pipit_model_find_metadata(model, "k")->value, "vw");
+  assert_true(!pipit_model_metadata(model, 2) && !pipit_model_find_metadata(model, "u"));
+  pipit_model_destroy(model);
+}
+
 static void lists_all_unknown_operators_when_it_finishes(void **state) {
   pipit_builder *builder = with_input(0);
   pipit_model *model;
@@ -134,6 +147,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(describes_its_ports),
       cmocka_unit_test(keeps_no_pointer_that_it_is_given),
+      cmocka_unit_test(metadata_is_found_by_place_and_by_key),
       cmocka_unit_test(lists_all_unknown_operators_when_it_finishes),
       cmocka_unit_test(refuses_wrong_arguments),
   };

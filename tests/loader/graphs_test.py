@@ -210,11 +210,12 @@ def test_refuses_a_broken_function(body, call, words):
 def test_lists_all_that_is_unsupported_at_once():
     model = graph_of(
         """a = Det(x) b = Det(a) c = com.microsoft.Novel(b) d = pipit.Copy(c)
-        e = Scan <body = s (i) => (o) { o = Bernoulli(i) }> (d) f = Relu <sharpness = 2> (e)
+        e = SequenceMap <body = s (i) => (o) { o = Optional(i) }> (d)
+        f = Relu <sharpness = 2> (e)
         g = Cast <to = 17> (f) h = Constant <value_string = "a"> () y = local.F(g)""",
         opset=28,
         inputs="complex64 x, seq(float) s, optional(float) o, float[1,1,1,1,1,1,1,1,1] deep",
-        functions=function("F (p) => (q) { q = RandomNormalLike(p) }", 22),
+        functions=function("F (p) => (q) { q = StringSplit(p) }", 22),
     )
     model.graph.node[0].name = "first"
     model.graph.sparse_initializer.add().values.name = "thin"
@@ -227,12 +228,12 @@ def test_lists_all_that_is_unsupported_at_once():
         "Det (ai.onnx, opset 28) at node 'first' and 1 more",
         "Novel (com.microsoft, opset 1) at node 'c'",
         "Copy (pipit, opset 0) at node 'd'",
-        "Bernoulli (ai.onnx, opset 28) at node 'o'",
-        "Scan (ai.onnx, opset 28) at node 'e'",
+        "Optional (ai.onnx, opset 28) at node 'o'",
+        "SequenceMap (ai.onnx, opset 28) at node 'e'",
         "Relu (ai.onnx, opset 28) with 'sharpness' at node 'f'",
         "the type float8e4m3fn at node 'g'",
         "the type string at node 'h'",
-        "RandomNormalLike (ai.onnx, opset 22) at node 'q'",
+        "StringSplit (ai.onnx, opset 22) at node 'q'",
     ]
 
 

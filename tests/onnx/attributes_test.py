@@ -24,11 +24,12 @@ WITHOUT_EFFECT = {
     "ratio": "it concerns training",
     "round_mode": "it concerns 8-bit floats",
     "saturate": "it concerns 8-bit floats",
-    "seed": "it concerns training",
+    "seed": "it only picks the random numbers, as tests/engine/random_test.c shows",
     "sorted": "a sorted result is right either way",
     "spatial": "the parameters' shapes say the same",
     "Attention.softmax_precision": "it changes only the rounding",
     "Range.stash_type": "each element is computed in float64",
+    "SequenceEmpty.dtype": "the first item gives the type",
 }
 # The attributes that are refused by name, as tests/loader/upgrade_test.py and refusal_test.py show.
 REFUSED = {
@@ -41,13 +42,16 @@ REFUSED = {
 }
 # The attributes that repeat what the shapes say. A wrong value is an error.
 REPEATING = {"hidden_size", "kernel_shape", "num_outputs"}
+SEQUENCE_EDITORS = {"SequenceErase", "SequenceInsert"}
+SEQUENCE_TAKERS = SEQUENCE_EDITORS | {"ConcatFromSequence", "SequenceAt", "SequenceLength"}
+SEQUENCE_GIVERS = SEQUENCE_EDITORS | {"SequenceConstruct", "SequenceEmpty", "SplitToSequence"}
 
 
 def schemas():
     """Each version of each operator, as (name, opset, inputs, {attribute: kind})."""
     microsoft = [s for s in get_all_operator_schema() if s.domain == "com.microsoft"]
-    # A Constant's attribute is its value, and the subgraphs of the other two are their code.
-    operators = documented_operators() - {"Constant", "If", "Loop"}
+    # A Constant's attribute is its value, and the subgraphs of the other three are their code.
+    operators = documented_operators() - {"Constant", "If", "Loop", "Scan"}
     for schema in [*defs.get_all_schemas_with_history(), *microsoft]:
         name = f"{schema.domain}.{schema.name}".lstrip(".")
         if name in operators:
@@ -66,7 +70,12 @@ def load_errors(folder, nodes):
     """The message of `pipit check` for each of the one-node models, which have no test data."""
     for number, (name, opset, input_count, attributes) in enumerate(nodes):
         g = Builder("load", opset)
-        y = g.op(name, *[g.new([1])] * input_count, **attributes)
+        inputs = [g.new([1])] * input_count
+        if name in SEQUENCE_TAKERS:
+            inputs[0] = g.op("SequenceConstruct", inputs[0])
+        y = g.op(name, *inputs, **attributes)
+        if name in SEQUENCE_GIVERS:
+            y = g.op("SequenceLength", y)
         Case(f"{number}", g.model(y), []).save(folder)
     verdicts = harness.report("check", "--device", "cpu", folder, status=1)["cases"]
     by_number = sorted(verdicts, key=lambda verdict: int(verdict["name"]))

@@ -11,6 +11,9 @@ import movement_cases
 import pitfall_cases
 import product_cases
 import quantized_cases
+import random_cases
+import sequence_cases
+import tensor_cases
 import transformer_cases
 import window_cases
 
@@ -21,6 +24,9 @@ FAMILIES = [
     movement_cases.family,
     product_cases.family,
     quantized_cases.family,
+    random_cases.family,
+    sequence_cases.family,
+    tensor_cases.family,
     transformer_cases.family,
     window_cases.family,
 ]

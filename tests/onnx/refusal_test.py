@@ -19,11 +19,11 @@ def test_unsupported_operators_are_listed_at_once(refusal):
     g = Builder("unsupported", 17)
     x = g.op("Det", g.new([2, 2]), name="determinant")
     y = g.op("acme.Frobnicate", g.op("Relu", x), name="custom")
-    branch = g.subgraph(lambda: [g.op("RandomNormalLike", y, name="noise")])
+    branch = g.subgraph(lambda: [g.op("Optional", y, name="maybe")])
     other = g.subgraph(lambda: [y])
     z = g.op("If", g.new([], "bool"), then_branch=branch, else_branch=other)
     message = refusal(g, z, ["refused"])
-    for word in ["Det", "determinant", "17", "Frobnicate", "acme", "custom", "RandomNormalLike"]:
+    for word in ["Det", "determinant", "17", "Frobnicate", "acme", "custom", "Optional"]:
         assert word in message
     assert "Relu" not in message
 
@@ -49,6 +49,44 @@ def test_a_node_inside_a_loop_is_named(refusal):
         lambda i, going: [going, g.op("Gather", x, i, name="lookup")], ("int64", []), ("bool", [])
     )
     assert "lookup" in refusal(g, g.op("Loop", ints(4), np.array(True), body=body))
+
+
+def test_sequences_stay_inside_the_graph(refusal):
+    g = Builder("sequence")
+    items = g.op("SequenceConstruct", g.new([2]))
+    assert f"the type sequence at output '{items}'" in refusal(g, items, ["refused"])
+    assert "input 0 must not be a sequence" in refusal(g, g.op("Neg", items))
+
+
+@pytest.mark.parametrize(
+    ("operator", "position", "words"),
+    [
+        ("SequenceAt", ints(2), "position 2 is out of range for a sequence of 2"),
+        ("SequenceErase", ints(-3), "position -3 is out of range"),
+        ("SequenceInsert", ints([1]), "float32 and int64"),
+    ],
+)
+def test_what_does_not_fit_a_sequence(refusal, operator, position, words):
+    g = Builder("position")
+    y = g.op(operator, g.op("SplitToSequence", g.new([2])), position, name="culprit")
+    message = refusal(g, y if operator == "SequenceAt" else g.op("SequenceLength", y))
+    assert "culprit" in message and words in message
+
+
+def test_scanned_inputs_need_one_length(refusal):
+    g = Builder("scan")
+    body = g.subgraph(lambda a, b: [g.op("Add", a, b)], *[("float32", [])] * 2)
+    y = g.op("Scan", g.new([2]), g.new([3]), body=body, num_scan_inputs=2, name="culprit")
+    message = refusal(g, y)
+    assert "culprit" in message and "differ in length" in message
+
+
+@pytest.mark.parametrize("operator", ["Relu", "Identity"])
+def test_many_axes_are_only_for_reshape_and_transpose(refusal, operator):
+    g = Builder("axes")
+    y = g.op(operator, g.op("Reshape", g.new([512]), ints([2] * 9)))
+    user = operator if operator == "Relu" else y
+    assert f"{user} has a tensor of 9 axes; the limit is 8" in refusal(g, y, ["refused"])
 
 
 def bytes_of(*shape):

@@ -39,7 +39,7 @@ def doubler(pipit):
 
 def test_structs_have_the_listed_layouts(pipit):
     listed = (ROOT / "tests/packages/abi.txt").read_text()
-    for name in ["tensor", "port", "runner_options", "image_options"]:
+    for name in ["tensor", "port", "metadata", "runner_options", "image_options"]:
         struct = getattr(pipit._c, name.title().replace("_", ""))
         assert f"pipit_{name}: {ctypes.sizeof(struct)} bytes" in listed
         for field, _ in struct._fields_:
@@ -68,6 +68,34 @@ def test_types_and_scalars(pipit, name):
     model = pipit.Model(onnx_bytes(f"({name} x) => ({name} y) {{y = Identity(x)}}"))
     x = np.dtype(name).type(1)
     np.testing.assert_array_equal(pipit.Runner(model).run({"x": x})["y"], x, strict=True)
+
+
+def test_bfloat16_goes_in_and_out_as_float32(pipit):
+    model = pipit.Model(onnx_bytes("(bfloat16[N] x) => (bfloat16[N] y) {y = Neg(x)}"))
+    x = np.array([257, 259, 0.5, np.nan, 3.4e38], np.float32)
+    expected = -np.array([256, 260, 0.5, np.nan, np.inf], np.float32)
+    for given in (x, x.astype(onnx.helper.tensor_dtype_to_np_dtype(onnx.TensorProto.BFLOAT16))):
+        y = pipit.Runner(model).run({"x": given})["y"]
+        np.testing.assert_array_equal(y, expected, strict=True)
+    y = pipit.DLPackRunner(model, "cpu").run({"x": x})["y"]
+    capsule = y.__dlpack__()
+    shared = pipit._tensors.open_capsule(capsule)
+    assert (shared.code, shared.bits) == (4, 16)
+
+
+def test_metadata(pipit):
+    entries = {"names": "{0: 'café'}", "alphabet": "\0a\nb", "": ""}
+    proto = onnx.load_from_string(onnx_bytes("(float x) => (float y) {y = Neg(x)}"))
+    onnx.helper.set_model_props(proto, entries)
+    assert pipit.Model(proto.SerializeToString()).metadata == entries
+
+
+def test_a_seed_repeats_the_random_numbers(pipit):
+    model = pipit.Model(onnx_bytes("() => (float[4] y) {y = RandomNormal <shape = [4]> ()}"))
+    draws = [tuple(pipit.Runner(model, seed=s).run({})["y"]) for s in (0, 0, 1, None, None)]
+    assert draws[0] == draws[1] and len(set(draws)) == 4
+    with pytest.raises(ValueError, match="not -1"):
+        pipit.Runner(model, seed=-1)
 
 
 def test_wrong_use_is_named(pipit, doubler):

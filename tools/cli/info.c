@@ -28,6 +28,30 @@ static void count_node(void *counts, const char *op) {
   json_decref(name);
 }
 
+// Zero bytes are spelled as say() and json_text() spell the other bytes that they cannot show.
+static char *spell_value(const pipit_metadata *entry) {
+  char *text = must_have(malloc(4 * entry->value_size + 1)), *end = text;
+  for (const char *piece = entry->value;; end = stpcpy(end, "\\x00")) {
+    end = stpcpy(end, piece);
+    piece += strlen(piece) + 1;
+    if (piece > entry->value + entry->value_size) return text;
+  }
+}
+
+static json_t *describe_metadata(const pipit_model *model) {
+  json_t *all = json_object();
+  const pipit_metadata *entry;
+  for (int i = 0; (entry = pipit_model_metadata(model, i)); i++) {
+    char *value = spell_value(entry);
+    say("%-11s %s: %s", i ? "" : "metadata", entry->key, value);
+    json_t *key = json_text(entry->key);
+    json_object_set_new(all, json_string_value(key), json_text(value));
+    json_decref(key);
+    free(value);
+  }
+  return all;
+}
+
 static void describe_model(const pipit_model *model, json_t *report) {
   json_t *inputs = json_array(), *outputs = json_array(), *operators = json_object(), *count;
   for (int i = 0; i < pipit_model_input_count(model); i++) {
@@ -49,6 +73,7 @@ static void describe_model(const pipit_model *model, json_t *report) {
   json_object_update_new(report, json_pack("{so so so sI sI}", "inputs", inputs, "outputs", outputs,
                                            "operators", operators, "weights", (json_int_t)elements,
                                            "weight_bytes", (json_int_t)size));
+  json_object_set_new(report, "metadata", describe_metadata(model));
 }
 
 static void describe_plan(const inspect_plan *plan, json_t *report) {

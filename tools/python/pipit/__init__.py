@@ -50,17 +50,26 @@ class Port:
     dtype: np.dtype[Any] | None
     shape: tuple[int | str | None, ...] | None
     _name: bytes = field(repr=False)
+    _type: int = field(repr=False)
+
+
+def _each(get: Callable[[c.c_void_p, int], Any], model: c.c_void_p) -> list[Any]:
+    pointers = (get(model, i) for i in itertools.count())
+    return [found.contents for found in itertools.takewhile(bool, pointers)]
+
+
+def _decode(text: bytes) -> str:
+    return text.decode(errors="surrogateescape")
 
 
 def _read_ports(get: Callable[[c.c_void_p, int], Any], model: c.c_void_p) -> list[Port]:
     ports = []
-    for found in itertools.takewhile(bool, (get(model, i) for i in itertools.count())):
-        port = found.contents
+    for port in _each(get, model):
         names = [name.decode(errors="replace") if name else None for name in port.size_names]
         sizes = tuple(port.shape[i] if port.shape[i] >= 0 else names[i] for i in range(port.rank))
-        name = port.name.decode(errors="surrogateescape")
         shape = sizes if port.rank >= 0 else None
-        ports.append(Port(name, _c.DTYPES.get(port.type), shape, port.name))
+        dtype = _c.DTYPES.get(port.type)
+        ports.append(Port(_decode(port.name), dtype, shape, port.name, port.type))
     return ports
 
 
@@ -76,6 +85,10 @@ class Model:
         weakref.finalize(self, _c.lib.pipit_model_destroy, self._handle).atexit = False
         self.inputs = _read_ports(_c.lib.pipit_model_input, self._handle)
         self.outputs = _read_ports(_c.lib.pipit_model_output, self._handle)
+        self.metadata: dict[str, str] = {
+            _decode(entry.key): _decode(c.string_at(entry.value, entry.value_size))
+            for entry in _each(_c.lib.pipit_model_metadata, self._handle)
+        }
 
     def __reduce__(self) -> tuple[type[Self], tuple[_Source]]:
         return type(self), (self._source,)
@@ -134,7 +147,7 @@ class _Runner(Generic[_Output]):
             if not self._destroy.alive:
                 raise ValueError("the runner is closed")
             stream = _c.lib.pipit_runner_stream(self._handle)
-            views = [_tensors.view_of(inputs[name], stream) for name in names]
+            views = [_tensors.view_of(inputs[p.name], p._type, stream) for p in self.model.inputs]
             for port, (tensor, _owner) in zip(self.model.inputs, views, strict=True):
                 _c.lib.pipit_runner_set_input(self._handle, port._name, c.byref(tensor))
             _c.lib.pipit_runner_run(self._handle)

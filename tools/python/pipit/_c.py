@@ -14,6 +14,8 @@ DTYPES: dict[int, np.dtype[Any]] = {
     if code != "-"
 }
 TYPES = {dtype: number for number, dtype in DTYPES.items()}
+BFLOAT16 = 16
+DTYPES[BFLOAT16] = np.dtype("f4")  # NumPy lacks the type, and float32 holds its values
 Sizes = c.c_int64 * MAX_RANK
 Log = c.CFUNCTYPE(None, c.c_void_p, c.c_char_p)
 
@@ -45,6 +47,10 @@ class Port(c.Structure):
         ("shape", Sizes),
         ("size_names", c.c_char_p * MAX_RANK),
     ]
+
+
+class Metadata(c.Structure):
+    _fields_ = [("key", c.c_char_p), ("value", c.c_void_p), ("value_size", c.c_size_t)]
 
 
 class RunnerOptions(c.Structure):
@@ -99,6 +105,7 @@ declare(lib, "model_load_memory", check, text, c.c_size_t, pointer)
 declare(lib, "model_destroy", None, pointer)
 declare(lib, "model_input", c.POINTER(Port), pointer, c.c_int)
 declare(lib, "model_output", c.POINTER(Port), pointer, c.c_int)
+declare(lib, "model_metadata", c.POINTER(Metadata), pointer, c.c_int)
 declare(lib, "runner_create", check, pointer, pointer, pointer)
 declare(lib, "runner_destroy", None, pointer)
 declare(lib, "runner_device_name", text, pointer)

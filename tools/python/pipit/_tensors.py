@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from . import _c
 
 DL_CPU, DL_CUDA = 1, 2
-DL_KINDS = {0: "i", 1: "u", 2: "f", 6: "b"}
+DL_BFLOAT = 4
+DL_KINDS = {0: "i", 1: "u", 2: "f", DL_BFLOAT: "u", 6: "b"}
 
 
 class DLTensor(c.Structure):
@@ -40,11 +41,24 @@ def describe(data: int, dtype: np.dtype[Any], shape: Sequence[int]) -> _c.Tensor
     return _c.Tensor(data, _c.TYPES[dtype], _c.HOST, 0, len(shape), _c.Sizes(*shape))
 
 
-def view_of(value: Any, stream: int | None) -> tuple[_c.Tensor, object]:
+def bfloat16_bits(array: NDArray[Any]) -> NDArray[np.uint16]:
+    """Rounds to nearest even. A NaN is kept apart, since rounding could make it infinite."""
+    floats = array.astype(np.float32).ravel()
+    bits = floats.view(np.uint32)
+    rounded = np.where(np.isnan(floats), 0x7FC0, (bits + 0x7FFF + (bits >> 16 & 1)) >> 16)
+    return rounded.astype(np.uint16).reshape(array.shape)
+
+
+def view_of(value: Any, wanted_type: int, stream: int | None) -> tuple[_c.Tensor, object]:
     """A tensor that shows `value`, and the object that keeps its memory alive."""
     kind, index = value.__dlpack_device__() if hasattr(value, "__dlpack__") else (DL_CPU, 0)
     if kind != DL_CUDA:
         array = np.asarray(value)
+        if wanted_type == _c.BFLOAT16 and array.dtype.name in ("float32", "bfloat16"):
+            bits = bfloat16_bits(array)
+            tensor = describe(bits.ctypes.data, bits.dtype, bits.shape)
+            tensor.type = _c.BFLOAT16
+            return tensor, bits
         array = np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
         return describe(array.ctypes.data, array.dtype, array.shape), array
 
@@ -57,6 +71,8 @@ def view_of(value: Any, stream: int | None) -> tuple[_c.Tensor, object]:
     shape = given.shape[: given.ndim]
     tensor = describe((given.data or 0) + given.byte_offset, dtype, shape)
     tensor.memory, tensor.device = _c.DEVICE, index
+    if given.code == DL_BFLOAT:
+        tensor.type = _c.BFLOAT16
     if given.strides:
         # Strides that are all 0 mean a dense tensor to pipit.
         pairs = zip(shape, given.strides[: given.ndim], strict=True)
@@ -66,11 +82,20 @@ def view_of(value: Any, stream: int | None) -> tuple[_c.Tensor, object]:
     return tensor, capsule
 
 
+def stored_dtype(tensor: _c.Tensor) -> np.dtype[Any]:
+    return np.dtype("u2") if tensor.type == _c.BFLOAT16 else _c.DTYPES[tensor.type]
+
+
 def to_numpy(tensor: _c.Tensor) -> NDArray[Any]:
-    array = np.empty(tensor.shape[: tensor.rank], _c.DTYPES[tensor.type])
+    array = np.empty(tensor.shape[: tensor.rank], stored_dtype(tensor))
     destination = describe(array.ctypes.data, array.dtype, array.shape)
+    destination.type = tensor.type
     _c.lib.pipit_tensor_copy(c.byref(destination), c.byref(tensor))
-    return array
+    if tensor.type != _c.BFLOAT16:
+        return array
+    wide = array.astype(np.uint32)
+    wide <<= 16
+    return wide.view(np.float32)
 
 
 class Tensor:
@@ -102,10 +127,12 @@ class Tensor:
             raise BufferError("a pipit.Tensor is shared only as it is, on its own device")
         # NumPy makes the capsule, whose deleter must be C code, and never reads the memory.
         # The data is complete, so no stream has to wait.
-        data = (self._tensor.data, False)
-        interface = {"version": 3, "data": data, "shape": self.shape, "typestr": self.dtype.str}
+        data, code = (self._tensor.data, False), stored_dtype(self._tensor).str
+        interface = {"version": 3, "data": data, "shape": self.shape, "typestr": code}
         alias = np.asarray(SimpleNamespace(__array_interface__=interface, owner=self))
         capsule = alias.__dlpack__()
         shared = open_capsule(capsule)
         shared.device_type, shared.device_id = self.__dlpack_device__()
+        if self._tensor.type == _c.BFLOAT16:
+            shared.code = DL_BFLOAT
         return capsule
