@@ -213,7 +213,7 @@ static pipit_status add_operator(const graph_scope *scope, graph_node node, cons
   if (!is_custom && builder->refused_places == refused_before) {
     OP_TRY(graph_check_attributes(builder, &given, domain, opset));
   }
-  if (!strcmp(node.op, "Cast")) {
+  if (graph_is_listed("BitCast Cast ", node.op)) {
     graph_refuse_type(builder, "node", node.name, op_attr_int(node.attrs, "to", PIPIT_NO_TYPE));
   }
   return graph_append_node(scope, node);

@@ -167,6 +167,20 @@ static pipit_status condition_to_places(const graph_scope *scope, graph_node *no
   return set_input(scope, node, 1, places);
 }
 
+// See engine/trace/lower/unique.c.
+static pipit_status sort_before(const graph_scope *scope, graph_node *node, const change *row) {
+  OP_REQUIRE(node->inputs.count == 1, "it needs one input");
+  enum { X, ORDER, STARTS, PLACES };
+  int *ids;
+  GRAPH_NEW(scope, ids, PLACES + 1);
+  ids[X] = node->inputs.ids[0];
+  for (int i = ORDER; i <= PLACES; i++) OP_TRY(graph_name_get(scope, NULL, 0, &ids[i]));
+  node->inputs = (graph_ids){ids, PLACES + 1};
+  OP_TRY(add_node(scope, node, "pipit.SortedOrder", node->attrs, ids, 1));
+  OP_TRY(add_node(scope, node, "pipit.RunStarts", node->attrs, ids, 2));
+  return add_node(scope, node, "NonZero", OP_NO_ATTRS, ids + STARTS, 1);
+}
+
 static pipit_status refuse(const graph_scope *scope, graph_node *node, const change *row) {
   graph_refuse(scope->builder, "node", node->name, "%s (ai.onnx, before opset %d) %s", node->op,
                row->before, row->text);
@@ -208,10 +222,15 @@ static const change changes[] = {
     {"Compress ", EVER, condition_to_places},
     {"Concat ", 4, old_default, OP_INT("axis", 1)},
     {"Conv ConvTranspose ", EVER, inputs_end, .input = 3},
+    {"DFT ", 20, old_default, OP_INT("axis", 1)},
+    {"DFT ", 20, to_list, INTS("axis"), 2},
     {"Dropout ", 10, mask_like_data},
     {"Dropout ", 12, set, FLOATS("ratio")},
+    {"GlobalLpPool ", 2, refuse_with, FLOATS("p"), .text = "with a fractional p"},
     {"GridSample ", 20, respell, OP_STRING("mode", "linear"), .text = "bilinear"},
     {"GridSample ", 20, respell, OP_STRING("mode", "cubic"), .text = "bicubic"},
+    {"HammingWindow ", 29, old_default, OP_FLOAT("alpha", 25 / 46.0f)},
+    {"HammingWindow ", 29, old_default, OP_FLOAT("beta", 21 / 46.0f)},
     {"LpPool ", 2, refuse_with, FLOATS("p"), .text = "with a fractional p"},
     {"MatMul ", EVER, inputs_end, .input = 2},
     {"NonMaxSuppression ", EVER, unravel_after, OP_INT("as_rows", 1), 1},
@@ -228,6 +247,8 @@ static const change changes[] = {
     {"Resize ", 11, scales_after_roi},
     {"Resize ", 11, old_default, OP_STRING("coordinate_transformation_mode", "asymmetric")},
     {"Resize ", 11, old_default, OP_STRING("nearest_mode", "legacy")},
+    {"RoiAlign ", 16, old_default,
+     OP_STRING("coordinate_transformation_mode", "output_half_pixel")},
     {"Scatter ", EVER, renamed, .text = "ScatterElements"},
     {"Selu ", 6, old_default, OP_FLOAT("alpha", 1.6732f)},
     {"Selu ", 6, old_default, OP_FLOAT("gamma", 1.0507f)},
@@ -239,6 +260,7 @@ static const change changes[] = {
     {"Split ", 13, to_optional, INTS("split"), 1},
     {"Tile ", 6, refuse, .text = "along one axis"},
     {"TopK ", 10, to_list, INTS("k"), 1},
+    {"Unique ", EVER, sort_before},
     {"Unsqueeze ", 13, to_list, INTS("axes"), 1},
     {"Upsample ", 7, refuse_with, FLOATS("width_scale"), .text = "with width_scale"},
     {"Upsample ", 9, to_list, FLOATS("scales"), 1},

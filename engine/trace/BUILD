@@ -11,6 +11,7 @@ pipit_library(
     srcs = glob([
         "*.c",
         "lower/*.c",
+        "lower/*.h",
     ]),
     hdrs = [
         "custom.h",

@@ -7,6 +7,7 @@
 // clang-format off
 #define FAMILIES(X)                                                                   \
   X(attention) X(einsum) X(elementwise) X(microsoft) X(movement) X(norm) X(products) \
+  X(fourier) X(microsoft_attention) X(signal) X(unique) X(vision)                    \
   X(quantized) X(recurrent) X(reduce) X(resize) X(scatter) X(shape)
 // clang-format on
 #define DECLARE(name) extern const lower_family lower_##name##_family;

@@ -4,6 +4,8 @@
 
 #include "engine/trace/trace.h"
 
+#define LIST(...) ((const int64_t[]){__VA_ARGS__})
+
 // The arrays have at least signature.max_inputs and max_outputs entries, unless variadic.
 typedef struct lower_call {
   op_attrs attrs;

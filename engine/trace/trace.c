@@ -13,6 +13,8 @@
 
 // Folding at once reads no input larger than this.
 #define FOLDED_INPUT_LIMIT 4096
+// Constants are compared through this many nodes, each of at most this many inputs.
+#define RECIPE_LIMIT 3
 
 bool trace_check(trace *t, pipit_status status) {
   if (t->status == PIPIT_OK && status != PIPIT_OK) {
@@ -155,18 +157,29 @@ static bool changes_nothing(const trace_node *node) {
   return input->type == output->type && op_same_shape(input, output);
 }
 
-static bool same_value(const trace_value *a, const trace_value *b) {
+static bool same_call(const trace_node *a, const trace_node *b, int depth);
+
+// Constants are the same if their data is, or the few nodes that will make them.
+static bool same_value(const trace_value *a, const trace_value *b, int depth) {
   if (a == b || !a || !b) return a == b;
   const pipit_tensor *x = &a->tensor, *y = &b->tensor;
-  return x->data && y->data && x->type == y->type && op_same_shape(x, y) &&
-         pipit_tensor_count(x) <= TRACE_SMALL && !memcmp(x->data, y->data, op_tensor_bytes(x));
+  if (!a->constant || !b->constant || x->type != y->type || !op_same_shape(x, y)) return false;
+  if (x->data && y->data) {
+    bool is_weight = a->source >= 0 && pipit_tensor_count(x) > TRACE_SMALL;
+    return !is_weight && !memcmp(x->data, y->data, op_tensor_bytes(x));
+  }
+  const trace_node *maker = a->producer;
+  return depth < RECIPE_LIMIT && maker && b->producer && maker->output_count == 1 &&
+         maker->input_count <= RECIPE_LIMIT && same_call(maker, b->producer, depth + 1);
 }
 
-static bool same_call(const trace_node *a, const trace_node *b) {
+static bool same_call(const trace_node *a, const trace_node *b, int depth) {
   bool same = a->op == b->op && a->input_count == b->input_count &&
               a->output_count == b->output_count &&
               !memcmp(a->params, b->params, a->op->params_size);
-  for (int i = 0; same && i < a->input_count; i++) same = same_value(a->inputs[i], b->inputs[i]);
+  for (int i = 0; same && i < a->input_count; i++) {
+    same = same_value(a->inputs[i], b->inputs[i], depth);
+  }
   for (int i = 0; same && i < a->output_count; i++) {
     const pipit_tensor *x = &a->outputs[i]->tensor, *y = &b->outputs[i]->tensor;
     same = x->type == y->type && op_same_shape(x, y);
@@ -183,7 +196,7 @@ static trace_node *shared(const trace *t, trace_node *node) {
   if (!anchor) return node;
   trace_node *earlier = t->share_results ? anchor->users : NULL;
   for (int i = 0; earlier && i < TRACE_USER_LIMIT; i++, earlier = earlier->next_user) {
-    if (same_call(earlier, node)) return earlier;
+    if (same_call(earlier, node, 0)) return earlier;
   }
   node->next_user = anchor->users;
   return anchor->users = node;
@@ -267,6 +280,27 @@ trace_value *trace_ints(trace *t, int count, const int64_t *values) {
   return trace_constant(t, &(pipit_tensor){(void *)values, PIPIT_INT64, .rank = 1, {count}});
 }
 
+trace_value *trace_int(trace *t, int64_t value) {
+  return trace_constant(t, &(pipit_tensor){&value, PIPIT_INT64});
+}
+
+trace_value *trace_range(trace *t, int64_t first, int64_t count, int trailing) {
+  trace_value *end = trace_int(t, (int64_t)((uint64_t)first + (uint64_t)count));
+  pipit_tensor range = TRACE(t, "Range", trace_int(t, first), end, trace_int(t, 1))->tensor;
+  while (trailing-- > 0) range.shape[range.rank++] = 1;
+  return trace_leaf(t, &range, -1);
+}
+
+pipit_status trace_read_ints(trace *t, trace_value *value, const char *name, int count,
+                             int64_t *values) {
+  OP_TRY(trace_status(t));
+  OP_REQUIRE(value && pipit_tensor_count(&value->tensor) == count, "%s must have %d value%s", name,
+             count, count == 1 ? "" : "s");
+  const pipit_tensor *list = trace_read(t, value);
+  for (int i = 0; i < count; i++) values[i] = list ? op_get_int(list, i) : 0;
+  return trace_status(t);
+}
+
 trace_value *trace_reshape(trace *t, trace_value *x, int rank, const int64_t *shape) {
   return TRACE_WITH(t, "Reshape", OP_ATTRS(OP_INT("allowzero", 1)), x, trace_ints(t, rank, shape));
 }
@@ -291,6 +325,10 @@ trace_value *trace_swap_last_axes(trace *t, trace_value *x) {
 trace_value *trace_slice(trace *t, trace_value *x, int axis, int64_t start, int64_t end) {
   return TRACE(t, "Slice", x, trace_ints(t, 1, &start), trace_ints(t, 1, &end),
                trace_ints(t, 1, &(int64_t){axis}));
+}
+
+trace_value *trace_concat(trace *t, int axis, trace_value *a, trace_value *b) {
+  return TRACE_WITH(t, "Concat", OP_ATTRS(OP_INT("axis", axis)), a, b);
 }
 
 trace_value *trace_cast(trace *t, trace_value *x, pipit_type type) {

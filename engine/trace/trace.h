@@ -86,11 +86,17 @@ trace_value *trace_apply_one(trace *t, const char *op, op_attrs attrs, trace_val
 // engine then runs what comes before the model's node, and calls the lowering again. So read only
 // constants and the node's own inputs.
 const pipit_tensor *trace_read(trace *t, trace_value *value);
+// Likewise, for an input that must be present and hold `count` integers. `name` is for the message.
+PIPIT_MUST_USE pipit_status trace_read_ints(trace *t, trace_value *value, const char *name,
+                                            int count, int64_t *values);
 
 // Constants. The data is copied.
 trace_value *trace_constant(trace *t, const pipit_tensor *tensor);
 trace_value *trace_scalar(trace *t, pipit_type type, double value);
 trace_value *trace_ints(trace *t, int count, const int64_t *values);  // 1-D int64
+trace_value *trace_int(trace *t, int64_t value);                      // an int64 scalar
+// The `count` integers from `first` on, followed by `trailing` axes of size 1.
+trace_value *trace_range(trace *t, int64_t first, int64_t count, int trailing);
 
 // Shorthands. Only a cast to another type costs a kernel. Sizes are literal: 0 is empty.
 trace_value *trace_reshape(trace *t, trace_value *x, int rank, const int64_t *shape);
@@ -98,6 +104,7 @@ trace_value *trace_expand(trace *t, trace_value *x, int rank, const int64_t *sha
 trace_value *trace_transpose(trace *t, trace_value *x, const int64_t *order);
 trace_value *trace_swap_last_axes(trace *t, trace_value *x);  // a vector stays as it is
 trace_value *trace_slice(trace *t, trace_value *x, int axis, int64_t start, int64_t end);
+trace_value *trace_concat(trace *t, int axis, trace_value *a, trace_value *b);
 trace_value *trace_cast(trace *t, trace_value *x, pipit_type type);
 
 // Counts elements that are about to be computed on the host. False, with the failure stuck, past

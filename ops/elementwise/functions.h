@@ -32,6 +32,7 @@
       case ELEMENTWISE_ELU: return x < 0 ? p.alpha * expm1##f(x) : x;                             \
       case ELEMENTWISE_ERF: return erf##f(x);                                                     \
       case ELEMENTWISE_EXP: return exp##f(x);                                                     \
+      case ELEMENTWISE_EXPM1: return expm1##f(x);                                                 \
       case ELEMENTWISE_FLOOR: return floor##f(x);                                                 \
       case ELEMENTWISE_GELU:                                                                      \
         return sizeof x == sizeof(float) ? op_gelu((float)x)                                      \
@@ -42,6 +43,7 @@
       case ELEMENTWISE_HARD_SWISH: return x * name##_clip(x * (1.0##f / 6) + 0.5##f, 0, 1);       \
       case ELEMENTWISE_LEAKY_RELU: return x < 0 ? p.alpha * x : x;                                \
       case ELEMENTWISE_LOG: return log##f(x);                                                     \
+      case ELEMENTWISE_LOG1P: return log1p##f(x);                                                 \
       case ELEMENTWISE_MISH: return x * tanh##f(name##_softplus(x));                              \
       case ELEMENTWISE_NEG: return -x;                                                            \
       case ELEMENTWISE_RECIPROCAL: return 1 / x;                                                  \

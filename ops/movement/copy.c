@@ -83,3 +83,37 @@ pipit_status movement_copy_parts_on_host(const op_call *call, const op_context *
   }
   return PIPIT_OK;
 }
+
+pipit_status movement_infer_bit_cast(op_attrs attrs, op_call *call) {
+  pipit_type from = *(pipit_type *)call->params = call->inputs[0].type;
+  OP_TRY(movement_infer_copy(attrs, call));
+  OP_REQUIRE(pipit_type_size(from) == pipit_type_size(call->outputs[0].type),
+             "%s and %s differ in size", pipit_type_name(from),
+             pipit_type_name(call->outputs[0].type));
+  return PIPIT_OK;
+}
+
+// The planner may have stored the input as another float.
+void movement_arrange_bit_cast(op_call *call, const op_target *target) {
+  call->inputs[0].type = *(const pipit_type *)call->params;
+  op_layout_dense(&call->inputs[0]);
+}
+
+static pipit_status copy_bytes(const op_call *call, const op_context *context,
+                               pipit_status (*copy)(const op_call *, const op_context *)) {
+  pipit_tensor from = op_tensor(PIPIT_UINT8, 1, &(int64_t){(int64_t)op_tensor_bytes(call->inputs)});
+  pipit_tensor to = from;
+  from.data = call->inputs[0].data;
+  to.data = call->outputs[0].data;
+  return copy(&(op_call){call->op, &from, &to, 1, 1}, context);
+}
+
+pipit_status movement_bit_cast_on_host(const op_call *call, const op_context *context) {
+  return copy_bytes(call, context, movement_copy_on_host);
+}
+
+#if PIPIT_WITH_CUDA
+pipit_status movement_bit_cast_on_cuda(const op_call *call, const op_context *context) {
+  return copy_bytes(call, context, movement_copy_on_cuda);
+}
+#endif

@@ -38,6 +38,12 @@ void movement_move_run(const movement_transfer *transfer, int64_t to, int64_t to
 pipit_status movement_copy_on_host(const op_call *call, const op_context *context);
 pipit_status movement_copy_on_cuda(const op_call *call, const op_context *context);
 
+// BitCast is a copy that takes both sides for bytes.
+pipit_status movement_infer_bit_cast(op_attrs attrs, op_call *call);
+void movement_arrange_bit_cast(op_call *call, const op_target *target);
+pipit_status movement_bit_cast_on_host(const op_call *call, const op_context *context);
+pipit_status movement_bit_cast_on_cuda(const op_call *call, const op_context *context);
+
 // The copy of one input of a pipit.CopyParts.
 op_call movement_part_call(const op_call *call, int part);
 pipit_status movement_copy_parts_on_host(const op_call *call, const op_context *context);

@@ -19,6 +19,7 @@
   (&(const op_kernel){name, backend, .arrange = (arranger), .run = (runner)})
 
 OP_DECLARE_CPU_KERNELS(copy);
+KERNELS(bit_cast, movement_arrange_bit_cast);
 KERNELS(copy, movement_arrange_copy, OP_CPU_KERNELS(copy));
 KERNELS(copy_parts, movement_arrange_copy);
 KERNELS(gather, movement_arrange_gather);
@@ -33,6 +34,12 @@ KERNELS(scatter, movement_arrange_scatter);
   }
 
 static const op_def ops[] = {
+    {{"BitCast", 1, 1, 1, OP_ALL_TYPES},
+     MOVEMENT_CAST,
+     OP_EXACT_TYPE | OP_EXACT_INPUTS,
+     .params_size = sizeof(pipit_type),
+     .infer = movement_infer_bit_cast,
+     .kernels = bit_cast_kernels},
     {{"Cast", 1, 1, 1, OP_ALL_TYPES, NULL},
      MOVEMENT_CAST,
      OP_EXACT_TYPE,

@@ -62,47 +62,54 @@ static pipit_status reduce_run(const op_call *call, const op_context *context) {
   return PIPIT_OK;
 }
 
-static pipit_status cumsum_infer(op_attrs attrs, op_call *call) {
-  cumsum_params *params = call->params;
-  const pipit_tensor *x = &call->inputs[0], *axis = &call->inputs[1];
-  OP_REQUIRE(pipit_tensor_count(axis) == 1, "axis must be one number, not %s",
+static pipit_status cumulative_infer(op_attrs attrs, op_call *call) {
+  cumulative_params *params = call->params;
+  const pipit_tensor *x = &call->inputs[0], *axis = x + 1;
+  bool is_input = call->input_count > 1;
+  OP_REQUIRE(!is_input || pipit_tensor_count(axis) == 1, "axis must be one number, not %s",
              op_shape_text(axis).text);
-  OP_TRY(op_axis(op_get_int(axis, 0), x->rank, &params->axis));
+  OP_TRY(op_axis(is_input ? op_get_int(axis, 0) : op_attr_int(attrs, "axis", 0), x->rank,
+                 &params->axis));
   params->exclusive = op_attr_int(attrs, "exclusive", 0) != 0;
   params->reverse = op_attr_int(attrs, "reverse", 0) != 0;
   call->outputs[0] = op_tensor(x->type, x->rank, x->shape);
   return PIPIT_OK;
 }
 
-cumsum_job cumsum_job_make(const op_call *call) {
-  const cumsum_params *params = call->params;
+cumulative_job cumulative_job_make(const op_call *call) {
+  const cumulative_params *params = call->params;
   pipit_tensor operands[] = {call->inputs[0], call->outputs[0]};
-  return (cumsum_job){*params, op_elements_of(&operands[0]), op_elements_of(&operands[1]),
-                      op_lines_make(operands, 2, params->axis)};
+  return (cumulative_job){(reduce_kind)call->op->variant, *params, op_elements_of(&operands[0]),
+                          op_elements_of(&operands[1]), op_lines_make(operands, 2, params->axis)};
 }
 
-static pipit_status cumsum_run(const op_call *call, const op_context *context) {
-  cumsum_job job = cumsum_job_make(call);
-  OP_HOST_EACH(cumsum_line, job, job.lines.starts.count);
+static pipit_status cumulative_run(const op_call *call, const op_context *context) {
+  cumulative_job job = cumulative_job_make(call);
+  OP_HOST_EACH(cumulative_line, job, job.lines.starts.count);
   return PIPIT_OK;
 }
 
 static const op_kernel reduce_reference = {"reduce_reference", OP_REFERENCE, NULL,
                                            reduce_as_it_lies, reduce_run};
-static const op_kernel cumsum_reference = {"cumsum_reference", OP_REFERENCE, NULL,
-                                           reduce_as_it_lies, cumsum_run};
+static const op_kernel cumulative_reference = {"cumulative_reference", OP_REFERENCE, NULL,
+                                               reduce_as_it_lies, cumulative_run};
 
 OP_DECLARE_CPU_KERNELS(reduce);
 static const op_kernel *const reduce_kernels[] = {
     OP_IF_CUDA(&reduce_cuda_teams, &reduce_cuda_each) OP_CPU_KERNELS(reduce) & reduce_reference,
     NULL};
-static const op_kernel *const cumsum_kernels[] = {OP_IF_CUDA(&cumsum_cuda) & cumsum_reference,
-                                                  NULL};
+static const op_kernel *const cumulative_kernels[] = {
+    OP_IF_CUDA(&cumulative_cuda) & cumulative_reference, NULL};
 
 #define REDUCE(name, types, kind, flags)                                                     \
   {                                                                                          \
     {name, 1, 2, 1, types}, kind, flags, 1u << 1, sizeof(reduce_params), reduce_infer, NULL, \
         reduce_kernels                                                                       \
+  }
+#define CUMULATIVE(name, inputs, types, kind, flags)                                   \
+  {                                                                                    \
+    {name, inputs, inputs, 1, types}, kind, flags, 1u << 1, sizeof(cumulative_params), \
+        cumulative_infer, NULL, cumulative_kernels                                     \
   }
 #define ARG(name, smallest)                                                                 \
   {                                                                                         \
@@ -113,14 +120,9 @@ static const op_kernel *const cumsum_kernels[] = {OP_IF_CUDA(&cumsum_cuda) & cum
 static const op_def ops[] = {
     ARG("ArgMax", false),
     ARG("ArgMin", true),
-    {{"CumSum", 2, 2, 1, OP_NUMBERS},
-     0,
-     OP_WIDE_RESULT,
-     1u << 1,
-     sizeof(cumsum_params),
-     cumsum_infer,
-     NULL,
-     cumsum_kernels},
+    CUMULATIVE("CumProd", 2, OP_NUMBERS, REDUCE_PRODUCT, OP_WIDE_RESULT),
+    CUMULATIVE("CumSum", 2, OP_NUMBERS, REDUCE_SUM, OP_WIDE_RESULT),
+    CUMULATIVE("LogCumSumExp", 1, OP_FLOATS, REDUCE_LOG_SUM_EXP, 0),
     REDUCE("ReduceL1", OP_NUMBERS, REDUCE_L1, OP_WIDE_RESULT),
     REDUCE("ReduceL2", OP_NUMBERS, REDUCE_L2, OP_WIDE_RESULT),
     REDUCE("ReduceLogSum", OP_NUMBERS, REDUCE_LOG_SUM, 0),

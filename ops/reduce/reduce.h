@@ -1,4 +1,4 @@
-// Reductions over a set of axes, and running sums.
+// Reductions over a set of axes, and cumulative ones along one axis.
 #ifndef OPS_REDUCE_REDUCE_H
 #define OPS_REDUCE_REDUCE_H
 
@@ -7,7 +7,7 @@
 
 OP_BEGIN_C
 
-// op_def.variant of the Reduce operators.
+// op_def.variant of the Reduce operators, and of the cumulative ones.
 typedef enum reduce_kind {
   REDUCE_SUM,
   REDUCE_MEAN,
@@ -34,18 +34,19 @@ typedef struct reduce_job {
   op_walk kept, reduced;  // operands: x, y
 } reduce_job;
 
-typedef struct cumsum_params {
+typedef struct cumulative_params {
   int axis, exclusive, reverse;
-} cumsum_params;
+} cumulative_params;
 
-typedef struct cumsum_job {
-  cumsum_params params;
+typedef struct cumulative_job {
+  reduce_kind kind;
+  cumulative_params params;
   op_elements x, y;
   op_lines lines;
-} cumsum_job;
+} cumulative_job;
 
 reduce_job reduce_job_make(const op_call *call);
-cumsum_job cumsum_job_make(const op_call *call);
+cumulative_job cumulative_job_make(const op_call *call);
 // An `arrange` for kernels that take any strides.
 void reduce_as_it_lies(op_call *call, const op_target *target);
 // `y` with the reduced axes put back, at size 1.
@@ -53,7 +54,7 @@ pipit_tensor reduce_kept_view(const pipit_tensor *y, int rank, const reduce_para
 // The result of reducing `x`.
 pipit_tensor reduce_result(const pipit_tensor *x, pipit_type type, const reduce_params *params);
 
-extern const op_kernel reduce_cuda_teams, reduce_cuda_each, cumsum_cuda;
+extern const op_kernel reduce_cuda_teams, reduce_cuda_each, cumulative_cuda;
 
 OP_END_C
 
@@ -123,21 +124,22 @@ OP_INLINE void reduce_element(const reduce_job *job, int64_t index) {
   op_elements_set(job->y, start[1], total);
 }
 
-OP_INLINE void cumsum_line(const cumsum_job *job, int64_t line) {
+OP_INLINE void cumulative_line(const cumulative_job *job, int64_t line) {
   int64_t start[OP_WALK_OPERANDS], length = job->lines.length;
   op_walk_offsets(&job->lines.starts, line, start);
-  double total = 0;
-  uint64_t exact = 0;
+  double total = reduce_identity(job->kind);
+  uint64_t exact = job->kind == REDUCE_PRODUCT;
   for (int64_t i = 0; i < length; i++) {
     int64_t place = job->params.reverse ? length - 1 - i : i;
     int64_t from = start[0] + place * job->lines.steps[0];
     int64_t to = start[1] + place * job->lines.steps[1];
     if (OP_TYPE_IN(job->x.type, OP_FLOATS)) {
-      double next = total + op_elements_get(job->x, from);
+      double next = reduce_step(job->kind, total, op_elements_get(job->x, from));
       op_elements_set(job->y, to, job->params.exclusive ? total : next);
       total = next;
     } else {
-      uint64_t next = exact + (uint64_t)op_load_int(job->x.data, job->x.type, from);
+      uint64_t next = reduce_step_integer(job->kind, 0, exact,
+                                          (uint64_t)op_load_int(job->x.data, job->x.type, from));
       op_store_int(job->y.data, job->y.type, to, (int64_t)(job->params.exclusive ? exact : next));
       exact = next;
     }

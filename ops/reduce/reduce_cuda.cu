@@ -179,7 +179,7 @@ pipit_status run_teams(const op_call *call, const op_context *context) {
 
 // A warp for each line. T is double for floats, and uint64_t for integers.
 template <typename T>
-__global__ void cumsum_kernel(const __grid_constant__ cumsum_job job) {
+__global__ void cumsum_kernel(const __grid_constant__ cumulative_job job) {
   constexpr bool floats = T(0.5) != 0;
   int64_t start[OP_WALK_OPERANDS], length = job.lines.length;
   op_walk_offsets(&job.lines.starts, blockIdx.x, start);
@@ -206,11 +206,11 @@ __global__ void cumsum_kernel(const __grid_constant__ cumsum_job job) {
   }
 }
 
-pipit_status run_cumsum(const op_call *call, const op_context *context) {
-  cumsum_job job = cumsum_job_make(call);
+pipit_status run_cumulative(const op_call *call, const op_context *context) {
+  cumulative_job job = cumulative_job_make(call);
   int64_t lines = job.lines.starts.count;
-  if (job.lines.length < 16 || lines > 1 << 16)
-    return OP_CUDA_EACH(context, cumsum_line, job, lines);
+  if (job.kind != REDUCE_SUM || job.lines.length < 16 || lines > 1 << 16)
+    return OP_CUDA_EACH(context, cumulative_line, job, lines);
   bool floats = OP_TYPE_IN(job.x.type, OP_FLOATS);
   return op_launch(context, floats ? cumsum_kernel<double> : cumsum_kernel<uint64_t>,
                    {dim3(lines), 32}, job);
@@ -221,4 +221,5 @@ pipit_status run_cumsum(const op_call *call, const op_context *context) {
 const op_kernel reduce_cuda_teams = {"reduce_teams", OP_CUDA, op_vectors_support, arrange_teams,
                                      run_teams};
 const op_kernel reduce_cuda_each = {"reduce_each", OP_CUDA, nullptr, reduce_as_it_lies, run_each};
-const op_kernel cumsum_cuda = {"cumsum_warps", OP_CUDA, nullptr, reduce_as_it_lies, run_cumsum};
+const op_kernel cumulative_cuda = {"cumulative", OP_CUDA, nullptr, reduce_as_it_lies,
+                                   run_cumulative};

@@ -1,6 +1,7 @@
 #include "ops/resize/resize.h"
 
 #include "ops/core/each.h"
+#include "ops/resize/roi_align.h"
 
 typedef struct resize_params {
   int axis_count, axes[2];
@@ -105,13 +106,20 @@ static const op_kernel *const resize_kernels[] = {
     OP_IF_CUDA(&resize_cuda_vectors, &resize_cuda_each) OP_CPU_KERNELS(interpolate) &
         resize_reference,
     NULL};
-static const op_kernel *const grid_kernels[] = {OP_IF_CUDA(&grid_cuda_each) & grid_reference, NULL};
+OP_DECLARE_CPU_KERNELS(grid);
+static const op_kernel *const grid_kernels[] = {
+    OP_IF_CUDA(&grid_cuda_each) OP_CPU_KERNELS(grid) & grid_reference, NULL};
 
 static const op_def ops[] = {
     {{"GridSample", 2, 2, 1, OP_ALL_TYPES, "at most 3 spatial axes"},
      .params_size = sizeof(grid_params),
      .infer = grid_infer,
      .kernels = grid_kernels},
+    {{"RoiAlign", 3, 3, 1, OP_FLOATS, "a sampling_ratio of at most 4096"},
+     .flags = OP_EXACT_INPUTS,
+     .params_size = sizeof(roi_params),
+     .infer = roi_infer,
+     .kernels = roi_kernels},
     {{"pipit.Interpolate", 3, 5, 1, OP_ALL_TYPES},
      .flags = OP_STRIDED_RESULT,
      .params_size = sizeof(resize_params),

@@ -39,7 +39,7 @@ typedef struct grid_params {
   int align_corners;
 } grid_params;
 
-// The grid and y are dense.
+// The grid is dense, and so is y for grid_element().
 typedef struct grid_job {
   grid_params params;
   int axes;
@@ -47,6 +47,13 @@ typedef struct grid_job {
   pipit_tensor x;
   op_elements grid, y;
 } grid_job;
+
+// The taps of one point, on each axis from the last to the first.
+typedef struct grid_sample {
+  int64_t image;  // its offset in x
+  int64_t offsets[OP_WINDOW_AXES][4];
+  double weights[OP_WINDOW_AXES][4];
+} grid_sample;
 
 void resize_arrange(op_call *call, const op_target *target);
 resize_job resize_job_make(const op_call *call);
@@ -110,40 +117,54 @@ OP_INLINE int64_t grid_pad(const grid_params *params, int64_t index, int64_t siz
   return folded < size ? folded : period - folded - !params->align_corners;
 }
 
-OP_INLINE void grid_element(const grid_job *job, int64_t index) {
+// `point` counts through all the images' grids. Returns the sample's number of corners.
+OP_INLINE int grid_locate(const grid_job *job, int64_t point, grid_sample *sample) {
   const grid_params *params = &job->params;
   const pipit_tensor *x = &job->x;
-  int64_t plane = index / job->points, image = plane / x->shape[1];
-  int64_t start = image * x->strides[0] + plane % x->shape[1] * x->strides[1];
-  int64_t point = (image * job->points + index % job->points) * job->axes;
-  // The grid lists coordinates from the last axis to the first. A sample has 2^bits taps an axis.
-  int bits = params->filter, taps = 1 << bits;
-  int64_t offsets[OP_WINDOW_AXES][4] = {{0}};
-  double weights[OP_WINDOW_AXES][4] = {{0}}, total = 0;
+  int taps = 1 << params->filter;
+  sample->image = point / job->points * x->strides[0];
   for (int axis = 0; axis < job->axes; axis++) {
     int64_t size = x->shape[x->rank - 1 - axis];
-    double place = (op_elements_get(job->grid, point + axis) + 1) / 2;
+    double place = (op_elements_get(job->grid, point * job->axes + axis) + 1) / 2;
     place = params->align_corners ? place * (double)(size - 1) : place * (double)size - 0.5;
     place = fmin(fmax(place, -0x1p50), 0x1p50);  // NaN too becomes a number
     // Ties are judged in float32, in which grids are computed.
     int64_t first = taps == 1 ? (int64_t)rintf((float)place) : (int64_t)floor(place) + 1 - taps / 2;
     for (int tap = 0; tap < taps; tap++) {
       int64_t source = grid_pad(params, first + tap, size);
-      offsets[axis][tap] = source * x->strides[x->rank - 1 - axis];
-      weights[axis][tap] =
+      sample->offsets[axis][tap] = source * x->strides[x->rank - 1 - axis];
+      sample->weights[axis][tap] =
           source < 0 ? 0 : resize_weight(params->filter, -0.75, place - (double)(first + tap));
     }
   }
-  for (int corner = 0; corner < 1 << (bits * job->axes); corner++) {
-    int64_t from = start;
-    double weight = 1;
-    for (int axis = 0; axis < job->axes; axis++) {
-      int tap = corner >> (bits * axis) & (taps - 1);
-      from += offsets[axis][tap];
-      weight *= weights[axis][tap];
-    }
+  return 1 << (params->filter * job->axes);
+}
+
+// A corner's weight, and its offset in the first channel.
+OP_INLINE double grid_corner(const grid_job *job, const grid_sample *sample, int corner,
+                             int64_t *offset) {
+  int bits = job->params.filter;
+  double weight = 1;
+  *offset = sample->image;
+  for (int axis = 0; axis < job->axes; axis++) {
+    int tap = corner >> (bits * axis) & ((1 << bits) - 1);
+    *offset += sample->offsets[axis][tap];
+    weight *= sample->weights[axis][tap];
+  }
+  return weight;
+}
+
+OP_INLINE void grid_element(const grid_job *job, int64_t index) {
+  const pipit_tensor *x = &job->x;
+  int64_t plane = index / job->points, from;
+  grid_sample sample = {0};
+  int corners = grid_locate(job, plane / x->shape[1] * job->points + index % job->points, &sample);
+  double total = 0;
+  for (int corner = 0; corner < corners; corner++) {
+    double weight = grid_corner(job, &sample, corner, &from);
     if (weight == 0) continue;
-    if (taps == 1 && !OP_TYPE_IN(x->type, OP_FLOATS)) {
+    from += plane % x->shape[1] * x->strides[1];
+    if (corners == 1 && !OP_TYPE_IN(x->type, OP_FLOATS)) {
       op_store_int(job->y.data, job->y.type, index, op_load_int(x->data, x->type, from));
       return;
     }

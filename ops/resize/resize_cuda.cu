@@ -1,5 +1,6 @@
 #include "ops/cuda/any_vector.cuh"
 #include "ops/resize/resize.h"
+#include "ops/resize/roi_align.h"
 
 namespace {
 
@@ -57,9 +58,15 @@ pipit_status run_grid(const op_call *call, const op_context *context) {
   return OP_CUDA_EACH(context, grid_element, job, pipit_tensor_count(&call->outputs[0]));
 }
 
+pipit_status run_roi(const op_call *call, const op_context *context) {
+  roi_job job = roi_job_make(call, context);
+  return OP_CUDA_EACH(context, roi_element, job, pipit_tensor_count(&job.y));
+}
+
 }  // namespace
 
 const op_kernel resize_cuda_vectors = {"interpolate_vectors", OP_CUDA, op_vectors_support,
                                        resize_arrange, run_vectors};
 const op_kernel resize_cuda_each = {"interpolate_each", OP_CUDA, nullptr, resize_arrange, run_each};
 const op_kernel grid_cuda_each = {"grid_each", OP_CUDA, nullptr, grid_arrange, run_grid};
+const op_kernel roi_cuda_each = {"roi_align_each", OP_CUDA, nullptr, roi_arrange, run_roi};

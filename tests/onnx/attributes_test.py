@@ -29,6 +29,11 @@ WITHOUT_EFFECT = {
     "spatial": "the parameters' shapes say the same",
     "Attention.softmax_precision": "it changes only the rounding",
     "Range.stash_type": "each element is computed in float64",
+    "SimplifiedLayerNormalization.stash_type": "it changes only the rounding",
+    "com.microsoft.EmbedLayerNormalization.mask_index_type": "it only helps to infer shapes",
+    "com.microsoft.GroupQueryAttention.kv_cache_bit_width": "it concerns a quantised cache",
+    "com.microsoft.RotaryEmbedding.is_packed_batching": "it only permits longer inputs",
+    "com.microsoft.RotaryEmbedding.scale": "onnxruntime does not apply it either",
 }
 # The attributes that are refused by name, as tests/loader/upgrade_test.py and refusal_test.py show.
 REFUSED = {
@@ -38,6 +43,8 @@ REFUSED = {
     "Pad.paddings",
     "Upsample.height_scale",
     "Upsample.width_scale",
+    *(f"com.microsoft.GroupQueryAttention.{side}_quant_type" for side in "kv"),
+    "com.microsoft.GroupQueryAttention.sliding_window_cache",
 }
 # The attributes that repeat what the shapes say. A wrong value is an error.
 REPEATING = {"hidden_size", "kernel_shape", "num_outputs"}
@@ -46,6 +53,7 @@ REPEATING = {"hidden_size", "kernel_shape", "num_outputs"}
 def schemas():
     """Each version of each operator, as (name, opset, inputs, {attribute: kind})."""
     microsoft = [s for s in get_all_operator_schema() if s.domain == "com.microsoft"]
+    microsoft += [s for s in get_all_operator_schema() if s.name == "SimplifiedLayerNormalization"]
     # A Constant's attribute is its value, and the subgraphs of the other two are their code.
     operators = documented_operators() - {"Constant", "If", "Loop"}
     for schema in [*defs.get_all_schemas_with_history(), *microsoft]:
@@ -89,7 +97,7 @@ def test_each_version_loads_with_its_own_attributes(tmp_path):
 def test_each_operator_refuses_the_attributes_of_all_others(tmp_path):
     own = own_attributes()
     every = {key: kind for kinds in own.values() for key, kind in kinds.items()}
-    every |= {"flatten": "INT"}  # pipit's own, for an old Softmax
+    every |= {"flatten": "INT", "keep_masked_rows": "INT"}  # pipit's own
     del every["consumed_inputs"]
     newest = {
         name: (opset, inputs) for name, opset, inputs, _ in sorted(schemas(), key=lambda s: s[1])

@@ -9,6 +9,7 @@ import numpy as np
 import onnx
 import onnxruntime
 from onnx import helper, numpy_helper
+from onnx.reference import ReferenceEvaluator
 from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as NoKernel
 
 FLOATS = ["float32"] * 4 + ["float16", "float64"]
@@ -71,6 +72,7 @@ class Builder(random.Random):
         self.nodes, self.weights, self.inputs, self.feed, self.functions = [], [], [], [], []
         self.later_feeds = []  # for further runs of the same model
         self.expected = None  # set by a recipe that onnxruntime cannot run
+        self.declared = []  # the types of values that onnxruntime cannot infer
         self.domains = set()
         self.names = (f"v{number}" for number in range(1 << 30))
 
@@ -170,9 +172,17 @@ class Builder(random.Random):
         outputs = [outputs] if isinstance(outputs, str) else outputs
         infos = [helper.make_empty_tensor_value_info(name) for name in outputs]
         graph = helper.make_graph(self.nodes, "graph", self.inputs, infos, self.weights)
+        graph.value_info.extend(self.declared)
         return helper.make_model(
             graph, opset_imports=self.opset_imports(), ir_version=10, functions=self.functions
         )
+
+    def by_reference(self, outputs):
+        """Lets ONNX's reference evaluator say what the outputs are, and returns them."""
+        feed = {info.name: array for info, array in zip(self.inputs, self.feed, strict=True)}
+        results = ReferenceEvaluator(self.model(outputs)).run(None, feed)
+        self.expected = [np.asarray(y) for y in results]
+        return outputs
 
     def case(self, name, outputs, expected=None):
         """Without `expected`, onnxruntime says what the outputs are."""

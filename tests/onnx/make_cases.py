@@ -7,21 +7,29 @@ import attribute_cases
 import control_cases
 import edge_cases
 import graph_cases
+import microsoft_cases
 import movement_cases
 import pitfall_cases
 import product_cases
 import quantized_cases
+import recent_cases
+import signal_cases
 import transformer_cases
+import vision_cases
 import window_cases
 
 FAMILIES = [
     arithmetic_cases.family,
     control_cases.family,
     graph_cases.family,
+    microsoft_cases.family,
     movement_cases.family,
     product_cases.family,
     quantized_cases.family,
+    recent_cases.family,
+    signal_cases.family,
     transformer_cases.family,
+    vision_cases.family,
     window_cases.family,
 ]
 

@@ -3,7 +3,6 @@
 import numpy as np
 from builder import FLOATS, Family, ints, run_onnxruntime
 from onnx import helper
-from onnx.reference import ReferenceEvaluator
 
 family = Family("product")
 
@@ -101,13 +100,6 @@ def attention(g):
     return g.op("Attention", *inputs, outputs=3 if past else 1, **attributes)
 
 
-def by_reference(g, outputs):
-    """For the forms that onnxruntime lacks."""
-    feed = {info.name: array for info, array in zip(g.inputs, g.feed, strict=True)}
-    g.expected = [np.asarray(y) for y in ReferenceEvaluator(g.model(outputs)).run(None, feed)]
-    return outputs
-
-
 @family.recipe(80)
 def attention_masks(g):
     """Causality, windows, caches and masks together, which often leave a query with no key."""
@@ -134,9 +126,9 @@ def attention_masks(g):
             g.randint(-1, 0 if attributes["is_causal"] else 3)
         )
     if cache == "counts" or g.chance():
-        return by_reference(g, g.op("Attention", *inputs, **attributes))
+        return g.by_reference(g.op("Attention", *inputs, **attributes))
     attributes["qk_matmul_output_mode"] = g.randint(1, 3)
-    return by_reference(g, g.op("Attention", *inputs, outputs=4, **attributes))
+    return g.by_reference(g.op("Attention", *inputs, outputs=4, **attributes))
 
 
 @family.recipe(16)

@@ -29,6 +29,8 @@ static const kernel_case cases[] = {
      {F32(5, 1), F32(5, 7), F32(5, 999), F32(5, 2), F32(5, 8), F32(5, 3)},
      .output_count = 6},
 
+    {"BitCast", {F32(2, 3, 5, 8)}, TO(PIPIT_INT32)},
+    {"BitCast", {I16(5, 7)}, TO(PIPIT_UINT16)},
     {"Cast", {F32(2, 3, 5, 8)}, TO(PIPIT_FLOAT16)},
     {"Cast", {SPECIAL}, TO(PIPIT_FLOAT16)},
     {"Cast", {SPECIAL}, TO(PIPIT_BOOL)},

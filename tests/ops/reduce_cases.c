@@ -65,6 +65,10 @@ static const kernel_case cases[] = {
     {"CumSum", {F32(5, 7, 3), INTS(1)}},
     {"CumSum", {NEAR_ONE(3, 101), INTS(-1)}, {OP_INT("exclusive", 1), OP_INT("reverse", 1)}},
     {"CumSum", {TYPED(PIPIT_INT64, -1e16, 1e16, 67, 3), INTS(0)}, {OP_INT("exclusive", 1)}},
+    {"CumProd", {NEAR_ONE(3, 41), INTS(-1)}, {OP_INT("exclusive", 1), OP_INT("reverse", 1)}},
+    {"CumProd", {TYPED(PIPIT_INT64, -9, 9, 30, 3), INTS(0)}},
+    {"LogCumSumExp", {F32(5, 37)}, {AXIS(1)}},
+    {"LogCumSumExp", {EXTREMES}},
 };
 
 KERNEL_CASES(reduce, cases);

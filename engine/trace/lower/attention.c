@@ -1,17 +1,12 @@
 // Attention and RotaryEmbedding. Attention comes out as exporters spell it (MatMul, Add, Softmax,
 // MatMul), so that one rewrite can fuse both.
+#include "engine/trace/lower/attention.h"
+
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
-#include "engine/trace/lower.h"
-
-#define LIST(...) ((const int64_t[]){__VA_ARGS__})
-
-enum { BATCH, HEADS, TOKENS, FEATURES };
-
-// [batch, tokens, heads * features] becomes [batch, heads, tokens, features]; four axes stay.
-static pipit_status split_heads(trace *t, op_attrs attrs, const char *heads_name, trace_value **x) {
+pipit_status lower_split_heads(trace *t, op_attrs attrs, const char *heads_name, trace_value **x) {
   const pipit_tensor *tensor = &(*x)->tensor;
   if (tensor->rank == 4) return PIPIT_OK;
   OP_REQUIRE(tensor->rank == 3, "the shape %s has neither 3 nor 4 axes",
@@ -26,7 +21,7 @@ static pipit_status split_heads(trace *t, op_attrs attrs, const char *heads_name
   return t->status;
 }
 
-static trace_value *join_heads(trace *t, trace_value *x) {
+trace_value *lower_join_heads(trace *t, trace_value *x) {
   const int64_t *shape = x->tensor.shape;
   return trace_reshape(t, trace_transpose(t, x, LIST(0, 2, 1, 3)), 3,
                        LIST(shape[BATCH], shape[TOKENS], shape[HEADS] * shape[FEATURES]));
@@ -41,12 +36,6 @@ static trace_value *repeat_heads(trace *t, trace_value *x, int64_t heads) {
   groups[2] = heads / shape[HEADS];
   return trace_reshape(t, trace_expand(t, x, 5, groups), 4,
                        LIST(shape[BATCH], heads, shape[TOKENS], shape[FEATURES]));
-}
-
-static trace_value *count_from(trace *t, int64_t first, int64_t count) {
-  return TRACE(t, "Range", trace_scalar(t, PIPIT_INT64, (double)first),
-               trace_scalar(t, PIPIT_INT64, (double)(first + count)),
-               trace_scalar(t, PIPIT_INT64, 1));
 }
 
 // `bias`, or zero if there is none yet, with minus infinity where `visible` is false.
@@ -70,10 +59,9 @@ static pipit_status hide_distant(trace *t, op_attrs attrs, const pipit_tensor *s
   for (int side = 0; side < 2; side++) {
     int64_t reach = OP_MIN(side ? right : left, queries + keys);
     if (reach == UNBOUNDED) continue;
-    trace_value *limits = count_from(t, side ? reach : -reach, queries);
-    limits = TRACE(t, "Add", trace_reshape(t, limits, 2, LIST(queries, 1)), first);
+    trace_value *limits = TRACE(t, "Add", trace_range(t, side ? reach : -reach, queries, 1), first);
     const char *within = side ? "LessOrEqual" : "GreaterOrEqual";
-    *bias = hide(t, TRACE(t, within, count_from(t, 0, keys), limits), *bias, scores->type);
+    *bias = hide(t, TRACE(t, within, trace_range(t, 0, keys, 0), limits), *bias, scores->type);
   }
   return PIPIT_OK;
 }
@@ -98,22 +86,23 @@ static pipit_status score_bias(trace *t, const lower_call *call, const pipit_ten
                op_shape_text(scores).text);
   }
   const trace_value *past = call->inputs[PAST_KEY];
-  trace_value *first = trace_scalar(t, PIPIT_INT64, past ? (double)past->tensor.shape[TOKENS] : 0);
+  trace_value *first = trace_int(t, past ? past->tensor.shape[TOKENS] : 0);
   if (counts) {
     counts = trace_reshape(t, counts, 4, LIST(scores->shape[BATCH], 1, 1, 1));
-    bias = hide(t, TRACE(t, "Less", count_from(t, 0, keys), counts), bias, scores->type);
+    bias = hide(t, TRACE(t, "Less", trace_range(t, 0, keys, 0), counts), bias, scores->type);
     // In a cache that the caller keeps, the queries are the last of its valid tokens.
-    if (!past) first = TRACE(t, "Sub", counts, trace_scalar(t, PIPIT_INT64, (double)queries));
+    if (!past) first = TRACE(t, "Sub", counts, trace_int(t, queries));
   }
   *result = bias;
   return hide_distant(t, call->attrs, scores, first, result);
 }
 
 // True for each query from which `bias` hides every key; NULL if there is known to be none.
+// The attribute keep_masked_rows is pipit's own, for lowerings whose masks always leave a key.
 static trace_value *fully_masked_rows(trace *t, const lower_call *call, trace_value *bias) {
   bool sees_first_key = !call->inputs[MASK] && !call->inputs[KEY_COUNTS] &&
                         op_attr_int(call->attrs, "left_window_size", UNBOUNDED) == UNBOUNDED;
-  if (!bias || sees_first_key) return NULL;
+  if (!bias || sees_first_key || op_attr_int(call->attrs, "keep_masked_rows", 0)) return NULL;
   if (bias->tensor.rank > 0) bias = TRACE(t, "ReduceMax", bias, trace_ints(t, 1, LIST(-1)));
   trace_value *rows = TRACE(t, "Equal", bias, trace_scalar(t, bias->tensor.type, -INFINITY));
   const pipit_tensor *known = t->status == PIPIT_OK ? trace_peek(t, rows) : NULL;
@@ -124,13 +113,13 @@ static pipit_status lower_attention(trace *t, lower_call *call) {
   trace_value *const *in = call->inputs;
   trace_value *q = in[QUERY], *k = in[KEY], *v = in[VALUE];
   pipit_type type = q->tensor.type;
-  OP_TRY(split_heads(t, call->attrs, "q_num_heads", &q));
-  OP_TRY(split_heads(t, call->attrs, "kv_num_heads", &k));
-  OP_TRY(split_heads(t, call->attrs, "kv_num_heads", &v));
+  OP_TRY(lower_split_heads(t, call->attrs, "q_num_heads", &q));
+  OP_TRY(lower_split_heads(t, call->attrs, "kv_num_heads", &k));
+  OP_TRY(lower_split_heads(t, call->attrs, "kv_num_heads", &v));
   OP_REQUIRE(!in[PAST_KEY] == !in[PAST_VALUE], "past_key and past_value must come together");
   if (in[PAST_KEY]) {
-    k = TRACE_WITH(t, "Concat", OP_ATTRS(OP_INT("axis", TOKENS)), in[PAST_KEY], k);
-    v = TRACE_WITH(t, "Concat", OP_ATTRS(OP_INT("axis", TOKENS)), in[PAST_VALUE], v);
+    k = trace_concat(t, TOKENS, in[PAST_KEY], k);
+    v = trace_concat(t, TOKENS, in[PAST_VALUE], v);
     if (t->status != PIPIT_OK) return PIPIT_OK;
   }
   const int64_t *q_shape = q->tensor.shape, *k_shape = k->tensor.shape, *v_shape = v->tensor.shape;
@@ -172,7 +161,7 @@ static pipit_status lower_attention(trace *t, lower_call *call) {
     stages[3] = TRACE(t, "Where", masked, trace_scalar(t, type, 0), stages[3]);
   }
 
-  call->outputs[0] = in[QUERY]->tensor.rank == 3 ? join_heads(t, y) : y;
+  call->outputs[0] = in[QUERY]->tensor.rank == 3 ? lower_join_heads(t, y) : y;
   call->outputs[1] = k;
   call->outputs[2] = v;
   call->outputs[3] = stages[shown];
@@ -194,7 +183,7 @@ static pipit_status token_angles(trace *t, trace_value *positions, const int64_t
 
 static pipit_status lower_rotary_embedding(trace *t, lower_call *call) {
   trace_value *x = call->inputs[0], *cosines = call->inputs[1], *sines = call->inputs[2];
-  OP_TRY(split_heads(t, call->attrs, "num_heads", &x));
+  OP_TRY(lower_split_heads(t, call->attrs, "num_heads", &x));
   const int64_t *shape = x->tensor.shape;
   int64_t width = op_attr_int(call->attrs, "rotary_embedding_dim", 0);
   if (width == 0) width = shape[FEATURES];
@@ -213,16 +202,15 @@ static pipit_status lower_rotary_embedding(trace *t, lower_call *call) {
   trace_value *imaginary = trace_slice(t, pairs, member_axis, 1, 2);
   cosines = TRACE(t, "Unsqueeze", cosines, trace_ints(t, 1, LIST(member_axis)));
   sines = TRACE(t, "Unsqueeze", sines, trace_ints(t, 1, LIST(member_axis)));
-  trace_value *y = TRACE_WITH(
-      t, "Concat", OP_ATTRS(OP_INT("axis", member_axis)),
+  trace_value *y = trace_concat(
+      t, member_axis,
       TRACE(t, "Sub", TRACE(t, "Mul", real, cosines), TRACE(t, "Mul", imaginary, sines)),
       TRACE(t, "Add", TRACE(t, "Mul", real, sines), TRACE(t, "Mul", imaginary, cosines)));
   y = trace_reshape(t, y, 4, LIST(shape[BATCH], shape[HEADS], shape[TOKENS], width));
   if (width < shape[FEATURES]) {
-    y = TRACE_WITH(t, "Concat", OP_ATTRS(OP_INT("axis", FEATURES)), y,
-                   trace_slice(t, x, FEATURES, width, shape[FEATURES]));
+    y = trace_concat(t, FEATURES, y, trace_slice(t, x, FEATURES, width, shape[FEATURES]));
   }
-  call->outputs[0] = call->inputs[0]->tensor.rank == 3 ? join_heads(t, y) : y;
+  call->outputs[0] = call->inputs[0]->tensor.rank == 3 ? lower_join_heads(t, y) : y;
   return PIPIT_OK;
 }
 

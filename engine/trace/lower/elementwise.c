@@ -46,6 +46,17 @@ static pipit_status lower_gelu(trace *t, lower_call *call) {
   return PIPIT_OK;
 }
 
+enum { GELU, SWISH };
+
+static pipit_status lower_gated(trace *t, lower_call *call) {
+  trace_value *gate = call->inputs[0], *value = call->inputs[1];
+  OP_REQUIRE(op_same_shape(&gate->tensor, &value->tensor), "the shapes %s and %s differ",
+             op_shape_text(&gate->tensor).text, op_shape_text(&value->tensor).text);
+  gate = TRACE_WITH(t, call->variant == GELU ? "Gelu" : "Swish", call->attrs, gate);
+  call->outputs[0] = TRACE(t, "Mul", gate, value);
+  return PIPIT_OK;
+}
+
 static pipit_status lower_is_inf(trace *t, lower_call *call) {
   trace_value *x = call->inputs[0];
   bool positive = op_attr_int(call->attrs, "detect_positive", 1);
@@ -70,6 +81,7 @@ static pipit_status lower_mod(trace *t, lower_call *call) {
 static const lower_def defs[] = {
     {{"BitShift", 2, 2, 1, OP_INTEGERS}, lower_bit_shift},
     {{"CastLike", 2, 2, 1, OP_ALL_TYPES}, lower_cast_like},
+    {{"GeGLU", 2, 2, 1, OP_FLOATS}, lower_gated, GELU},
     {{"Gelu", 1, 1, 1, OP_FLOATS}, lower_gelu},
     {{"IsInf", 1, 1, 1, OP_FLOATS}, lower_is_inf},
     {{"IsNaN", 1, 1, 1, OP_FLOATS}, lower_is_nan},
@@ -78,6 +90,7 @@ static const lower_def defs[] = {
     {{"Min", 1, OP_VARIADIC, 1, OP_NUMBERS}, lower_variadic, MIN},
     {{"Mod", 2, 2, 1, OP_NUMBERS}, lower_mod},
     {{"Sum", 1, OP_VARIADIC, 1, OP_FLOATS}, lower_variadic, SUM},
+    {{"SwiGLU", 2, 2, 1, OP_FLOATS}, lower_gated, SWISH},
 };
 
 const lower_family lower_elementwise_family = {defs, OP_COUNT(defs)};

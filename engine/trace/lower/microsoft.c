@@ -1,5 +1,5 @@
 // The fused operators that onnxruntime's optimiser writes, taken apart for pipit's own rewrites.
-// Its QLinear operators are in quantized.c.
+// Its attention is in microsoft_attention.c, and its QLinear operators are in quantized.c.
 #include <string.h>
 
 #include "engine/trace/lower.h"
@@ -98,23 +98,59 @@ static pipit_status lower_quick_gelu(trace *t, lower_call *call) {
   return PIPIT_OK;
 }
 
+static float epsilon_of(const lower_call *call) {
+  return op_attr_float(call->attrs, "epsilon", 1e-12f);
+}
+
+enum { CENTRED, SIMPLIFIED };
+
 static pipit_status lower_skip_layer_norm(trace *t, lower_call *call) {
   enum { X, SKIP, GAMMA, BETA, BIAS };
+  bool simplified = call->variant == SIMPLIFIED;  // so it has no beta, and its mean is zero
   trace_value *const *in = call->inputs;
-  trace_value *sum = TRACE(t, "Add", add_optional(t, in[X], in[BIAS]), in[SKIP]);
-  trace_value *const operands[] = {sum, in[GAMMA], in[BETA]};
-  float epsilon = op_attr_float(call->attrs, "epsilon", 1e-12f);
-  op_attrs attrs = OP_ATTRS(OP_FLOAT("epsilon", epsilon));
+  trace_value *sum = TRACE(t, "Add", add_optional(t, in[X], in[BIAS - simplified]), in[SKIP]);
+  trace_value *const operands[] = {sum, in[GAMMA], simplified ? NULL : in[BETA]};
+  const char *op = simplified ? "SimplifiedLayerNormalization" : "LayerNormalization";
+  op_attrs attrs = OP_ATTRS(OP_FLOAT("epsilon", epsilon_of(call)));
   // The statistics are seldom read, so they get a node of their own that can be dropped.
-  if (call->output_count > 1)
-    trace_apply(t, "LayerNormalization", attrs, operands, 3, call->outputs, 3);
-  call->outputs[0] = trace_apply_one(t, "LayerNormalization", attrs, operands, 3);
+  if (call->output_count > 1) {
+    trace_apply(t, op, attrs, operands, 3, call->outputs + simplified, 3 - simplified);
+    const pipit_tensor *rows = &call->outputs[2]->tensor;
+    if (simplified) {
+      call->outputs[1] = trace_expand(t, trace_scalar(t, rows->type, 0), rows->rank, rows->shape);
+    }
+  }
+  call->outputs[0] = trace_apply_one(t, op, attrs, operands, 3);
   call->outputs[3] = sum;
+  return PIPIT_OK;
+}
+
+static pipit_status lower_embed_layer_norm(trace *t, lower_call *call) {
+  enum { WORD_IDS, SEGMENT_IDS, WORDS, POSITIONS, SEGMENTS, GAMMA, BETA, MASK, POSITION_IDS };
+  trace_value *const *in = call->inputs;
+  const pipit_tensor *ids = &in[WORD_IDS]->tensor;
+  OP_REQUIRE(in[WORDS] && in[POSITIONS] && in[GAMMA] && !in[SEGMENT_IDS] == !in[SEGMENTS],
+             "an embedding, gamma or segment_ids is missing");
+  OP_REQUIRE(ids->rank == 2 && (!in[MASK] || op_same_shape(&in[MASK]->tensor, ids)),
+             "input_ids is %s, but it and the mask must be batch x tokens",
+             op_shape_text(ids).text);
+  trace_value *places = in[POSITION_IDS] ? in[POSITION_IDS] : trace_range(t, 0, ids->shape[1], 0);
+  trace_value *sum = TRACE(t, "Add", TRACE(t, "Gather", in[WORDS], in[WORD_IDS]),
+                           TRACE(t, "Gather", in[POSITIONS], places));
+  if (in[SEGMENTS]) sum = TRACE(t, "Add", sum, TRACE(t, "Gather", in[SEGMENTS], in[SEGMENT_IDS]));
+  op_attrs attrs = OP_ATTRS(OP_FLOAT("epsilon", epsilon_of(call)));
+  call->outputs[0] = TRACE_WITH(t, "LayerNormalization", attrs, sum, in[GAMMA], in[BETA]);
+  call->outputs[1] = in[MASK] ? TRACE_WITH(t, "ReduceSum", OP_ATTRS(OP_INT("keepdims", 0)),
+                                           in[MASK], trace_int(t, 1))
+                              : trace_expand(t, trace_scalar(t, ids->type, 0), 1, ids->shape);
+  call->outputs[2] = sum;
   return PIPIT_OK;
 }
 
 static const lower_def defs[] = {
     {{"com.microsoft.BiasGelu", 2, 2, 1, OP_FLOATS, NULL}, lower_gelu, EXACT},
+    {{"com.microsoft.EmbedLayerNormalization", 1, 9, 3, OP_TYPE_BIT(PIPIT_INT32)},
+     lower_embed_layer_norm},
     {{"com.microsoft.FastGelu", 1, 2, 1, OP_FLOATS, NULL}, lower_gelu, APPROXIMATE},
     {{"com.microsoft.FusedConv", 2, 4, 1, OP_FLOATS, NULL}, lower_fused_conv, 0},
     {{"com.microsoft.FusedGemm", 2, 3, 1, OP_FLOATS, "no ScaledTanh or ParametricSoftplus"},
@@ -125,7 +161,10 @@ static const lower_def defs[] = {
     {{"com.microsoft.QuickGelu", 1, 1, 1, OP_FLOATS, NULL}, lower_quick_gelu, 0},
     {{"com.microsoft.SkipLayerNormalization", 3, 5, 4, OP_FAST_FLOATS, NULL},
      lower_skip_layer_norm,
-     0},
+     CENTRED},
+    {{"com.microsoft.SkipSimplifiedLayerNormalization", 3, 4, 4, OP_FAST_FLOATS, NULL},
+     lower_skip_layer_norm,
+     SIMPLIFIED},
 };
 
 const lower_family lower_microsoft_family = {defs, OP_COUNT(defs)};

@@ -124,15 +124,6 @@ static pipit_status lower_blocks(trace *t, lower_call *call) {
   return PIPIT_OK;
 }
 
-// The `count` integers from `first` on, followed by `trailing` axes of size 1.
-static trace_value *positions(trace *t, int64_t first, int64_t count, int trailing) {
-  trace_value *range =
-      TRACE(t, "Range", trace_scalar(t, PIPIT_INT64, (double)first),
-            trace_scalar(t, PIPIT_INT64, (double)(first + count)), trace_scalar(t, PIPIT_INT64, 1));
-  return trace_reshape(t, range, 1 + trailing,
-                       (const int64_t[PIPIT_MAX_RANK]){count, 1, 1, 1, 1, 1, 1, 1});
-}
-
 static pipit_status lower_one_hot(trace *t, lower_call *call) {
   const pipit_tensor *x = &call->inputs[0]->tensor, *depth = trace_read(t, call->inputs[1]);
   trace_value *values = call->inputs[2];
@@ -148,8 +139,8 @@ static pipit_status lower_one_hot(trace *t, lower_call *call) {
   trace_value *indices = TRACE(t, "Unsqueeze", trace_cast(t, call->inputs[0], PIPIT_INT64),
                                trace_ints(t, 1, (const int64_t[]){axis}));
   trace_value *hot =
-      TRACE(t, "Or", TRACE(t, "Equal", indices, positions(t, 0, count, x->rank - axis)),
-            TRACE(t, "Equal", indices, positions(t, -count, count, x->rank - axis)));
+      TRACE(t, "Or", TRACE(t, "Equal", indices, trace_range(t, 0, count, x->rank - axis)),
+            TRACE(t, "Equal", indices, trace_range(t, -count, count, x->rank - axis)));
   call->outputs[0] =
       TRACE(t, "Where", hot, trace_slice(t, values, 0, 1, 2), trace_slice(t, values, 0, 0, 1));
   return PIPIT_OK;
@@ -161,8 +152,8 @@ static trace_value *diagonal_mask(trace *t, const char *comparison, const pipit_
   int64_t rows = x->shape[x->rank - 2], columns = x->shape[x->rank - 1];
   k = TRACE(t, "pipit.Min", k,
             trace_scalar(t, PIPIT_INT64, (double)columns));  // or the sum could wrap
-  return TRACE(t, comparison, positions(t, 0, columns, 0),
-               TRACE(t, "Add", positions(t, 0, rows, 1), k));
+  return TRACE(t, comparison, trace_range(t, 0, columns, 0),
+               TRACE(t, "Add", trace_range(t, 0, rows, 1), k));
 }
 
 static pipit_status lower_trilu(trace *t, lower_call *call) {
@@ -186,12 +177,33 @@ static pipit_status lower_eye_like(trace *t, lower_call *call) {
   return PIPIT_OK;
 }
 
+static pipit_status lower_reverse_sequence(trace *t, lower_call *call) {
+  trace_value *x = call->inputs[0], *lengths = call->inputs[1];
+  int64_t batch = op_attr_int(call->attrs, "batch_axis", 1),
+          time = op_attr_int(call->attrs, "time_axis", 0);
+  OP_REQUIRE((batch == 0 && time == 1) || (batch == 1 && time == 0),
+             "batch_axis and time_axis must be 0 and 1, in either order");
+  const int64_t *shape = x->tensor.shape, order[] = {batch, time, 2, 3, 4, 5, 6, 7};
+  OP_REQUIRE(x->tensor.rank >= 2 && pipit_tensor_count(&lengths->tensor) == shape[batch],
+             "the lengths %s do not fit the input %s", op_shape_text(&lengths->tensor).text,
+             op_shape_text(&x->tensor).text);
+  lengths = trace_reshape(t, lengths, 3, LIST(shape[batch], 1, 1));
+  trace_value *steps = trace_range(t, 0, shape[time], 1);
+  trace_value *sources = TRACE(t, "Where", TRACE(t, "Less", steps, lengths),
+                               TRACE(t, "Sub", lengths, trace_range(t, 1, shape[time], 1)), steps);
+  x = TRACE_WITH(t, "GatherND", OP_ATTRS(OP_INT("batch_dims", 1)), trace_transpose(t, x, order),
+                 sources);
+  call->outputs[0] = trace_transpose(t, x, order);
+  return PIPIT_OK;
+}
+
 static const lower_def defs[] = {
     {{"Compress", 2, 2, 1, OP_ALL_TYPES}, lower_compress},
     {{"DepthToSpace", 1, 1, 1, OP_ALL_TYPES}, lower_blocks, TO_SPACE},
     {{"EyeLike", 1, 1, 1, OP_ALL_TYPES}, lower_eye_like},
     {{"Gather", 2, 2, 1, OP_ALL_TYPES}, lower_gather},
     {{"OneHot", 3, 3, 1, OP_NUMBERS}, lower_one_hot},
+    {{"ReverseSequence", 2, 2, 1, OP_ALL_TYPES}, lower_reverse_sequence},
     {{"SpaceToDepth", 1, 1, 1, OP_ALL_TYPES}, lower_blocks, TO_DEPTH},
     {{"Split", 1, 2, OP_VARIADIC, OP_ALL_TYPES}, lower_split},
     {{"Tile", 2, 2, 1, OP_ALL_TYPES}, lower_tile},

@@ -88,8 +88,9 @@ static pipit_status layer_norm(trace *t, lower_call *call) {
              "the scale or bias does not broadcast to the input %s",
              op_shape_text(&x->tensor).text);
   call->outputs[0] = y;
+  int first = call->variant == NORM_LAYER ? NORM_MEAN : NORM_INVERSE_DEVIATION;
   for (int i = 1; i < call->output_count; i++) {
-    call->outputs[i] = trace_cast(t, results[NORM_MEAN + i - 1], PIPIT_FLOAT32);
+    call->outputs[i] = trace_cast(t, results[first + i - 1], PIPIT_FLOAT32);
   }
   return PIPIT_OK;
 }
@@ -219,6 +220,8 @@ static const lower_def defs[] = {
     {{"LpNormalization", 1, 1, 1, OP_FLOATS}, lp_norm},
     {{"MeanVarianceNormalization", 1, 1, 1, OP_FLOATS}, mean_variance_norm},
     {{"RMSNormalization", 2, 2, 1, OP_FLOATS}, layer_norm, NORM_RMS},
+    {{"SimplifiedLayerNormalization", 2, 2, 2, OP_FLOATS}, layer_norm, NORM_RMS},
+    {{"com.microsoft.SimplifiedLayerNormalization", 2, 2, 2, OP_FLOATS}, layer_norm, NORM_RMS},
 };
 
 const lower_family lower_norm_family = {defs, OP_COUNT(defs)};

@@ -1,13 +1,27 @@
 // Global pooling and Hardmax, as reductions.
 #include "engine/trace/lower.h"
 
+// Other powers than 1 and 2 are taken through logarithms, so that they cannot overflow.
+static trace_value *p_norm(trace *t, trace_value *x, int64_t p, trace_value *axes) {
+  if (p <= 2) return TRACE(t, p == 1 ? "ReduceL1" : "ReduceL2", x, axes);
+  trace_value *power = trace_scalar(t, PIPIT_FLOAT64, (double)p);
+  trace_value *logs = TRACE(t, "Log", TRACE(t, "Abs", trace_cast(t, x, PIPIT_FLOAT64)));
+  logs = TRACE(t, "ReduceLogSumExp", TRACE(t, "Mul", logs, power), axes);
+  return trace_cast(t, TRACE(t, "Exp", TRACE(t, "Div", logs, power)), x->tensor.type);
+}
+
+enum { AVERAGE, LP, MAX };
+
 static pipit_status global_pool(trace *t, lower_call *call) {
-  static const int64_t spatial[] = {2, 3, 4, 5, 6, 7};
   trace_value *x = call->inputs[0];
   OP_REQUIRE(x->tensor.rank > 2, "the input %s needs a batch, channels and a spatial axis",
              op_shape_text(&x->tensor).text);
-  call->outputs[0] = TRACE(t, call->variant ? "ReduceMax" : "ReduceMean", x,
-                           trace_ints(t, x->tensor.rank - 2, spatial));
+  int64_t p = op_attr_int(call->attrs, "p", 2);
+  OP_REQUIRE(p > 0, "p must be positive");
+  trace_value *axes = trace_range(t, 2, x->tensor.rank - 2, 0);
+  call->outputs[0] = call->variant == LP
+                         ? p_norm(t, x, p, axes)
+                         : TRACE(t, call->variant == MAX ? "ReduceMax" : "ReduceMean", x, axes);
   return PIPIT_OK;
 }
 
@@ -22,18 +36,15 @@ static pipit_status hardmax(trace *t, lower_call *call) {
                      op_tensor_extent(x, end, x->rank)};
   trace_value *best = TRACE_WITH(t, "ArgMax", OP_ATTRS(OP_INT("axis", 1)),
                                  trace_reshape(t, call->inputs[0], 3, shape));
-  trace_value *places =
-      TRACE(t, "Range", trace_scalar(t, PIPIT_INT64, 0),
-            trace_scalar(t, PIPIT_INT64, (double)shape[1]), trace_scalar(t, PIPIT_INT64, 1));
-  trace_value *is_best =
-      TRACE(t, "Equal", best, trace_reshape(t, places, 2, (int64_t[]){shape[1], 1}));
+  trace_value *is_best = TRACE(t, "Equal", best, trace_range(t, 0, shape[1], 1));
   call->outputs[0] = trace_reshape(t, trace_cast(t, is_best, x->type), x->rank, x->shape);
   return PIPIT_OK;
 }
 
 static const lower_def defs[] = {
-    {{"GlobalAveragePool", 1, 1, 1, OP_FLOATS}, global_pool, false},
-    {{"GlobalMaxPool", 1, 1, 1, OP_FLOATS}, global_pool, true},
+    {{"GlobalAveragePool", 1, 1, 1, OP_FLOATS}, global_pool, AVERAGE},
+    {{"GlobalLpPool", 1, 1, 1, OP_FLOATS}, global_pool, LP},
+    {{"GlobalMaxPool", 1, 1, 1, OP_FLOATS}, global_pool, MAX},
     {{"Hardmax", 1, 1, 1, OP_FLOATS}, hardmax},
 };
 

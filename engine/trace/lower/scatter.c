@@ -1,4 +1,4 @@
-// ScatterElements and ScatterND. Their kernels lack only the mean, which is a sum over a count.
+// The scatters. Their kernels lack only the mean, which is a sum over a count.
 #include <string.h>
 
 #include "engine/trace/lower.h"
@@ -57,9 +57,34 @@ static pipit_status lower_scatter(trace *t, lower_call *call) {
   return PIPIT_OK;
 }
 
+// Writes a run of tokens into each sequence's cache.
+static pipit_status lower_tensor_scatter(trace *t, lower_call *call) {
+  static const char *const modes[] = {"linear", "circular", NULL};
+  trace_value *cache = call->inputs[0], *update = call->inputs[1], *starts = call->inputs[2];
+  pipit_tensor run = cache->tensor;
+  int axis, circular;
+  OP_TRY(op_attr_choice(call->attrs, "mode", modes, &circular));
+  OP_TRY(op_axis(op_attr_int(call->attrs, "axis", -2), run.rank, &axis));
+  int64_t room = run.shape[axis];
+  run.shape[axis] = update->tensor.shape[axis];
+  OP_REQUIRE(axis > 0 && op_same_shape(&run, &update->tensor) && run.shape[axis] <= room,
+             "the update %s does not fit the cache %s along axis %d",
+             op_shape_text(&update->tensor).text, op_shape_text(&cache->tensor).text, axis);
+  trace_value *places = trace_range(t, 0, run.shape[axis], run.rank - 1 - axis);
+  if (starts) {
+    starts = trace_reshape(t, starts, run.rank, LIST(run.shape[0], 1, 1, 1, 1, 1, 1, 1));
+    places = TRACE(t, "Add", places, starts);
+  }
+  if (circular) places = TRACE(t, "Mod", places, trace_int(t, room));
+  call->outputs[0] = TRACE_WITH(t, "pipit.ScatterElements", OP_ATTRS(OP_INT("axis", axis)), cache,
+                                trace_expand(t, places, run.rank, run.shape), update);
+  return PIPIT_OK;
+}
+
 static const lower_def defs[] = {
     {{"ScatterElements", 3, 3, 1, OP_ALL_TYPES}, lower_scatter, false},
     {{"ScatterND", 3, 3, 1, OP_ALL_TYPES}, lower_scatter, true},
+    {{"TensorScatter", 2, 3, 1, OP_ALL_TYPES}, lower_tensor_scatter},
 };
 
 const lower_family lower_scatter_family = {defs, OP_COUNT(defs)};
