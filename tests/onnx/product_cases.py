@@ -140,8 +140,8 @@ def gemm_of_any_rank(g):
     inputs = [g.new(a), g.either(g.array([n, k] if transposed[1] else [k, n]))]
     inputs.append(g.either(g.array(g.narrower([*leading, n]))) if g.chance() else None)
     attributes = {"alpha": g.maybe(0.5), "beta": g.maybe(2.0)}
-    return by_reference(
-        g, g.op("Gemm", *inputs, transA=transposed[0], transB=transposed[1], **attributes)
+    return g.by_reference(
+        g.op("Gemm", *inputs, transA=transposed[0], transB=transposed[1], **attributes)
     )
 
 
