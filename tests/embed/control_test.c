@@ -162,8 +162,9 @@ static void a_run_stops_before_its_next_cpu_kernel(void **state) {
   assert_ok(pipit_register_operator(&op));
   runner = runner_with(&(pipit_runner_options){sizeof(pipit_runner_options), PIPIT_DEVICE_CPU},
                        "input x 1; test.Cancel x a; Neg a y; output y");
-  assert_ok(pipit_runner_set_input(runner, "x",
-                                   &(pipit_tensor){&(float){1}, PIPIT_FLOAT32, .rank = 1, {1}}));
+  float x = 1;
+  assert_ok(
+      pipit_runner_set_input(runner, "x", &(pipit_tensor){&x, PIPIT_FLOAT32, .rank = 1, {1}}));
   assert_refused(pipit_runner_run(runner), PIPIT_CANCELLED, "cancelled");
   pipit_runner_destroy(runner);
 }

@@ -179,7 +179,7 @@ static pipit_status copy_on_stream(const pipit_call *call) {
   return error ? pipit_fail(PIPIT_DEVICE_ERROR, cudaGetErrorString(cudaGetLastError())) : PIPIT_OK;
 }
 #else
-#define run_beside(...) (require_gpu(), 0)
+#define run_beside(network, ...) ((void)(network), require_gpu(), 0)
 #define copy_on_stream NULL
 #endif
 

@@ -291,6 +291,7 @@ static void steps_that_run_side_by_side_share_no_memory(void **state) {
 
 static void a_plan_ends_with_the_search_that_decides_a_size(void **state) {
   (void)state;
+  if (!inspect_built_with_cuda()) skip();
   pipit_model *model =
       sketch_model("input x 9x32; weight w 32x32; MatMul x,w a; Relu a r; NonZero r y; output y");
   inspect_plan plan = sketch_plan(model, PIPIT_PRECISION_FP16);

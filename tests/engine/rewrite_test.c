@@ -297,7 +297,8 @@ static void attention_stores_no_causal_mask_and_copies_no_heads(void **state) {
       "input q 2x6x70x16; input k 2x2x90x16; input v 2x2x90x16; Attention q,k,v a is_causal=1;"
       "Transpose a y perm=0,2,1,3; output y");
   inspect_plan plan = sketch_plan(model, PIPIT_PRECISION_FP32);
-  assert_int_equal(plan.kernels, 1);
+  // Without CUDA the plan has the reference kernel, which wants its operands dense.
+  if (inspect_built_with_cuda()) assert_int_equal(plan.kernels, 1);
   assert_int_equal(plan.weight_bytes, 0);
   sketch_assert_right(model, PIPIT_DEVICE_CPU, PIPIT_PRECISION_FP32);
   inspect_plan_free(&plan);
