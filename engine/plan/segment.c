@@ -62,7 +62,6 @@ static trace_value **inline_graph(plan_segment *s, plan *p, const graph *g) {
 // Gives 0, with the failure stuck, if the number is not known yet.
 static double read_number(trace *t, trace_value *value, const char *what) {
   t->may_read_all = false;
-  many_axes_refuse(t, value, what);
   const pipit_tensor *number = trace_read(t, value);
   if (number && pipit_tensor_count(number) != 1) {
     trace_check(t, OP_FAIL(PIPIT_INVALID, "the %s has the shape %s; it must be one value", what,

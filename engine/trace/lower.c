@@ -7,8 +7,9 @@
 // clang-format off
 #define FAMILIES(X)                                                                   \
   X(attention) X(einsum) X(elementwise) X(microsoft) X(movement) X(norm) X(products) \
-  X(quantized) X(random) X(recurrent) X(reduce) X(resize) X(scan) X(scatter) X(sequence)   \
-  X(shape)
+  X(random) X(scan) X(sequence)                                                      \
+  X(fourier) X(microsoft_attention) X(signal) X(unique) X(vision)                    \
+  X(quantized) X(recurrent) X(reduce) X(resize) X(scatter) X(shape)
 // clang-format on
 #define DECLARE(name) extern const lower_family lower_##name##_family;
 #define ADDRESS(name) &lower_##name##_family,

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "engine/trace/trace.h"
+#include "engine/trace/many_axes.h"
 #include "ops/evaluate.h"
 #include "ops/recurrent/recurrent.h"
 
@@ -156,6 +156,7 @@ static bool makes_good_keys(const trace_value *value, const trace_node *order) {
 }
 
 const pipit_tensor *trace_read(trace *t, trace_value *value) {
+  many_axes_refuse(t, value, "planning");
   if (t->status != PIPIT_OK) return NULL;
   trace_node *order = order_for(t, &value, 1);
   if (!value->constant && !makes_good_keys(value, order)) {
