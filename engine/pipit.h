@@ -45,6 +45,18 @@ PIPIT_API int pipit_model_output_count(const pipit_model *model);
 PIPIT_API const pipit_port *pipit_model_input(const pipit_model *model, int index);
 PIPIT_API const pipit_port *pipit_model_output(const pipit_model *model, int index);
 
+// An entry of the model's metadata, such as a detector's class names. Valid as long as the model.
+typedef struct pipit_metadata {
+  const char *key, *value;
+  size_t value_size;  // without the final zero byte; the value may hold others
+} pipit_metadata;
+
+// In the file's order; NULL if `index` is out of range.
+PIPIT_API const pipit_metadata *pipit_model_metadata(const pipit_model *model, int index);
+// The last entry with this key, or NULL.
+PIPIT_API const pipit_metadata *pipit_model_find_metadata(const pipit_model *model,
+                                                          const char *key);
+
 // ---- The builder: a model from ONNX's operator names, with no file.
 // Once one of its calls has failed, a builder can only be destroyed.
 
@@ -58,6 +70,15 @@ PIPIT_CALL pipit_builder_add_input(pipit_builder *builder, const char *name, pip
 // Copies a dense host tensor.
 PIPIT_CALL pipit_builder_add_constant(pipit_builder *builder, const char *name,
                                       const pipit_tensor *value);
+// The same without a copy. The data may be misaligned, and must stay unchanged until the model is
+// released. Set `in_mapped_file` only if it lies in a read-only mmap of a file: pipit then gives
+// its pages back to the system once it has packed them.
+PIPIT_CALL pipit_builder_borrow_constant(pipit_builder *builder, const char *name,
+                                         const pipit_tensor *value, int in_mapped_file);
+// Has release(context) called exactly once: when the last of the model and its runners is
+// destroyed, when the builder is destroyed without making a model, or now if this call fails.
+PIPIT_CALL pipit_builder_add_release(pipit_builder *builder, void (*release)(void *context),
+                                     void *context);
 // `op` is "Conv", or with a domain "com.microsoft.Gelu". The name "" leaves out an optional input
 // or output. Nodes may be added in any order.
 PIPIT_CALL pipit_builder_add_node(pipit_builder *builder, const char *op, const char *const *inputs,
@@ -90,7 +111,7 @@ typedef struct pipit_call {
 // They fail with pipit_fail(), and `cpu` and `cuda` are not called when all outputs are empty.
 typedef struct pipit_operator {
   size_t size;       // sizeof(pipit_operator)
-  const char *name;  // with its domain, as in "com.example.Swish"
+  const char *name;  // as in "com.example.Swish", or "Det" for one of ONNX's that pipit lacks
   void *context;     // kept
   // Checks the inputs, which have no data yet, and sets each output's type, rank and shape.
   pipit_status (*shape)(pipit_call *call);
@@ -147,6 +168,8 @@ typedef struct pipit_runner_options {
   // thread calls cudaDeviceSynchronize meanwhile. If nonzero, their plans launch kernel by kernel
   // instead.
   int64_t never_capture;
+  // Runners with the same seed draw the same random numbers, run by run. 0 takes a new seed.
+  uint64_t seed;
 } pipit_runner_options;
 
 // `options` may be NULL.

@@ -25,6 +25,7 @@ pipit_library(
         "//ops/norm",
         "//ops/pool",
         "//ops/quantized",
+        "//ops/random",
         "//ops/recurrent",
         "//ops/reduce",
         "//ops/resize",

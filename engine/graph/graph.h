@@ -40,6 +40,7 @@ typedef struct graph_node {
   graph_ids inputs, outputs;   // either may hold GRAPH_ABSENT
   struct graph *subgraphs[2];  // If: then, else. Loop: body.
   graph_ids captures;          // outer values that the subgraphs use, at any depth; no constants
+  bool uses_sequences;         // a Loop that is unrolled where it can be, so that they cost nothing
   bool added;                  // by loading: the file has no such node
 } graph_node;
 
@@ -57,8 +58,11 @@ struct pipit_model {
   graph_value *values;
   int value_count, start_count;
   pipit_port *input_ports;  // one for each of main's inputs
+  pipit_metadata *metadata;
+  int metadata_count;
 
   struct graph_mapping *mappings;
+  struct graph_release *releases;
   region memory;  // holds everything above
 
   atomic_int references;

@@ -1,5 +1,6 @@
 // A finished model: its lifetime, and what can be asked of it.
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -48,16 +49,17 @@ void graph_model_drop_pages(const pipit_model *model, const void *data, size_t b
   for (const graph_mapping *file = model->mappings; file; file = file->next) {
     size_t offset = (uintptr_t)data - (uintptr_t)file->data;
     if (offset >= file->size) continue;
-    size_t lead = offset % (size_t)sysconf(_SC_PAGESIZE);
-    madvise((char *)file->data + offset - lead, lead + bytes, MADV_DONTNEED);
+    size_t lead = (uintptr_t)data % (size_t)sysconf(_SC_PAGESIZE);
+    madvise((char *)data - lead, lead + OP_MIN(bytes, file->size - offset), MADV_DONTNEED);
   }
 }
 
 void pipit_model_destroy(pipit_model *model) {
   if (!model || atomic_fetch_sub(&model->references, 1) > 1) return;
   for (graph_mapping *file = model->mappings; file; file = file->next) {
-    if (file->size) munmap(file->data, file->size);
+    if (file->size && !file->borrowed) munmap(file->data, file->size);
   }
+  for (graph_release *call = model->releases; call; call = call->next) call->release(call->context);
   pthread_mutex_lock(&models_lock);
   LIST_REMOVE(model, all);
   pthread_mutex_unlock(&models_lock);
@@ -81,6 +83,17 @@ const pipit_port *pipit_model_input(const pipit_model *model, int index) {
 const pipit_port *pipit_model_output(const pipit_model *model, int index) {
   return index >= 0 && index < pipit_model_output_count(model) ? &model->main.output_ports[index]
                                                                : NULL;
+}
+
+const pipit_metadata *pipit_model_metadata(const pipit_model *model, int index) {
+  return model && index >= 0 && index < model->metadata_count ? &model->metadata[index] : NULL;
+}
+
+const pipit_metadata *pipit_model_find_metadata(const pipit_model *model, const char *key) {
+  for (int i = model && key ? model->metadata_count - 1 : -1; i >= 0; i--) {
+    if (!strcmp(model->metadata[i].key, key)) return &model->metadata[i];
+  }
+  return NULL;
 }
 
 static void visit_nodes(const graph *g, void (*visit)(void *, const char *), void *context) {

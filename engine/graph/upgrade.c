@@ -42,9 +42,8 @@ static pipit_status set_input(const graph_scope *scope, graph_node *node, int in
   return PIPIT_OK;
 }
 
-// Adds a node beside `node`. `ids` are its inputs, and then its one output.
-static pipit_status add_node(const graph_scope *scope, const graph_node *node, const char *op,
-                             op_attrs attrs, const int *ids, int input_count) {
+pipit_status graph_add_beside(const graph_scope *scope, const graph_node *node, const char *op,
+                              op_attrs attrs, const int *ids, int input_count) {
   int *own = region_copy(GRAPH_MEMORY(scope), ids, (input_count + 1u) * sizeof *ids);
   if (!own) return OP_NO_MEMORY();
   graph_node added = {
@@ -59,7 +58,8 @@ static pipit_status add_node(const graph_scope *scope, const graph_node *node, c
 static pipit_status cast_like_input(const graph_scope *scope, const graph_node *node, int from,
                                     int to) {
   OP_REQUIRE(node->inputs.count > 0, "it has no input");
-  return add_node(scope, node, "CastLike", OP_NO_ATTRS, (int[]){from, node->inputs.ids[0], to}, 2);
+  return graph_add_beside(scope, node, "CastLike", OP_NO_ATTRS,
+                          (int[]){from, node->inputs.ids[0], to}, 2);
 }
 
 // ---- The kinds of change
@@ -154,8 +154,9 @@ static pipit_status unravel_after(const graph_scope *scope, graph_node *node, co
   ids[RESULT] = node->outputs.ids[0];
   node->outputs = (graph_ids){ids, 2};
   int searched = node->inputs.ids[row->input];
-  OP_TRY(add_node(scope, node, "Shape", OP_NO_ATTRS, (int[]){searched, ids[SHAPE]}, 1));
-  return add_node(scope, node, "pipit.Unravel", (op_attrs){&row->attribute, 1}, ids, RESULT);
+  OP_TRY(graph_add_beside(scope, node, "Shape", OP_NO_ATTRS, (int[]){searched, ids[SHAPE]}, 1));
+  return graph_add_beside(scope, node, "pipit.Unravel", (op_attrs){&row->attribute, 1}, ids,
+                          RESULT);
 }
 
 static pipit_status condition_to_places(const graph_scope *scope, graph_node *node,
@@ -163,8 +164,23 @@ static pipit_status condition_to_places(const graph_scope *scope, graph_node *no
   OP_REQUIRE(node->inputs.count == 2, "it needs two inputs");
   int places;
   OP_TRY(graph_name_get(scope, NULL, 0, &places));
-  OP_TRY(add_node(scope, node, "NonZero", OP_NO_ATTRS, (int[]){node->inputs.ids[1], places}, 1));
+  OP_TRY(graph_add_beside(scope, node, "NonZero", OP_NO_ATTRS, (int[]){node->inputs.ids[1], places},
+                          1));
   return set_input(scope, node, 1, places);
+}
+
+// See engine/trace/lower/unique.c.
+static pipit_status sort_before(const graph_scope *scope, graph_node *node, const change *row) {
+  OP_REQUIRE(node->inputs.count == 1, "it needs one input");
+  enum { X, ORDER, STARTS, PLACES };
+  int *ids;
+  GRAPH_NEW(scope, ids, PLACES + 1);
+  ids[X] = node->inputs.ids[0];
+  for (int i = ORDER; i <= PLACES; i++) OP_TRY(graph_name_get(scope, NULL, 0, &ids[i]));
+  node->inputs = (graph_ids){ids, PLACES + 1};
+  OP_TRY(graph_add_beside(scope, node, "pipit.SortedOrder", node->attrs, ids, 1));
+  OP_TRY(graph_add_beside(scope, node, "pipit.RunStarts", node->attrs, ids, 2));
+  return graph_add_beside(scope, node, "NonZero", OP_NO_ATTRS, ids + STARTS, 1);
 }
 
 static pipit_status refuse(const graph_scope *scope, graph_node *node, const change *row) {
@@ -208,10 +224,15 @@ static const change changes[] = {
     {"Compress ", EVER, condition_to_places},
     {"Concat ", 4, old_default, OP_INT("axis", 1)},
     {"Conv ConvTranspose ", EVER, inputs_end, .input = 3},
+    {"DFT ", 20, old_default, OP_INT("axis", 1)},
+    {"DFT ", 20, to_list, INTS("axis"), 2},
     {"Dropout ", 10, mask_like_data},
     {"Dropout ", 12, set, FLOATS("ratio")},
+    {"GlobalLpPool ", 2, refuse_with, FLOATS("p"), .text = "with a fractional p"},
     {"GridSample ", 20, respell, OP_STRING("mode", "linear"), .text = "bilinear"},
     {"GridSample ", 20, respell, OP_STRING("mode", "cubic"), .text = "bicubic"},
+    {"HammingWindow ", 29, old_default, OP_FLOAT("alpha", 25 / 46.0f)},
+    {"HammingWindow ", 29, old_default, OP_FLOAT("beta", 21 / 46.0f)},
     {"LpPool ", 2, refuse_with, FLOATS("p"), .text = "with a fractional p"},
     {"MatMul ", EVER, inputs_end, .input = 2},
     {"NonMaxSuppression ", EVER, unravel_after, OP_INT("as_rows", 1), 1},
@@ -228,6 +249,8 @@ static const change changes[] = {
     {"Resize ", 11, scales_after_roi},
     {"Resize ", 11, old_default, OP_STRING("coordinate_transformation_mode", "asymmetric")},
     {"Resize ", 11, old_default, OP_STRING("nearest_mode", "legacy")},
+    {"RoiAlign ", 16, old_default,
+     OP_STRING("coordinate_transformation_mode", "output_half_pixel")},
     {"Scatter ", EVER, renamed, .text = "ScatterElements"},
     {"Selu ", 6, old_default, OP_FLOAT("alpha", 1.6732f)},
     {"Selu ", 6, old_default, OP_FLOAT("gamma", 1.0507f)},
@@ -239,6 +262,7 @@ static const change changes[] = {
     {"Split ", 13, to_optional, INTS("split"), 1},
     {"Tile ", 6, refuse, .text = "along one axis"},
     {"TopK ", 10, to_list, INTS("k"), 1},
+    {"Unique ", EVER, sort_before},
     {"Unsqueeze ", 13, to_list, INTS("axes"), 1},
     {"Upsample ", 7, refuse_with, FLOATS("width_scale"), .text = "with width_scale"},
     {"Upsample ", 9, to_list, FLOATS("scales"), 1},

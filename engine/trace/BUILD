@@ -8,7 +8,7 @@ package(default_visibility = [
 
 pipit_library(
     name = "trace",
-    srcs = glob([
+    srcs = ["bfloat16.h"] + glob([
         "*.c",
         "lower/*.c",
         "lower/*.h",
@@ -16,6 +16,7 @@ pipit_library(
     hdrs = [
         "custom.h",
         "lower.h",
+        "many_axes.h",
         "trace.h",
     ],
     deps = [
@@ -25,6 +26,7 @@ pipit_library(
         "//ops/core",
         "//ops/movement",
         "//ops/norm",
+        "//ops/random",
         "//ops/recurrent",
     ],
 )

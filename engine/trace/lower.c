@@ -5,9 +5,11 @@
 #include "engine/trace/custom.h"
 
 // clang-format off
-#define FAMILIES(X)                                                                   \
-  X(attention) X(einsum) X(elementwise) X(microsoft) X(movement) X(norm) X(products) \
-  X(quantize) X(quantized) X(quantized_products) X(recurrent) X(reduce) X(resize) X(scatter) X(shape)
+#define FAMILIES(X)                                                                        \
+  X(attention) X(einsum) X(elementwise) X(fourier) X(microsoft) X(microsoft_attention)     \
+  X(movement) X(norm) X(products) X(quantize) X(quantized) X(quantized_products) X(random) \
+  X(recurrent) X(reduce) X(resize) X(scan) X(scatter) X(sequence) X(shape) X(signal)       \
+  X(unique) X(vision)
 // clang-format on
 #define DECLARE(name) extern const lower_family lower_##name##_family;
 #define ADDRESS(name) &lower_##name##_family,

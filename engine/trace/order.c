@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "engine/trace/trace.h"
+#include "engine/trace/many_axes.h"
 #include "ops/evaluate.h"
 #include "ops/recurrent/recurrent.h"
 
@@ -140,6 +140,7 @@ static void make_key(trace *t, trace_value *input) {
 static bool makes_good_keys(const trace_value *value, const trace_node *order) {
   if (is_unread_input(value)) return pipit_tensor_count(&value->tensor) <= TRACE_SMALL;
   for (const trace_node *node = order; node; node = node->next) {
+    if (node->op->flags & OP_DRAWS) return false;
     for (int i = 0; i < node->input_count; i++) {
       const trace_value *input = node->inputs[i];
       if (!is_unread_input(input)) continue;
@@ -155,6 +156,7 @@ static bool makes_good_keys(const trace_value *value, const trace_node *order) {
 }
 
 const pipit_tensor *trace_read(trace *t, trace_value *value) {
+  many_axes_refuse(t, value, "planning");
   if (t->status != PIPIT_OK) return NULL;
   trace_node *order = order_for(t, &value, 1);
   if (!value->constant && !makes_good_keys(value, order)) {
@@ -174,6 +176,11 @@ const pipit_tensor *trace_read(trace *t, trace_value *value) {
   }
   if (t->status == PIPIT_OK) align(t, value);
   return t->status == PIPIT_OK ? &value->tensor : NULL;
+}
+
+const pipit_tensor *trace_read_key(trace *t, trace_value *value) {
+  if (t->status == PIPIT_OK && is_unread_input(value)) make_key(t, value);
+  return trace_read(t, value);
 }
 
 const pipit_tensor *trace_peek_within(trace *t, trace_value *value, double budget) {

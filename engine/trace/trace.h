@@ -27,6 +27,8 @@ typedef struct trace_value {
   const char *name;  // the model's name for it, or NULL
   // The nodes whose first computed input this was when they were made, newest first.
   struct trace_node *users;
+  struct trace_value **items;         // of the sequence whose layout this is, if they are known
+  const struct many_axes *many_axes;  // if set, the value only stands for that: see many_axes.h
 } trace_value;
 
 typedef struct trace_node {
@@ -59,10 +61,13 @@ typedef struct trace {
   const struct pipit_model *model;  // remembers what the rewrites learn of its weights
   op_target target;                 // what the rewrites aim at
   op_math math;
-  bool vendor_first;   // so convolutions must stay as a vendor library knows them
-  bool share_results;  // repeating a call gives the earlier call's result
-  bool may_read_all;   // any input may be read, though the trace then serves a single run
-  bool read_all;       // and one was
+  bool vendor_first;          // so convolutions must stay as a vendor library knows them
+  bool share_results;         // repeating a call gives the earlier call's result
+  bool may_read_all;          // any input may be read, though the trace then serves a single run
+  bool read_all;              // and one was
+  trace_value *random_state;  // made for the first random node
+  int random_streams;         // handed out so far
+  int unrolled_trips;         // of all Loops so far
   pipit_status status;
   bool needs_data;  // the failure is only that a value is not known until the model runs
   char message[OP_MESSAGE_SIZE];
@@ -86,11 +91,19 @@ trace_value *trace_apply_one(trace *t, const char *op, op_attrs attrs, trace_val
 // engine then runs what comes before the model's node, and calls the lowering again. So read only
 // constants and the node's own inputs.
 const pipit_tensor *trace_read(trace *t, trace_value *value);
+// Likewise, for an input that must be present and hold `count` integers. `name` is for the message.
+PIPIT_MUST_USE pipit_status trace_read_ints(trace *t, trace_value *value, const char *name,
+                                            int count, int64_t *values);
+// The same for a value that seldom changes: as an input it joins the plan's key, however large.
+const pipit_tensor *trace_read_key(trace *t, trace_value *value);
 
 // Constants. The data is copied.
 trace_value *trace_constant(trace *t, const pipit_tensor *tensor);
 trace_value *trace_scalar(trace *t, pipit_type type, double value);
 trace_value *trace_ints(trace *t, int count, const int64_t *values);  // 1-D int64
+trace_value *trace_int(trace *t, int64_t value);                      // an int64 scalar
+// The `count` integers from `first` on, followed by `trailing` axes of size 1.
+trace_value *trace_range(trace *t, int64_t first, int64_t count, int trailing);
 
 // Shorthands. Only a cast to another type costs a kernel. Sizes are literal: 0 is empty.
 trace_value *trace_reshape(trace *t, trace_value *x, int rank, const int64_t *shape);
@@ -98,6 +111,7 @@ trace_value *trace_expand(trace *t, trace_value *x, int rank, const int64_t *sha
 trace_value *trace_transpose(trace *t, trace_value *x, const int64_t *order);
 trace_value *trace_swap_last_axes(trace *t, trace_value *x);  // a vector stays as it is
 trace_value *trace_slice(trace *t, trace_value *x, int axis, int64_t start, int64_t end);
+trace_value *trace_concat(trace *t, int axis, trace_value *a, trace_value *b);
 trace_value *trace_cast(trace *t, trace_value *x, pipit_type type);
 
 // Counts elements that are about to be computed on the host. False, with the failure stuck, past

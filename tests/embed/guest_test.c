@@ -83,6 +83,7 @@ static void null_is_refused_or_ignored_everywhere(void **state) {
   assert_int_equal(pipit_tensor_count(NULL), 0);
   assert_int_equal(pipit_model_input_count(NULL) + pipit_model_output_count(NULL), 0);
   assert_true(!pipit_model_input(NULL, 0) && !pipit_model_output(NULL, 0));
+  assert_true(!pipit_model_metadata(NULL, 0) && !pipit_model_find_metadata(NULL, NULL));
   pipit_runner_cancel(NULL);
   pipit_runner_destroy(NULL);
   pipit_model_destroy(NULL);
@@ -179,7 +180,7 @@ static pipit_status copy_on_stream(const pipit_call *call) {
   return error ? pipit_fail(PIPIT_DEVICE_ERROR, cudaGetErrorString(cudaGetLastError())) : PIPIT_OK;
 }
 #else
-#define run_beside(...) (require_gpu(), 0)
+#define run_beside(network, ...) ((void)(network), require_gpu(), 0)
 #define copy_on_stream NULL
 #endif
 

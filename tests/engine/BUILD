@@ -34,6 +34,17 @@ pipit_test(
     gpu = True,
     deps = [":sketch"],
 ) for name in [
+    "borrow_test",
     "rewrite_test",
     "runner_test",
 ]]
+
+pipit_test(
+    name = "random_test",
+    srcs = ["random_test.c"],
+    gpu = True,
+    deps = [
+        ":sketch",
+        "//ops/random",
+    ],
+)

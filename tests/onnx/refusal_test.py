@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from builder import Builder, Case, floats, ints
+from quantized_cases import four_bits
 
 
 @pytest.fixture
@@ -19,11 +20,11 @@ def test_unsupported_operators_are_listed_at_once(refusal):
     g = Builder("unsupported", 17)
     x = g.op("Det", g.new([2, 2]), name="determinant")
     y = g.op("acme.Frobnicate", g.op("Relu", x), name="custom")
-    branch = g.subgraph(lambda: [g.op("RandomNormalLike", y, name="noise")])
+    branch = g.subgraph(lambda: [g.op("Optional", y, name="maybe")])
     other = g.subgraph(lambda: [y])
     z = g.op("If", g.new([], "bool"), then_branch=branch, else_branch=other)
     message = refusal(g, z, ["refused"])
-    for word in ["Det", "determinant", "17", "Frobnicate", "acme", "custom", "RandomNormalLike"]:
+    for word in ["Det", "determinant", "17", "Frobnicate", "acme", "custom", "Optional"]:
         assert word in message
     assert "Relu" not in message
 
@@ -51,11 +52,51 @@ def test_a_node_inside_a_loop_is_named(refusal):
     assert "lookup" in refusal(g, g.op("Loop", ints(4), np.array(True), body=body))
 
 
+def test_sequences_stay_inside_the_graph(refusal):
+    g = Builder("sequence")
+    items = g.op("SequenceConstruct", g.new([2]))
+    assert f"the type sequence at output '{items}'" in refusal(g, items, ["refused"])
+    assert "input 0 must not be a sequence" in refusal(g, g.op("Neg", items))
+
+
+@pytest.mark.parametrize(
+    ("operator", "position", "words"),
+    [
+        ("SequenceAt", ints(2), "position 2 is out of range for a sequence of 2"),
+        ("SequenceErase", ints(-3), "position -3 is out of range"),
+        ("SequenceInsert", ints([1]), "float32 and int64"),
+    ],
+)
+def test_what_does_not_fit_a_sequence(refusal, operator, position, words):
+    g = Builder("position")
+    y = g.op(operator, g.op("SplitToSequence", g.new([2])), position, name="culprit")
+    message = refusal(g, y if operator == "SequenceAt" else g.op("SequenceLength", y))
+    assert "culprit" in message and words in message
+
+
+def test_scanned_inputs_need_one_length(refusal):
+    g = Builder("scan")
+    body = g.subgraph(lambda a, b: [g.op("Add", a, b)], *[("float32", [])] * 2)
+    y = g.op("Scan", g.new([2]), g.new([3]), body=body, num_scan_inputs=2, name="culprit")
+    message = refusal(g, y)
+    assert "culprit" in message and "differ in length" in message
+
+
+@pytest.mark.parametrize("operator", ["Relu", "Identity"])
+def test_many_axes_are_only_for_reshape_and_transpose(refusal, operator):
+    g = Builder("axes")
+    y = g.op(operator, g.op("Reshape", g.new([512]), ints([2] * 9)))
+    user = operator if operator == "Relu" else y
+    assert f"{user} has a tensor of 9 axes; the limit is 8" in refusal(g, y, ["refused"])
+
+
 def bytes_of(*shape):
     return np.zeros(shape, np.uint8)
 
 
 HEADS, STEPS = [1, 2, 3, 4], [[2, 1, 3], [1, 4, 3], [1, 4, 4]]
+LEVELS = [bytes_of(1, 1, 3), floats(1), bytes_of()]
+N_BITS, BITS = "com.microsoft.MatMulNBits", {"N": 2, "K": 32, "block_size": 32}
 
 
 # An input is an array, or the shape of a float32 one.
@@ -111,6 +152,20 @@ HEADS, STEPS = [1, 2, 3, 4], [[2, 1, 3], [1, 4, 3], [1, 4, 4]]
         ("MatMulInteger", [bytes_of(2, 2), [2, 2]], {}, "int8 or uint8"),
         ("com.microsoft.QLinearAdd", [bytes_of(2), floats(1)], {}, "B must be uint8"),
         ("com.microsoft.QLinearSigmoid", [bytes_of(2), floats([1, 2])], {}, "one number"),
+        ("MatMulInteger", [bytes_of(2, 2), bytes_of(2, 2), bytes_of(), bytes_of(3)], {}, "does not fit"),
+        ("QLinearConv", [*LEVELS, *LEVELS, *LEVELS[1:], ints([1, 2])], {}, "bias must be int32"),
+        (N_BITS, [[1, 32], bytes_of(2, 1, 16), [2]], BITS | {"block_size": 24}, "power of two"),
+        (N_BITS, [[1, 32], bytes_of(2, 1, 8), [2]], BITS, "B must hold 2 x 16"),
+        (N_BITS, [[1, 32], bytes_of(2, 1, 16), [3]], BITS, "scales must hold 2 x 1"),
+        (N_BITS, [[1, 32], bytes_of(2, 1, 16), [2], bytes_of(4)], BITS, "zero points must hold"),
+        (N_BITS, [[1, 32], bytes_of(2, 1, 16), [2]], BITS | {"bits": 3}, "bits is 3"),
+        (N_BITS, [[1, 32], bytes_of(2, 1, 16), [2]], BITS | {"weight_prepacked": 1}, "prepacked"),
+        (
+            "com.microsoft.GatherBlockQuantized",
+            [bytes_of(4, 16), ints([0]), [4, 3]],
+            {"block_size": 16},
+            "shape 4x2, not 4x3",
+        ),
         ("com.microsoft.FusedGemm", [[2, 2]] * 2, {"activation": "Cosine"}, "'Cosine'"),
     ],
 )
@@ -128,6 +183,13 @@ def test_a_shape_that_takes_too_much_work_is_refused(refusal):
     size = g.op("Cast", g.op("ReduceMin", g.op("MatMul", ones, ones), keepdims=0), to=7)
     y = g.op("Expand", g.new([1]), g.op("Reshape", size, ints([1])))
     assert "too much work: the limit is 16777216" in refusal(g, y, ["refused"])
+
+
+def test_four_bit_levels_are_not_taken_for_bytes(refusal):
+    g = Builder("four")
+    y = g.op("QuantizeLinear", g.new([2]), floats(1), four_bits(g, [], 1), name="culprit")
+    message = refusal(g, y, ["refused"])
+    assert "culprit" in message and "int4" in message
 
 
 def test_a_huge_range_is_refused(refusal):

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "engine/runtime/device.h"
+#include "ops/core/machine.h"
 #include "tests/ops/kernel_harness.h"
 
 #define MAX_KERNELS 16
@@ -186,6 +187,8 @@ static void try_variant(case_sweep *sweep, const kernel_call *prepared, bool wit
       call.call.math = (op_math)math;
       if (sweep->failed[k] || (kernel->backend == OP_VENDOR && !with_vendor)) continue;
       if (!applies(kernel, &call.call, &context.target)) continue;
+      // The variants with constants have VNNI, where the CPU does, and the others do without.
+      context.target.vnni = sweep->variant->constants && op_has_vnni(kernel->isa);
       begin_trial(sweep, kernel, (op_math)math);
       if (try_kernel(sweep, kernel, &call, &context) == PIPIT_OK) continue;
       sweep->failed[k] = true;

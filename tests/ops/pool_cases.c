@@ -20,6 +20,8 @@ static const kernel_case cases[] = {
      {TYPED(PIPIT_INT8, -128, -90, 1, 3, 5, 7)},
      {KERNEL(3, 3), OP_INT("storage_order", 1)},
      2},
+    {"MaxPool", {TYPED(PIPIT_UINT8, 0, 255, 1, 83, 5, 4)}, {KERNEL(3, 2), PADS(1, 1, 1, 0)}},
+    {"MaxPool", {TYPED(PIPIT_INT8, -128, 127, 2, 19, 5, 4)}, {KERNEL(2, 2), STRIDES(2, 1)}},
     {"AveragePool", {F32(2, 16, 7, 9)}, {KERNEL(3, 3), PADS(1, 1, 1, 1)}},
     {"AveragePool", {F32(2, 11, 7, 9)}, {KERNEL(3, 3), PADS(1, 1, 1, 1), WITH_PADDING}},
     {"AveragePool",

@@ -22,8 +22,10 @@ static double stored_bytes(const pipit_tensor *tensor) {
 
 static double multiplications(const op_call *call) {
   const pipit_tensor *x = &call->inputs[0], *w = x + 1, *y = &call->outputs[0];
-  if (is(call, "MatMul")) return count_of(y) * (double)x->shape[x->rank - 1];
-  if (is(call, "Conv")) return count_of(y) * (double)op_tensor_extent(w, 1, w->rank);
+  if (strstr(call->op->signature.name, "MatMul"))
+    return count_of(y) * (double)x->shape[x->rank - 1];
+  if (is(call, "Conv") || is(call, "pipit.IntegerConv"))
+    return count_of(y) * (double)op_tensor_extent(w, 1, w->rank);
   if (is(call, "ConvTranspose")) return count_of(x) * (double)op_tensor_extent(w, 1, w->rank);
   if (is(call, "pipit.ExpandingConv")) {
     const pipit_tensor *filters = &call->inputs[EXPANDING_FILTERS];

@@ -12,8 +12,8 @@ static const char introduction[] =
     "model's own functions work too, if they are made of these operators. A model that uses\n"
     "anything else is refused when it is loaded, with a message that lists all that is missing.\n"
     "\n"
-    "pipit has no training, random, string, sequence, optional, signal or `ai.onnx.ml`\n"
-    "operators, and no Scan. [Models](models.md) lists the element types, and\n"
+    "pipit has no training, string, optional or `ai.onnx.ml` operators.\n"
+    "[Models](models.md) lists the element types, and\n"
     "[Conformance](conformance.md) says how the results are checked.\n"
     "\n"
     "## Reading the table\n"
@@ -23,14 +23,15 @@ static const char introduction[] =
     "\n"
     "| Name | Element types |\n"
     "|---|---|\n"
-    "| floats | float16, float32 and float64 |\n"
+    "| floats | float16, bfloat16, float32 and float64 |\n"
     "| signed, unsigned | Integers of 8 to 64 bits, with or without a sign |\n"
     "| integers | Both signed and unsigned |\n"
     "| numbers | Floats and integers |\n"
     "| all | Numbers and bool |\n"
     "\n"
     "Every operator runs on both the CPU and the GPU. The size of the result of Compress,\n"
-    "NonMaxSuppression and NonZero depends on the data, so a run on a GPU waits for that size.\n"
+    "NonMaxSuppression, NonZero and Unique depends on the data, so a run on a GPU waits for\n"
+    "that size.\n"
     "\n"
     "**Form** says how pipit carries the operator out.\n"
     "\n"
@@ -56,6 +57,7 @@ static const op_signature engine_operators[] = {
     {"Constant", .types = OP_ALL_TYPES},
     {"If", .types = OP_BOOLS},
     {"Loop", .types = OP_TYPE_BIT(PIPIT_INT64)},
+    {"Scan", .types = OP_ALL_TYPES, .limits = "no sequence_lens, which only opset 8 has"},
 };
 static const char *const old_names[][2] = {{"Scatter", "ScatterElements"}, {"Upsample", "Resize"}};
 

@@ -127,7 +127,24 @@ static pipit_status lower_linear_where(trace *t, lower_call *call) {
   return PIPIT_OK;
 }
 
+// The three embeddings, gamma and beta are levels. Their scales and zero points follow the mask.
+static pipit_status lower_embeddings(trace *t, lower_call *call) {
+  enum { WORDS = 2, MASK = 7, SCALES, ZEROS = SCALES + MASK - WORDS };
+  trace_value **in = call->inputs;
+  for (int i = 0; i < MASK - WORDS; i++) {
+    if (!in[WORDS + i]) continue;
+    OP_TRY(lower_per_tensor(t, call, SCALES + i, SCALES + i + 1));
+    if (in[ZEROS + i]) OP_TRY(lower_per_tensor(t, call, ZEROS + i, ZEROS + i + 1));
+    in[WORDS + i] = lower_dequantize(t, in[WORDS + i], in[SCALES + i], in[ZEROS + i]);
+  }
+  trace_apply(t, "com.microsoft.EmbedLayerNormalization", call->attrs, in, MASK + 1, call->outputs,
+              call->output_count);
+  return PIPIT_OK;
+}
+
 static const lower_def defs[] = {
+    {{"com.microsoft.QEmbedLayerNormalization", 1, 18, 2, OP_TYPE_BIT(PIPIT_INT32)},
+     lower_embeddings},
     {{"com.microsoft.QLinearAdd", 2, 8, 1, OP_BYTES}, lower_linear_binary, ADD},
     {{"com.microsoft.QLinearAveragePool", 2, 5, 1, OP_BYTES}, lower_linear_unary, AVERAGE_POOL},
     {{"com.microsoft.QLinearConcat", 5, OP_VARIADIC, 1, OP_FAST_FLOATS}, lower_linear_concat},

@@ -2,6 +2,7 @@
 // onnxruntime's order, since another order rounds some values the other way.
 #include <inttypes.h>
 
+#include "engine/trace/lower/attention.h"
 #include "engine/trace/lower/quantize.h"
 
 // Up to this many products of levels add up exactly in float32.
@@ -59,6 +60,7 @@ static pipit_status multiply(trace *t, int product, op_attrs attrs, factor a, fa
                          offset->tensor.shape[0] == columns),
              "the bias must be int32, with a value for each of the %" PRId64 " channels", columns);
   trace_value *scale = a.scale ? TRACE(t, "Mul", real(t, a.scale), real(t, b.scale)) : NULL;
+  OP_TRY(trace_status(t));
   if (divisor) scale = TRACE(t, "Div", scale, real(t, divisor));
   bool by_rows = (a.zero && !is_single(a.zero)) || (a.scale && !is_single(a.scale));
   if (!t->target.cuda && !by_rows && (product == CONV || w->rank == 2)) {
@@ -151,6 +153,15 @@ static pipit_status lower_dynamic_matmul(trace *t, lower_call *call) {
                             call->outputs);
 }
 
+static pipit_status lower_attention(trace *t, lower_call *call) {
+  enum { X, W, BIAS, X_SCALE, W_SCALE, MASK, X_ZERO, W_ZERO, PAST };
+  trace_value **in = call->inputs, *qkv;
+  OP_TRY(multiply_to_floats(t, (factor){in[X], in[X_SCALE], in[X_ZERO]},
+                            (factor){in[W], in[W_SCALE], in[W_ZERO]}, in[BIAS], &qkv));
+  OP_TRY(trace_status(t));
+  return lower_projected_attention(t, call, qkv, (lower_attention_extras){in[MASK], in[PAST]});
+}
+
 // Only the weights stay quantised, which is nearer to the float model than quantising each state.
 static pipit_status lower_dynamic_lstm(trace *t, lower_call *call) {
   enum { W = 1, R, W_SCALE = 8 };
@@ -231,6 +242,7 @@ static const lower_def defs[] = {
     {{"com.microsoft.MatMulNBits", 3, 6, 1, OP_FAST_FLOATS,
       "2, 4 or 8 bits; no g_idx or weight_prepacked"},
      lower_matmul_bits},
+    {{"com.microsoft.QAttention", 5, 9, 2, OP_BYTES}, lower_attention},
     {{"com.microsoft.QGemm", 5, 9, 1, OP_BYTES}, lower_gemm},
 };
 
