@@ -6,6 +6,7 @@
 
 // Their sums wrap around.
 typedef uint32_t words __attribute__((vector_size(4 * SIMD_LANES)));
+typedef int16_t shorts __attribute__((vector_size(4 * SIMD_LANES)));
 
 // Flipping these bits of a byte of `type` adds as much to its value, and makes it unsigned.
 static inline int simd_sign_bit(pipit_type type) { return type == PIPIT_INT8 ? 128 : 0; }

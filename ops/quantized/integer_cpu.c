@@ -15,24 +15,6 @@ enum {
 
 // ---- Microkernels
 
-typedef int16_t shorts __attribute__((vector_size(4 * SIMD_LANES)));
-
-// It is not in the file's instruction set, so the compiler has no name for it.
-SIMD_INLINE words add_quads(words sum, words x, words w) {
-#if defined(SIMD_AVX512)
-  __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(x), "v"(w));
-#elif defined(SIMD_AVX2)
-  __asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(x), "x"(w));
-#endif
-  return sum;
-}
-
-SIMD_INLINE words repeat_word(const uint8_t *from) {
-  uint32_t word;
-  memcpy(&word, from, sizeof word);
-  return word + (words){0};
-}
-
 // A widened row has two words for each four bytes: the even ones, then the odd ones.
 SIMD_INLINE void compute(const uint8_t *const *rows, const uint32_t *panel, int64_t quads,
                          tile_row *sums, int height, int vectors, bool vnni) {

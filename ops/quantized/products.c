@@ -19,6 +19,7 @@ pipit_status quantized_infer(op_attrs attrs, op_call *call) {
              "%s has too many rows: the limit is 2^29", op_shape_text(y).text);
   params->bits = (int)op_attr_int(attrs, "bits", 8);
   params->block_size = (int)op_attr_int(attrs, "block_size", 0);
+  params->rounds_x = (int)op_attr_int(attrs, "rounds_x", 0);
   params->y_factor = op_attr_float(attrs, "y_factor", 1);
   params->y_zero = (int)op_attr_int(attrs, "y_zero", 0);
   if (!op_present(&in[QUANTIZED_SCALE])) y->type = PIPIT_INT32;
@@ -74,7 +75,9 @@ quantized_job quantized_job_make(const op_call *call) {
   quantized_job job = {*(const quantized_params *)call->params, .inputs = in};
   conv_job *conv = &job.conv;
   if (call->op->variant == QUANTIZED_CONV) {
-    *conv = conv_job_make(call);
+    op_call forward = *call;
+    forward.op = op_conv_family.ops;
+    *conv = conv_job_make(&forward);
   } else {
     int rows = (int)op_tensor_extent(y, 0, y->rank - 1);
     job.params.conv.groups = 1;
@@ -136,13 +139,19 @@ static double sum_terms(const quantized_job *job, int64_t pixel, int64_t column)
       rest /= kernel[axis];
     }
     x += image * conv->x.strides[0];
+    int64_t size = job->params.block_size;
+    float step = 0;
     for (int64_t i = 0; !padding && i < conv->group_inputs; i++) {
-      int64_t block = job->params.block_size ? i / job->params.block_size : 0;
+      int64_t block = size ? i / size : 0;
       double weight = op_load_double(conv->w.data, conv->w.type, w + i * conv->w.strides[1]) -
                       of_column(job, QUANTIZED_W_ZERO, block, column);
-      if (job->params.block_size) weight *= of_column(job, QUANTIZED_SCALE, block, column);
-      sum += weight *
-             (op_load_double(conv->x.data, conv->x.type, x + i * conv->x.strides[1]) - job->x_zero);
+      if (size) weight *= of_column(job, QUANTIZED_SCALE, block, column);
+      double value = op_load_double(conv->x.data, conv->x.type, x + i * conv->x.strides[1]);
+      if (job->params.rounds_x && i == block * size) {
+        step = quantized_block_scale((const float *)conv->x.data + x + i, OP_MIN(size, job->k - i));
+      }
+      sum +=
+          weight * (job->params.rounds_x ? rintf((float)value / step) * step : value - job->x_zero);
     }
   }
   return sum;
@@ -185,6 +194,8 @@ static const op_kernel reference = {"quantized_reference", OP_REFERENCE, NULL, q
 OP_DECLARE_CPU_KERNELS(integer_depthwise);
 OP_DECLARE_CPU_KERNELS(integer);
 OP_DECLARE_CPU_KERNELS(blocks);
+OP_DECLARE_CPU_KERNELS(rounded_blocks);
 const op_kernel *const integer_kernels[] = {
     OP_CPU_KERNELS(integer_depthwise) OP_CPU_KERNELS(integer) & reference, NULL};
-const op_kernel *const block_kernels[] = {OP_CPU_KERNELS(blocks) & reference, NULL};
+const op_kernel *const block_kernels[] = {
+    OP_CPU_KERNELS(blocks) OP_CPU_KERNELS(rounded_blocks) & reference, NULL};

@@ -5,7 +5,8 @@
 // goes through the epilogue of ops/core/epilogue.h, and may then be quantised again.
 //
 // pipit.BlockMatMul multiplies floats by (w - w_zero) * scale. Those two have a row for each
-// `block_size` rows of the weights, whose levels have `bits` bits.
+// `block_size` rows of the weights, whose levels have `bits` bits. With `rounds_x`, each block of
+// a row of x is first rounded to int8 levels, of quantized_block_scale().
 #ifndef OPS_QUANTIZED_PRODUCTS_H
 #define OPS_QUANTIZED_PRODUCTS_H
 
@@ -27,7 +28,7 @@ enum { QUANTIZED_W_ZERO = OP_PRODUCT_INPUTS, QUANTIZED_SCALE, QUANTIZED_X_ZERO, 
 // But for `conv`, each is the attribute of its name.
 typedef struct quantized_params {
   conv_params conv;  // a MatMul has only the epilogue
-  int bits, block_size;
+  int bits, block_size, rounds_x;
   // With the attribute `y_type`, the result is round(result * y_factor) + y_zero, saturated.
   float y_factor;
   int y_zero;
@@ -53,5 +54,17 @@ bool integer_supports(const op_call *call, const op_target *target);
 extern const op_kernel *const integer_kernels[], *const block_kernels[];
 
 static inline bool quantized_is_product(const op_def *op) { return op->infer == quantized_infer; }
+
+// The scale that makes a block's largest size 127. It is not finite if one of the values is not.
+static inline float quantized_block_scale(const float *x, int64_t count) {
+  int32_t largest = 0, bits;
+  for (int64_t i = 0; i < count; i++) {
+    memcpy(&bits, &x[i], sizeof bits);
+    largest = OP_MAX(largest, bits & INT32_MAX);
+  }
+  float size;
+  memcpy(&size, &largest, sizeof size);
+  return OP_MAX(0x1p-120f, size) / 127;
+}
 
 #endif  // OPS_QUANTIZED_PRODUCTS_H

@@ -16,7 +16,8 @@ static void pack_panels(const void *context, int64_t first, int64_t end) {
   const pipit_tensor *source = job->source;
   int64_t columns = source->shape[1], across = OP_CEIL_DIV(columns, GEMM_PANEL);
   int64_t k = op_tensor_extent(source, 2, source->rank), rows = panel_rows(k, job->bits);
-  int bits = job->bits, middle = source->type == PIPIT_UINT8 ? 1 << (bits - 1) : 0;
+  int bits = job->bits,
+      middle = bits == 8 ? 128 - simd_sign_bit(source->type) : -simd_sign_bit(source->type) / 16;
   op_walk terms = {source->rank - 2, k};
   memcpy(terms.shape, source->shape + 2, (size_t)terms.rank * sizeof *terms.shape);
   memcpy(terms.strides[0], source->strides + 2, (size_t)terms.rank * sizeof *terms.shape);
@@ -34,7 +35,7 @@ static void pack_panels(const void *context, int64_t first, int64_t end) {
       uint32_t *restrict row = panel + i * bits / 32 * width;
       for (int64_t c = 0; c < count; c++) {
         uint32_t level = (uint32_t)(int8_t)(from[term.at[0] + c * step] - middle);
-        row[c] |= (level & ((1u << bits) - 1)) << i * bits % 32;
+        row[c] |= (level & ((1u << bits) - 1)) << panel_shift((int)(i % 8), bits);
         sums[c] += level;
       }
     }

@@ -29,12 +29,33 @@ SIMD_INLINE words multiply_pairs(words a, words b) {
 #endif
 }
 
+// VNNI's sums of four unsigned bytes times four signed ones. It is beyond the file's instruction
+// set, so the compiler has no name for it.
+SIMD_INLINE words add_quads(words sum, words a, words b) {
+#if defined(SIMD_AVX512)
+  __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+#elif defined(SIMD_AVX2)
+  __asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
+#endif
+  return sum;
+}
+
+SIMD_INLINE words repeat_word(const uint8_t *from) {
+  uint32_t word;
+  memcpy(&word, from, sizeof word);
+  return word + (words){0};
+}
+
 // Weights are packed in panels of GEMM_PANEL columns, as floats are. A word of a panel holds a
-// column's next 32 / bits levels, made signed. A last row holds each column's sum.
+// column's next 32 / bits levels: signed if they have 8 bits, and else unsigned. A last row holds
+// each column's sum.
 #define quantized_packing SIMD_NAME(quantized_packing)
 op_packing quantized_packing(const op_call *call);
 
 static inline int64_t panel_rows(int64_t k, int bits) { return OP_CEIL_DIV(k, 32 / bits) + 1; }
+
+// Where a word holds its level i. Low nibbles come first, so that a mask leaves four neighbours.
+static inline int panel_shift(int i, int bits) { return i % 4 * 8 + (bits == 4 ? i / 4 * 4 : 0); }
 
 // The panel that starts at `column` of a group.
 static inline const uint32_t *panel_at(const quantized_job *job, int64_t group, int64_t column) {

@@ -44,6 +44,12 @@ pipit_py_test(
     deps = [":cases"],
 )
 
+pipit_py_test(
+    name = "quantized_plan_test",
+    srcs = ["quantized_plan_test.py"],
+    deps = [":cases"],
+)
+
 pipit_test(
     name = "reported_test",
     srcs = ["reported_test.c"],

@@ -88,6 +88,12 @@ static const kernel_case cases[] = {
      {BLOCKS(4, 48)},
      .epilogue = {OP_ACTIVATION_SWISH}},
     {"pipit.BlockMatMul",
+     {F32(6, 77), U4(77, 83), F32(83), ABSENT, U4(3, 83), F32(3, 83)},
+     {BLOCKS(4, 32), OP_INT("rounds_x", 1)}},
+    {"pipit.BlockMatMul",
+     {F32(5, 35), S8(35, 70), NO_ADDENDS, S8(3, 70), SCALES(3, 70)},
+     {BLOCKS(8, 16), OP_INT("rounds_x", 1)}},
+    {"pipit.BlockMatMul",
      {F32(200, 16), U4(16, 3), NO_ADDENDS, U4(1, 3), F32(1, 3)},
      {BLOCKS(4, 16)}},
 };

@@ -198,7 +198,9 @@ static pipit_status as_rows(trace *t, const char *what, int64_t rows, int64_t co
   return PIPIT_OK;
 }
 
-// A MatMul with blocks of levels, as DequantizeLinear spells them. The rewrites keep them packed.
+// The accuracy_level at which a model lets its activations be rounded to int8.
+#define INT8_ACCURACY 4
+
 static pipit_status lower_matmul_bits(trace *t, lower_call *call) {
   enum { A, B, SCALES, ZEROS, GROUPS, BIAS };
   trace_value **in = call->inputs;
@@ -222,10 +224,24 @@ static pipit_status lower_matmul_bits(trace *t, lower_call *call) {
         as_rows(t, "the zero points", n, packed ? OP_CEIL_DIV(blocks * bits, 8) : blocks, &zeros));
   if (in[ZEROS] && packed)
     zeros = trace_slice(t, lower_unpack(t, zeros, (int)bits, false), 1, 0, blocks);
-  trace_value *w = lower_dequantize_blocks(t, lower_unpack(t, in[B], (int)bits, false), in[SCALES],
-                                           zeros, 1, block);
-  w = trace_cast(t, trace_swap_last_axes(t, trace_slice(t, w, 1, 0, k)), in[A]->tensor.type);
-  call->outputs[0] = TRACE(t, "MatMul", in[A], w, in[BIAS]);
+  trace_value *w = lower_unpack(t, in[B], (int)bits, false);
+  OP_REQUIRE(!in[BIAS] || (in[BIAS]->tensor.rank == 1 && in[BIAS]->tensor.shape[0] == n &&
+                           in[BIAS]->tensor.type == in[A]->tensor.type),
+             "the bias must have N values, of A's type");
+  if (t->target.cuda) {
+    w = trace_slice(t, lower_dequantize_blocks(t, w, in[SCALES], zeros, 1, block), 1, 0, k);
+    w = trace_cast(t, trace_swap_last_axes(t, w), in[A]->tensor.type);
+    call->outputs[0] = TRACE(t, "MatMul", in[A], w, in[BIAS]);
+    return PIPIT_OK;
+  }
+  bool rounds = op_attr_int(call->attrs, "accuracy_level", 0) == INT8_ACCURACY && block <= 1 << 15;
+  zeros = trace_expand(t, packed ? zeros : real(t, zeros), 2, LIST(n, blocks));
+  call->outputs[0] =
+      TRACE_WITH(t, "pipit.BlockMatMul",
+                 OP_ATTRS(OP_INT("bits", OP_MAX(bits, 4)), OP_INT("block_size", block),
+                          OP_INT("rounds_x", rounds)),
+                 in[A], trace_swap_last_axes(t, trace_slice(t, w, 1, 0, k)), in[BIAS], NULL,
+                 trace_swap_last_axes(t, zeros), trace_swap_last_axes(t, real(t, in[SCALES])));
   return PIPIT_OK;
 }
 
