@@ -33,6 +33,7 @@ WITHOUT_EFFECT = {
     "SimplifiedLayerNormalization.stash_type": "it changes only the rounding",
     "com.microsoft.EmbedLayerNormalization.mask_index_type": "it only helps to infer shapes",
     "com.microsoft.GroupQueryAttention.kv_cache_bit_width": "it concerns a quantised cache",
+    "com.microsoft.MatMulNBits.accuracy_level": "it only rounds, as quantized_plan_test.py shows",
     "com.microsoft.RotaryEmbedding.is_packed_batching": "it only permits longer inputs",
     "com.microsoft.RotaryEmbedding.scale": "onnxruntime does not apply it either",
 }
@@ -46,6 +47,8 @@ REFUSED = {
     "Upsample.width_scale",
     *(f"com.microsoft.GroupQueryAttention.{side}_quant_type" for side in "kv"),
     "com.microsoft.GroupQueryAttention.sliding_window_cache",
+    "com.microsoft.MatMulNBits.weight_prepacked",
+    "com.microsoft.QAttention.past_present_share_buffer",
 }
 # The attributes that repeat what the shapes say. A wrong value is an error.
 REPEATING = {"hidden_size", "kernel_shape", "num_outputs"}

@@ -158,7 +158,11 @@ def microsoft_linear(g):
 def matrix(g, shape, columns=()):
     """Weights with their scale and zero point. Signed ones have 7 bits, as in product()."""
     dtype = g.choice(BYTES)
-    return levels(g, shape, dtype) >> (dtype == "int8"), scale(g, columns), zero_point(g, dtype, columns)
+    return (
+        levels(g, shape, dtype) >> (dtype == "int8"),
+        scale(g, columns),
+        zero_point(g, dtype, columns),
+    )
 
 
 @family.recipe(16)
@@ -177,7 +181,9 @@ def to_floats(g):
     b, b_scale, b_zero = matrix(g, [40, 21], [21] * g.chance())
     bias = g.maybe(g.array([21]))
     if g.number % 2:
-        return g.op("com.microsoft.DynamicQuantizeMatMul", g.new([2, 3, 40]), b, b_scale, b_zero, bias)
+        return g.op(
+            "com.microsoft.DynamicQuantizeMatMul", g.new([2, 3, 40]), b, b_scale, b_zero, bias
+        )
     a, a_scale, a_zero = operand(g, [2, 3, 40], "uint8")
     return g.op("com.microsoft.MatMulIntegerToFloat", a, b, a_scale, b_scale, a_zero, b_zero, bias)
 
@@ -210,6 +216,20 @@ def attention(g):
     return g.op("com.microsoft.QAttention", *inputs, num_heads=3, **attributes)
 
 
+@family.recipe(1)
+def rotary_attention(g):
+    """onnxruntime's CPU does not rotate here, so the oracle spells it out."""
+    x, w, bias = levels(g, [1, 5, 6], "uint8"), levels(g, [6, 12], "int8"), g.array([12])
+    twin, angles = Builder("twin"), np.outer(range(5), [1, 0.01]).astype(np.float32)
+    q, k, v = np.split(np.float32(x.astype(int) @ w) * 2**-15 + bias, 3, axis=2)
+    rotation = [ints([0]), np.cos(angles), np.sin(angles)]
+    q, k = (twin.op("com.microsoft.RotaryEmbedding", y, *rotation) for y in (q, k))
+    y = twin.op("com.microsoft.MultiHeadAttention", q, k, v, num_heads=1)
+    (g.expected,) = run_onnxruntime(twin.model(y), [[]])
+    inputs = g.input(x), w, bias, np.float32(2**-8), np.float32(2**-7)
+    return g.op("com.microsoft.QAttention", *inputs, num_heads=1, do_rotary=1)
+
+
 @family.recipe(2)
 def embeddings(g):
     shapes = [[11, 8], [6, 8], [2, 8], [8], [8]]
@@ -218,13 +238,20 @@ def embeddings(g):
     if g.number:
         segments, parts[2] = None, [None] * 3
     tables, scales, zeros = zip(*parts, strict=True)
-    inputs = [ids, segments, *tables, g.input(np.int32([[1] * 5, [1, 1, 0, 0, 0]])), *scales, *zeros]
+    inputs = [
+        ids,
+        segments,
+        *tables,
+        g.input(np.int32([[1] * 5, [1, 1, 0, 0, 0]])),
+        *scales,
+        *zeros,
+    ]
     return g.op("com.microsoft.QEmbedLayerNormalization", *inputs, epsilon=0.1, outputs=2)
 
 
 @family.recipe(6)
 def lstm(g):
-    """onnxruntime also quantises each state, so the float LSTM of the same weights is the oracle."""
+    """onnxruntime also quantises each state, so the oracle is a float LSTM."""
     directions, each = 1 + g.number % 2, [20] * g.chance()
     attributes = {"hidden_size": 5, "direction": ["reverse", "bidirectional"][g.number % 2]} | [
         {"clip": 0.3},
@@ -244,7 +271,15 @@ def lstm(g):
     twin = Builder("twin")
     model = twin.model(twin.op("LSTM", twin.input(x), *real, bias, outputs=3, **attributes))
     (g.expected,) = run_onnxruntime(model, [[x]])
-    inputs = [g.input(x), stored[0][0], stored[1][0], bias, *[None] * 4, *stored[0][1:], *stored[1][1:]]
+    inputs = [
+        g.input(x),
+        stored[0][0],
+        stored[1][0],
+        bias,
+        *[None] * 4,
+        *stored[0][1:],
+        *stored[1][1:],
+    ]
     return g.op("com.microsoft.DynamicQuantizeLSTM", *inputs, outputs=3, **attributes)
 
 
@@ -253,7 +288,11 @@ def matmul_bits(g):
     bits, block = [4, 8, 2][g.number % 3], g.choice([16, 32, 128])
     n, k = g.choice([5, 64, 150]), g.choice([32, 72, 300])
     blocks = -(-k // block)
-    zeros = [None, levels(g, [n, -(-blocks * bits // 8)], "uint8"), g.array([n, blocks], low=0, high=9)]
+    zeros = [
+        None,
+        levels(g, [n, -(-blocks * bits // 8)], "uint8"),
+        g.array([n, blocks], low=0, high=9),
+    ]
     return g.op(
         "com.microsoft.MatMulNBits",
         g.new([*g.shape(0, 1), g.choice([1, 3, 9]), k]),
@@ -282,7 +321,9 @@ def blocked_weights(g):
     signed, axis, block = g.number % 2, g.number // 2 % 2, g.choice([0, 5, 16, 32])
     k, n = g.choice([33, 64]), g.choice([7, 64, 70])
     shape = [n, k] if axis else [k, n]
-    scales = [-(-size // block) if i == axis else size for i, size in enumerate(shape)] if block else [n]
+    scales = (
+        [-(-size // block) if i == axis else size for i, size in enumerate(shape)] if block else [n]
+    )
     if g.number // 4 % 2:
         w, zeros = four_bits(g, shape, signed), four_bits(g, scales, signed)
     else:
@@ -297,7 +338,10 @@ def gather_blocks(g):
     indices = g.input(ints([[3, -1], [0, 3]]))
     if g.number < 4:
         bits = [4, 8][g.number % 2]
-        data, zeros = levels(g, [5, 48 * bits // 8], "uint8"), levels(g, [5, -(-3 * bits // 8)], "uint8")
+        data, zeros = (
+            levels(g, [5, 48 * bits // 8], "uint8"),
+            levels(g, [5, -(-3 * bits // 8)], "uint8"),
+        )
         inputs = [data, indices, scale(g, [5, 3]), zeros if g.number < 2 else None]
         return g.op("com.microsoft.GatherBlockQuantized", *inputs, bits=bits, block_size=16)
     signed, shape = g.number % 2, [20, 6, g.choice([32, 35])]
@@ -315,35 +359,60 @@ def exact_scale(g, exponent, shape=()):
 
 def through_levels(g, x, dtype, exponent, parameters=None):
     # A fused Add rounds after it adds the zero point, so an odd one sends ties the other way.
-    parameters = parameters or (exact_scale(g, exponent), zero_point(g, dtype) & np.array(-2).astype(dtype))
+    parameters = parameters or (
+        exact_scale(g, exponent),
+        zero_point(g, dtype) & np.array(-2).astype(dtype),
+    )
     return g.op("DequantizeLinear", g.op("QuantizeLinear", x, *parameters), *parameters), parameters
 
 
 def dequantized(g, shape, axis):
     dtype, each = g.choice(BYTES), [shape[axis]] * g.chance()
     zeros = zero_point(g, dtype, each) * np.array(g.chance(), dtype)
-    return g.op("DequantizeLinear", levels(g, shape, dtype), exact_scale(g, -9, each), zeros, axis=axis)
+    return g.op(
+        "DequantizeLinear", levels(g, shape, dtype), exact_scale(g, -9, each), zeros, axis=axis
+    )
 
 
 @family.recipe(16)
 def qdq_network(g):
-    """What quantize_static writes: every operator between a DequantizeLinear and a QuantizeLinear."""
+    """What quantize_static writes: each operator between a pair of Q and DQ nodes."""
     dtype, width = BYTES[g.number % 2], g.choice([8, 20])
     x, _ = through_levels(g, g.new([2, 3, 9, 8]), dtype, -5)
     bias = g.op("DequantizeLinear", g.array([width], "int32", -999, 999), exact_scale(g, -10))
     x = g.op("Conv", x, dequantized(g, [width, 3, 3, 3], 0), bias, pads=[1] * 4)
     x, same = through_levels(g, g.op(g.choice(["Relu", "Identity"]), x), dtype, -5)
-    y, _ = through_levels(g, g.op("Conv", x, dequantized(g, [width, 1, 3, 3], 0), pads=[1] * 4, group=width), dtype, -5)
+    y, _ = through_levels(
+        g,
+        g.op("Conv", x, dequantized(g, [width, 1, 3, 3], 0), pads=[1] * 4, group=width),
+        dtype,
+        -5,
+    )
     gate, _ = through_levels(g, g.op("HardSigmoid", y, alpha=0.25), dtype, -7)
     y, _ = through_levels(g, g.op("Mul", y, gate), dtype, -5)
     y, _ = through_levels(g, g.op(g.choice(["Add", "Mul"]), x, y), dtype, -4)
     moved = [
         lambda: g.op("MaxPool", x, kernel_shape=[3, 3], pads=[1] * 4),
-        lambda: g.op("Resize", g.op("Slice", x, ints([4]), ints([8]), ints([3])), None, np.float32([1, 1, 1, 2])),
-        lambda: g.op("Pad", g.op("Slice", x, ints([1]), ints([8]), ints([2])), ints([0, 0, 1, 0] * 2)),
+        lambda: g.op(
+            "Resize",
+            g.op("Slice", x, ints([4]), ints([8]), ints([3])),
+            None,
+            np.float32([1, 1, 1, 2]),
+        ),
+        lambda: g.op(
+            "Pad", g.op("Slice", x, ints([1]), ints([8]), ints([2])), ints([0, 0, 1, 0] * 2)
+        ),
         lambda: g.op("Gather", x, ints([1, 0])),
     ][g.number // 2 % 4]()
     moved, _ = through_levels(g, moved, dtype, 0, same)
-    y, _ = through_levels(g, g.op("Concat", moved, y, axis=1), dtype, 0, g.maybe(same) or (exact_scale(g, -4), same[1]))
+    y, _ = through_levels(
+        g,
+        g.op("Concat", moved, y, axis=1),
+        dtype,
+        0,
+        g.maybe(same) or (exact_scale(g, -4), same[1]),
+    )
     y = g.op("Reshape", g.op("Transpose", y, perm=[0, 2, 3, 1]), ints([-1, 2 * width]))
-    return through_levels(g, g.op("Gemm", y, dequantized(g, [7, 2 * width], 0), transB=1), dtype, -4)[0]
+    return through_levels(
+        g, g.op("Gemm", y, dequantized(g, [7, 2 * width], 0), transB=1), dtype, -4
+    )[0]

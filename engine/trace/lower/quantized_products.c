@@ -156,6 +156,8 @@ static pipit_status lower_dynamic_matmul(trace *t, lower_call *call) {
 static pipit_status lower_attention(trace *t, lower_call *call) {
   enum { X, W, BIAS, X_SCALE, W_SCALE, MASK, X_ZERO, W_ZERO, PAST };
   trace_value **in = call->inputs, *qkv;
+  OP_SUPPORT(!op_attr_int(call->attrs, "past_present_share_buffer", 0),
+             "past_present_share_buffer is not supported");
   OP_TRY(multiply_to_floats(t, (factor){in[X], in[X_SCALE], in[X_ZERO]},
                             (factor){in[W], in[W_SCALE], in[W_ZERO]}, in[BIAS], &qkv));
   OP_TRY(trace_status(t));
@@ -258,7 +260,8 @@ static const lower_def defs[] = {
     {{"com.microsoft.MatMulNBits", 3, 6, 1, OP_FAST_FLOATS,
       "2, 4 or 8 bits; no g_idx or weight_prepacked"},
      lower_matmul_bits},
-    {{"com.microsoft.QAttention", 5, 9, 2, OP_BYTES}, lower_attention},
+    {{"com.microsoft.QAttention", 5, 9, 2, OP_BYTES, "no past_present_share_buffer"},
+     lower_attention},
     {{"com.microsoft.QGemm", 5, 9, 1, OP_BYTES}, lower_gemm},
 };
 
