@@ -154,7 +154,7 @@ static void multiply_items(const void *context, int64_t first, int64_t end) {
   const quantized_job *job = &w->job;
   _Alignas(64) uint8_t buffer[BOX_BYTES + 4 * VECTOR_BYTES];
   pixel_box box;
-  const uint8_t *rows[BOX_PIXELS + 1];
+  const uint8_t *rows[BOX_PIXELS + 1] = {NULL};
   uint32_t row_sums[BOX_PIXELS];
   uint32_t zeros = (uint32_t)(job->k * (job->x_zero + simd_sign_bit(job->conv.x.type)));
   int64_t groups = job->params.conv.groups, bytes = 4 * w->quads;
@@ -198,7 +198,7 @@ static bool has_w_zero(const quantized_job *job) {
 }
 
 static pipit_status run(const op_call *call, const op_context *context) {
-  work w = {quantized_job_make(call), context->target.vnni && SIMD_LEVEL != OP_ISA_PORTABLE};
+  work w = {quantized_job_make(call), context->target.vnni};
   const quantized_job *job = &w.job;
   const op_window *window = &job->conv.window;
   w.has_w_zero = has_w_zero(job);

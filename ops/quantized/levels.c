@@ -35,11 +35,13 @@ void levels_arrange(op_call *call, const op_target *target) {
 levels_job levels_job_make(const op_call *call) {
   levels_job job = {(levels_function)call->op->variant, *(const levels_params *)call->params};
   pipit_tensor operands[OP_WALK_OPERANDS] = {call->outputs[0]};
-  for (int k = 0; k <= call->input_count; k++) {
-    const pipit_tensor *operand = k ? &call->inputs[k - 1] : call->outputs;
-    if (k > 0 && k <= walked_inputs(call)) operands[k] = op_broadcast_view(operand, operands);
-    job.data[k] = operand->data;
-    job.types[k] = operand->type;
+  for (int k = 1; k < OP_WALK_OPERANDS; k++) {
+    operands[k] = call->inputs[OP_MIN(k, call->input_count) - 1];
+    if (k <= walked_inputs(call)) operands[k] = op_broadcast_view(&operands[k], operands);
+  }
+  for (int k = 0; k < OP_WALK_OPERANDS; k++) {
+    job.data[k] = operands[k].data;
+    job.types[k] = operands[k].type;
   }
   job.walk = op_walk_make(operands, 1 + walked_inputs(call), OP_ALL_AXES);
   return job;
@@ -49,7 +51,7 @@ static void levels_element(const levels_job *job, int64_t index) {
   int64_t at[OP_WALK_OPERANDS];
   op_walk_offsets(&job->walk, index, at);
   float v[OP_WALK_OPERANDS] = {0}, result;
-  for (int k = 1; k < OP_WALK_OPERANDS && job->types[k]; k++) {
+  for (int k = 1; k < OP_WALK_OPERANDS; k++) {
     v[k] = (float)op_load_double(job->data[k], job->types[k], at[k]);
   }
   const float *n = job->params.numbers;

@@ -22,7 +22,7 @@ typedef struct levels_params {
   float numbers[4];
 } levels_params;
 
-// Operand 0 is the output.
+// Operand 0 is the output. An unused one repeats the first element of the last input.
 typedef struct levels_job {
   levels_function function;
   levels_params params;

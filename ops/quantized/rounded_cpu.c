@@ -117,7 +117,7 @@ SIMD_INLINE void multiply_rounded(const work *w, const tile_columns *columns, in
 static void multiply(const quantized_job *job, const void *context, const tile_columns *columns,
                      int64_t row, int count, tile_row *sums) {
   const work *w = context;
-  bool vnni = w->vnni && SIMD_LEVEL != OP_ISA_PORTABLE;
+  bool vnni = w->vnni;
   int bits = job->params.bits;
   if (bits == 4 && vnni) multiply_rounded(w, columns, row, count, sums, 4, true);
   if (bits == 4 && !vnni) multiply_rounded(w, columns, row, count, sums, 4, false);
