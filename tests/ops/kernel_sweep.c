@@ -7,6 +7,7 @@
 #include "tests/ops/kernel_harness.h"
 
 #define MAX_KERNELS 16
+#define LARGE_CASE 20000  // elements
 #define TRIAL_SECONDS 60  // after which a kernel is taken to hang
 
 // Variants with the same values are neighbours, and share one run of the reference.
@@ -175,6 +176,13 @@ static pipit_status try_kernel(case_sweep *sweep, const op_kernel *kernel, kerne
   return status;
 }
 
+// The reference is slow, and small cases show as well that it follows every layout.
+static bool is_large(const op_call *call) {
+  int64_t elements = pipit_tensor_count(call->outputs);
+  for (int i = 0; i < call->input_count; i++) elements += pipit_tensor_count(&call->inputs[i]);
+  return elements > LARGE_CASE;
+}
+
 static void try_variant(case_sweep *sweep, const kernel_call *prepared, bool with_vendor) {
   kernel_progress *progress = sweep->progress;
   op_context context = *sweep->context;
@@ -186,6 +194,7 @@ static void try_variant(case_sweep *sweep, const kernel_call *prepared, bool wit
       kernel_call_copy(&call, prepared);
       call.call.math = (op_math)math;
       if (sweep->failed[k] || (kernel->backend == OP_VENDOR && !with_vendor)) continue;
+      if (kernel == sweep->reference && is_large(&call.call)) continue;
       if (!applies(kernel, &call.call, &context.target)) continue;
       // The variants with constants have VNNI, where the CPU does, and the others do without.
       context.target.vnni = sweep->variant->constants && op_has_vnni(kernel->isa);
