@@ -37,7 +37,7 @@ static void do_points(const void *context, int64_t first, int64_t end) {
     int taps = 0;
     for (int corner = 0, corners = grid_locate(job, point, &sample); corner < corners; corner++) {
       weights[taps] = (float)grid_corner(job, &sample, corner, &offsets[taps]);
-      taps += weights[taps] != 0;
+      if (weights[taps] != 0) taps++;
     }
     blend((float *)job->y.data + point * channels, false, job->x.data, offsets, weights, taps,
           channels);

@@ -16,9 +16,9 @@ typedef struct lower_attention_extras {
   trace_value *mask, *past, *score_bias, *past_length;
 } lower_attention_extras;
 
-// All of com.microsoft.Attention that follows its input projection. `qkv` is the projection's
-// result, with its bias. It reads the call's attributes, and sets its two outputs.
-pipit_status lower_projected_attention(trace *t, lower_call *call, trace_value *qkv,
+// All of com.microsoft.Attention that follows its input projection. `projected` is Q, K and V
+// side by side, with their bias. It reads the call's attributes, and sets its two outputs.
+pipit_status lower_projected_attention(trace *t, lower_call *call, trace_value *projected,
                                        lower_attention_extras extras);
 
 #endif  // ENGINE_TRACE_LOWER_ATTENTION_H
