@@ -83,9 +83,11 @@ static void do_bins(const void *context, int64_t first, int64_t end) {
 
 static pipit_status run_roi(const op_call *call, const op_context *context) {
   roi_job job = roi_job_make(call, context);
-  int64_t channels = job.x.shape[1];
-  op_parallel(context->threads, pipit_tensor_count(&job.y) / channels,
-              ROI_TAPS * (SAMPLE_CYCLES + channels), do_bins, &job);
+  int64_t boxes = job.y.shape[0], bins = op_tensor_extent(&job.y, 2, 4);
+  // A wrong batch index is reported here, so that threads do not race to report it.
+  for (int64_t box = 0; box < boxes; box++) (void)roi_bin_at(&job, box * bins);
+  op_parallel(context->threads, boxes * bins, ROI_TAPS * (SAMPLE_CYCLES + job.x.shape[1]), do_bins,
+              &job);
   return PIPIT_OK;
 }
 

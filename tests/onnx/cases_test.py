@@ -1,8 +1,11 @@
 """The generated cases, through `pipit check`."""
 
+from collections import Counter
+
 import attribute_cases
 import edge_cases
 import graph_cases
+import numpy as np
 import onnx
 import onnxruntime
 import pitfall_cases
@@ -66,6 +69,34 @@ def test_graphs_as_onnxruntime_optimises_them(failures, tmp_path):
         operators |= {node.op_type for node in onnx.load(folders[-1] / "model.onnx").graph.node}
     assert operators >= {"FusedConv", "FusedMatMul", "QuickGelu"}
     assert failures(folders) == {}
+
+
+def fused_layers(operator, count):
+    """Masked, causal layers over more tokens than planning would compute a mask for."""
+    g = Builder("layers")
+    x, lengths = g.new([2, 70, 16]), g.new([2], "int32", 1, 9)
+    for _ in range(count):
+        if operator == "Attention":
+            inputs, attributes = [g.array([16, 48]), g.array([48]), lengths], {"unidirectional": 1}
+        elif operator == "MultiHeadAttention":
+            inputs, attributes = [x, x, None, lengths], {"unidirectional": 1}
+        else:
+            inputs, attributes = [x, x, None, None, lengths, np.int32(70)], {"kv_num_heads": 2}
+        x = g.op(f"com.microsoft.{operator}", x, *inputs, num_heads=2, **attributes)
+    return g.model(x)
+
+
+@pytest.mark.parametrize("target", ["cpu", "cuda"])
+@pytest.mark.parametrize("operator", ["Attention", "MultiHeadAttention", "GroupQueryAttention"])
+def test_a_further_layer_of_fused_attention_adds_only_its_own_kernels(tmp_path, operator, target):
+    plans = []
+    for count in (1, 2):
+        onnx.save(fused_layers(operator, count), tmp_path / "model.onnx")
+        report = harness.report("info", tmp_path / "model.onnx", "--plan", "--device", target)
+        plans.append(Counter(step["op"] for step in report["steps"]))
+    added = plans[1] - plans[0]
+    del added["pipit.Copy"]
+    assert added == Counter({"pipit.Attention": 1, "MatMul": int(operator == "Attention")})
 
 
 def test_a_wrong_answer_is_noticed(failures, tmp_path):

@@ -98,6 +98,25 @@ def group_query_attention(g):
     return g.op("com.microsoft.GroupQueryAttention", *inputs, outputs=outputs, **attributes)
 
 
+@family.recipe(2)
+def layers_that_share_keys(g):
+    """The first layer has no past, and the second has only the first one's keys."""
+    dtype = ["float32", "float16"][g.number]
+    q, k, v = (g.new([1, 3, heads * 32], dtype, -1, 1) for heads in (2, 1, 1))
+    none = g.new([1, 0, 32], dtype)
+    rest = [g.input(int32([2])), int32(3), *(x.astype(dtype) for x in rotary_caches(g, 8))]
+    attributes = {"num_heads": 2, "kv_num_heads": 1, "do_rotary": 1, "outputs": 3}
+    y, *caches = g.op("com.microsoft.GroupQueryAttention", q, k, v, None, None, *rest, **attributes)
+    return g.op("com.microsoft.GroupQueryAttention", y, none, none, *caches, *rest, **attributes)
+
+
+@family.recipe(1)
+def multi_head_attention_in_a_shared_buffer(g):
+    inputs = [*(g.new([2, 1, 16]) for _ in range(3)), None, None, None]
+    inputs += [g.new([2, 2, 6, 8]), g.new([2, 2, 6, 8]), g.input(int32([3]))]
+    return g.op("com.microsoft.MultiHeadAttention", *inputs, num_heads=2, outputs=3)
+
+
 @family.recipe(6)
 def rotary_embedding(g):
     batch, heads, tokens, size = 2, 3, g.randint(1, 4), 8

@@ -56,6 +56,13 @@ def bytes_of(*shape):
 
 
 HEADS, STEPS = [1, 2, 3, 4], [[2, 1, 3], [1, 4, 3], [1, 4, 4]]
+TOKENS, TWO_HEADS = [1, 3, 16], {"num_heads": 2}
+GROUPED = "com.microsoft.GroupQueryAttention"
+GROUPS = {"num_heads": 2, "kv_num_heads": 2}
+
+
+def prompt(last_key, total):
+    return [*[TOKENS] * 3, *[[1, 2, 0, 8]] * 2, np.int32([last_key]), np.int32([total])]
 
 
 # An input is an array, or the shape of a float32 one.
@@ -112,6 +119,33 @@ HEADS, STEPS = [1, 2, 3, 4], [[2, 1, 3], [1, 4, 3], [1, 4, 4]]
         ("com.microsoft.QLinearAdd", [bytes_of(2), floats(1)], {}, "B must be uint8"),
         ("com.microsoft.QLinearSigmoid", [bytes_of(2), floats([1, 2])], {}, "one number"),
         ("com.microsoft.FusedGemm", [[2, 2]] * 2, {"activation": "Cosine"}, "'Cosine'"),
+        ("com.microsoft.Attention", [TOKENS, [16, 20]], TWO_HEADS, "does not split into Q, K"),
+        ("com.microsoft.Attention", [TOKENS, [16, 15]], TWO_HEADS, "num_heads is 2"),
+        ("com.microsoft.Attention", [TOKENS, [16, 6], [6], ints([[1, 1]])], TWO_HEADS, "mask 1x2"),
+        ("com.microsoft.MultiHeadAttention", [TOKENS] * 2, TWO_HEADS, "is not packed"),
+        ("com.microsoft.MultiHeadAttention", [TOKENS] * 10, TWO_HEADS, "cache_indirection"),
+        (GROUPED, prompt(3, 3), GROUPS, "index 3 is out of range"),
+        (GROUPED, prompt(2, 9), GROUPS, "total_sequence_length is 9"),
+        (GROUPED, prompt(2, 3), GROUPS | {"do_rotary": 1}, "needs cos_cache"),
+        (GROUPED, prompt(2, 3), GROUPS | {"k_quant_type": "PER_TENSOR"}, "k_quant_type"),
+        (GROUPED, prompt(2, 3), GROUPS | {"v_quant_type": "PER_TENSOR"}, "v_quant_type"),
+        (GROUPED, prompt(2, 3), GROUPS | {"sliding_window_cache": 1}, "sliding_window_cache"),
+        ("RoiAlign", [HEADS, [1, 5], ints([0])], {}, "the boxes 1x5"),
+        ("RoiAlign", [HEADS, [1, 4], ints([1])], {}, "index 1 is out of range"),
+        ("Col2Im", [[1, 4, 5], ints([3, 3]), ints([2, 2])], {}, "a multiple of 4 x 4"),
+        ("DeformConv", [HEADS, [1, 2, 2, 2], HEADS], {}, "offset is 1x2x3x4, not 1x8x2x3"),
+        ("AffineGrid", [[1, 2, 3], ints([1, 1, 2])], {}, "size must have 4 values"),
+        ("MaxUnpool", [[1, 1, 1], ints([[[2]]])], {"kernel_shape": [2]}, "index 2 is out of"),
+        ("ReverseSequence", [[2, 1], ints([3])], {}, "out of range"),
+        ("DFT", [[1, 8, 3]], {}, "size 1 or 2"),
+        ("DFT", [[1, 8, 2]], {"onesided": 1}, "needs a real signal"),
+        ("STFT", [[1, 8, 1], ints(2), [9]], {}, "frames of 9 samples"),
+        ("MelWeightMatrix", [*map(ints, [4, 16, 100]), floats(0), floats(900)], {}, "half the"),
+        ("BitCast", [[2]], {"to": 7}, "float32 and int64 differ in size"),
+        ("SwiGLU", [[2], [1]], {}, "2 and 1 differ"),
+        ("TensorScatter", [[1, 2, 1], [1, 2, 1], ints([1])], {}, "index 2 is out of range"),
+        ("GroupedMatMul", [[1, 2], [3, 2, 2], ints([[3]])], {}, "index 3 is out of range"),
+        ("CausalConvWithState", [[1, 2, 3], [2, 1, 3], [2], [1, 2, 1]], {}, "not 1x2x2"),
     ],
 )
 def test_operands_that_do_not_fit(refusal, operator, inputs, attributes, words):

@@ -42,7 +42,7 @@ def operators_of(folder):
 
 def test_node_cases_in_scope_pass(check, node_cases):
     folders = [folder for folder in node_cases[0] if folder.name != DISPUTED]
-    assert len(folders) == 1516
+    assert len(folders) == 1719
     verdicts = check(folders)
     assert [verdict for verdict in verdicts if verdict["status"] != "passed"] == []
     assert [verdict for verdict in verdicts if verdict["cpu_nodes"]] == []
@@ -58,7 +58,7 @@ def test_the_disputed_node_case_agrees_with_onnxruntime(failures, node_cases, tm
 
 def test_other_node_cases_are_refused_by_name(check, node_cases):
     folders, operators = node_cases[1], shared_cases.documented_operators()
-    assert len(folders) == 685
+    assert len(folders) == 482
     for folder, verdict in zip(folders, check(folders), strict=True):
         causes = [*(operators_of(folder) - operators), "training", "string", "sequence", "optional"]
         causes.append(r"bfloat16|float[48]e|u?int[24]\b")

@@ -11,15 +11,16 @@ family = Family("vision")
 @family.recipe(10)
 def roi_align(g):
     """The boxes reach beyond the picture. The first case has none."""
-    g.since(10)
+    g.since(16 if g.number % 3 == 1 else 10)
     dtype, count = g.choice(["float32", "float32", "float64"]), g.randint(1, 5) if g.number else 0
     corners = g.array([count, 2], dtype, -4, 9)
     boxes = np.hstack([corners, corners + g.array([count, 2], dtype, 0, 14)])
     boxes[:1] = np.round(boxes[:1])
     attributes = {"output_height": g.maybe(2), "output_width": g.maybe(3), "mode": g.maybe("max")}
     attributes |= {"sampling_ratio": g.choice([None, 0, 2]), "spatial_scale": g.maybe(0.5)}
-    if g.opset >= 16:
-        attributes["coordinate_transformation_mode"] = g.maybe("output_half_pixel")
+    attributes["coordinate_transformation_mode"] = (
+        "output_half_pixel" if g.number % 3 == 1 else None
+    )
     x = g.new([2, g.choice([1, 3, 19]), *g.sizes(2, 1, 9)], dtype)
     return g.op("RoiAlign", x, g.input(boxes), g.new([count], "int64", 0, 1), **attributes)
 

@@ -9,8 +9,8 @@
 
 // Up to this length, one product is quicker than stages.
 #define DIRECT_LIMIT 512
-// A stage joins prime factors for as long as its radix stays within this.
-#define RADIX 32
+// The largest radix of a stage, unless it is a prime. Between stages, memory is the cost.
+#define RADIX 64
 #define LENGTH_LIMIT (1 << 30)
 
 // exp(sign * 2 pi i * power / n) for each of the integers `powers`.

@@ -52,8 +52,8 @@ static pipit_status visible_keys(trace *t, trace_value *mask, const int64_t *sco
   int64_t count = pipit_tensor_count(given);
   if (given->rank == 1 && (count == batch || count == 2 * batch || count == 3 * batch + 2)) {
     // The keys' ends come first. Their starts may follow, or offsets that repeat the ends.
-    trace_value *bounds = trace_reshape(t, trace_cast(t, mask, PIPIT_INT64), 4, LIST(-1, 1, 1, 1));
-    trace_value *places = trace_range(t, 0, keys, 0);
+    trace_value *bounds = trace_reshape(t, mask, 4, LIST(-1, 1, 1, 1));
+    trace_value *places = trace_cast(t, trace_range(t, 0, keys, 0), given->type);
     *visible = TRACE(t, "Less", places, trace_slice(t, bounds, 0, 0, batch));
     if (count != 2 * batch) return PIPIT_OK;
     *visible = TRACE(t, "And", *visible,
@@ -285,13 +285,12 @@ static trace_value *updated_cache(trace *t, trace_value *past, trace_value *x, t
   if (room == 0 && length == shape[TOKENS]) return x;
   trace_value *zeros = trace_expand(t, trace_scalar(t, x->tensor.type, 0), 4,
                                     LIST(shape[BATCH], shape[HEADS], 1, shape[FEATURES]));
-  trace_value *rows = trace_apply_one(t, "Concat", OP_ATTRS(OP_INT("axis", TOKENS)),
-                                      (trace_value *[]){zeros, x, past}, 3);
-  trace_value *places = trace_range(t, 0, length, 1), *among_new = TRACE(t, "Sub", places, kept);
-  trace_value *sources = TRACE(t, "Where", TRACE(t, "Less", among_new, trace_int(t, shape[TOKENS])),
-                               TRACE(t, "Add", among_new, trace_int(t, 1)), trace_int(t, 0));
-  sources = TRACE(t, "Where", TRACE(t, "Less", places, kept),
-                  trace_range(t, 1 + shape[TOKENS], length, 1), sources);
+  trace_value *parts[] = {past, x, zeros}, *places = trace_range(t, 0, length, 1);
+  trace_value *rows =
+      trace_apply_one(t, "Concat", OP_ATTRS(OP_INT("axis", TOKENS)), parts + !past, 3 - !past);
+  trace_value *later = TRACE(t, "Add", places, TRACE(t, "Sub", trace_int(t, room), kept));
+  trace_value *sources = TRACE(t, "Where", TRACE(t, "Less", places, kept), places,
+                               TRACE(t, "Min", later, trace_int(t, room + shape[TOKENS])));
   return TRACE_WITH(t, "GatherND", OP_ATTRS(OP_INT("batch_dims", 2)), rows,
                     trace_expand(t, sources, 4, LIST(shape[BATCH], shape[HEADS], length, 1)));
 }
@@ -328,8 +327,11 @@ static pipit_status lower_group_query_attention(trace *t, lower_call *call) {
   OP_REQUIRE(in[LAST_KEYS] && pipit_tensor_count(&in[LAST_KEYS]->tensor) == batch,
              "seqlens_k must have %" PRId64 " values", batch);
   OP_TRY(trace_read_ints(t, in[TOTAL], "total_sequence_length", 1, &total));
-  OP_REQUIRE(total >= tokens, "total_sequence_length is %" PRId64 ", but %" PRId64 " are new",
-             total, tokens);
+  int64_t room = in[PAST_KEY] ? in[PAST_KEY]->tensor.shape[TOKENS] : 0;
+  OP_REQUIRE(total >= tokens && (total <= room + tokens || in[QUERY_COUNTS]),
+             "total_sequence_length is %" PRId64 ", with %" PRId64
+             " new tokens and a past of %" PRId64,
+             total, tokens, room);
 
   // Looking each length up makes one that is too long an error.
   trace_value *end = TRACE(t, "Gather", trace_range(t, 1, total, 0),

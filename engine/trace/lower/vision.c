@@ -17,18 +17,20 @@ static trace_value *steps_from(trace *t, double first, double step, int64_t coun
                trace_scalar(t, PIPIT_FLOAT64, step), trace_scalar(t, PIPIT_FLOAT64, first));
 }
 
-// Each coordinate is a short list, so only the last sum is as large as the grid.
+// Each coordinate is a short list, so only the last sum is as large as the grid. It is made with
+// a plane for each coordinate, whose rows suit vectors.
 static pipit_status lower_affine_grid(trace *t, lower_call *call) {
   trace_value *theta = call->inputs[0];
   pipit_tensor given = theta->tensor;
   int axes = (int)OP_MIN(given.shape[1], 4);
   OP_REQUIRE(given.rank == 3 && (axes == 2 || axes == 3) && given.shape[2] == axes + 1,
              "theta is %s, not batch x 2 x 3 or batch x 3 x 4", op_shape_text(&given).text);
-  int64_t size[5], column[] = {given.shape[0], 1, 1, 1, 1};
+  int64_t size[5], column[] = {given.shape[0], axes, 1, 1, 1};
+  int64_t order[] = {0, 2, 3, 4, 1};
   OP_TRY(trace_read_ints(t, call->inputs[1], "size", axes + 2, size));
   OP_REQUIRE(size[0] == given.shape[0], "theta is %s, but the size asks for a batch of %" PRId64,
              op_shape_text(&given).text, size[0]);
-  column[axes + 1] = axes;
+  order[axes + 1] = 1;
   pipit_type wide = given.type == PIPIT_FLOAT64 ? given.type : PIPIT_FLOAT32;
   theta = trace_cast(t, theta, wide);
   trace_value *grid = trace_reshape(t, trace_slice(t, theta, 2, axes, axes + 1), axes + 2, column);
@@ -38,10 +40,10 @@ static pipit_status lower_affine_grid(trace *t, lower_call *call) {
     double step = 2 / (double)OP_MAX(count - !!op_attr_int(call->attrs, "align_corners", 0), 1);
     trace_value *places =
         trace_cast(t, steps_from(t, step * (double)(1 - count) / 2, step, count), wide);
-    grid = TRACE(t, "pipit.MulAdd", along(t, places, axes - i, axes + 2),
+    grid = TRACE(t, "pipit.MulAdd", along(t, places, axes + 1 - i, axes + 2),
                  trace_reshape(t, trace_slice(t, theta, 2, i, i + 1), axes + 2, column), grid);
   }
-  call->outputs[0] = trace_cast(t, grid, given.type);
+  call->outputs[0] = trace_cast(t, trace_transpose(t, grid, order), given.type);
   return PIPIT_OK;
 }
 
