@@ -12,15 +12,19 @@
 // A stage joins prime factors for as long as its radix stays within this.
 #define RADIX 32
 #define LENGTH_LIMIT (1 << 30)
+// PyTorch gives a negative real bin the phase pi, but exports atan2 in a form that gives -pi unless
+// the imaginary part is above 0. So real roots turn clockwise by this angle, far below any
+// rounding.
+#define LEAN 0x1p-60
 
 // exp(sign * 2 pi i * power / n) for each of the integers `powers`.
 static trace_value *roots(trace *t, pipit_type type, int64_t n, int sign, trace_value *powers) {
   double *circle = trace_spend(t, (double)n) ? trace_alloc(t, 2 * (size_t)n, sizeof *circle) : NULL;
   for (int64_t i = 0; circle && i < n; i++) {
     double angle = 2 * M_PI * (double)i / (double)n;
-    // The zeros are exact, so that a real signal's first and middle bins are real.
+    // The zeros are exact, so that a real signal's first and middle bins are real, but for LEAN.
     circle[i] = 4 * i == n || 4 * i == 3 * n ? 0 : cos(angle);
-    circle[n + i] = 2 * i == n ? 0 : sign * sin(angle);
+    circle[n + i] = 2 * i % n == 0 ? -LEAN * circle[i] : sign * sin(angle);
   }
   trace_value *table = trace_leaf(t, &(pipit_tensor){circle, PIPIT_FLOAT64, .rank = 2, {2, n}}, -1);
   return TRACE_WITH(t, "Gather", OP_ATTRS(OP_INT("axis", 1)), trace_cast(t, table, type),
