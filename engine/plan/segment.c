@@ -9,9 +9,8 @@
 // Values are looked up in pages that are made on demand, so that a short plan in a long model is
 // quick to make.
 #define PAGE_VALUES 64
-// A Loop is not unrolled past this many trips, or this many values in the trace.
+// A Loop is not unrolled past this many trips, or past a share of the trace's limits.
 #define UNROLLED_TRIPS 256
-#define UNROLLED_VALUES (TRACE_VALUE_LIMIT / 8)
 
 trace_value *plan_traced(const plan_segment *s, int id) {
   trace_value **page = s->value_pages[id / PAGE_VALUES];
@@ -96,8 +95,8 @@ static trace_value **unroll_loop(plan_segment *s, plan *p, const graph_node *nod
   if (!inputs[1]) inputs[1] = trace_scalar(t, PIPIT_BOOL, 1);
   trace_value **state = inputs + 1;  // the condition, then the carried values
   for (; trips < limit && (counted_only || read_number(t, state[0], "condition") != 0); trips++) {
-    if (trips == UNROLLED_TRIPS || t->value_count > UNROLLED_VALUES)
-      return leave_loop_to_the_run(t);
+    bool is_large = t->value_count > TRACE_VALUE_LIMIT / 8 || t->work > TRACE_WORK_LIMIT / 8.0;
+    if (trips == UNROLLED_TRIPS || is_large) return leave_loop_to_the_run(t);
     t->unrolled_trips++;
     t->may_read_all = false;
     set_traced(s, body->inputs.ids[0], trace_scalar(t, PIPIT_INT64, trips));

@@ -57,3 +57,17 @@ def test_known_sequences_cost_no_step(tmp_path):
     }"""
     plan = report("info", save_model(tmp_path, graph), "--plan", "--device=cpu")
     assert not plan["partial"] and [step["op"] for step in plan["steps"]] == ["Tanh"] * 3
+
+
+@pytest.mark.parametrize("trips", [3, 300], ids=["unrolled", "looped"])
+def test_each_trip_of_a_loop_draws_anew(tmp_path, trips):
+    graph = """() => (double[N] y) <int64 count = {TRIPS}> {
+        none = SequenceEmpty <dtype = 11> ()
+        drawn = Loop(count, , none) <body = trip (i, going, old) => (going, new) {
+            u = RandomUniform <shape = [1], dtype = 11, seed = 4.0> ()
+            new = SequenceInsert(old, u)
+        }>
+        y = ConcatFromSequence <axis = 0> (drawn)
+    }"""
+    (y,) = outputs(save_model(tmp_path, graph.replace("TRIPS", str(trips))))
+    assert len(set(y)) == trips

@@ -47,7 +47,7 @@ def is_in_scope(folder, operators):
     types = {value.type.tensor_type.elem_type for value in [*graph.input, *graph.output]}
     return (
         "training" not in folder.name
-        and types <= {onnx_type(dtype) for dtype in ALL_TYPES}
+        and types <= {onnx_type(dtype) for dtype in ALL_TYPES} | {onnx.TensorProto.BFLOAT16}
         and {operator_name(node) for node in all_nodes(graph)} <= operators
     )
 

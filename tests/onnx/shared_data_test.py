@@ -16,6 +16,8 @@ from tests.cli import harness
 
 # ONNX counts the part of a window that ceil_mode adds; onnxruntime and PyTorch do not.
 DISPUTED = "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
+# These expect one draw of NumPy's generator. tests/engine/random_test.c checks distributions.
+RANDOM = "test_bernoulli"
 
 
 @pytest.fixture(scope="module")
@@ -41,8 +43,8 @@ def operators_of(folder):
 
 
 def test_node_cases_in_scope_pass(check, node_cases):
-    folders = [folder for folder in node_cases[0] if folder.name != DISPUTED]
-    assert len(folders) == 1516
+    folders = [f for f in node_cases[0] if f.name != DISPUTED and not f.name.startswith(RANDOM)]
+    assert len(folders) == 1797
     verdicts = check(folders)
     assert [verdict for verdict in verdicts if verdict["status"] != "passed"] == []
     assert [verdict for verdict in verdicts if verdict["cpu_nodes"]] == []
@@ -58,7 +60,7 @@ def test_the_disputed_node_case_agrees_with_onnxruntime(failures, node_cases, tm
 
 def test_other_node_cases_are_refused_by_name(check, node_cases):
     folders, operators = node_cases[1], shared_cases.documented_operators()
-    assert len(folders) == 685
+    assert len(folders) == 398
     for folder, verdict in zip(folders, check(folders), strict=True):
         causes = [*(operators_of(folder) - operators), "training", "string", "sequence", "optional"]
         causes.append(r"float[48]e|u?int[24]\b")
