@@ -47,8 +47,8 @@ stored *plan_home(scheduler *s, const trace_value *value) {
     plan_keep(buffer, -1, INT_MAX);
   } else if (value->source >= 0 && op_present(&s->model->values[value->source].constant)) {
     buffer->digest.words[0] = (uint64_t)value->source + 1;
-    buffer->in_model = buffer->data == s->model->values[value->source].constant.data &&
-                       (uintptr_t)buffer->data % pipit_type_size(value->tensor.type) == 0;
+    buffer->in_model = buffer->data == s->model->values[value->source].constant.data;
+    buffer->aligned = (uintptr_t)buffer->data % pipit_type_size(value->tensor.type) == 0;
   } else {
     plan_digest_add(&buffer->digest, buffer->data, buffer->bytes);
   }

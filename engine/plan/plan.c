@@ -26,7 +26,8 @@ static pipit_status run_stages(const pipit_model *model, const plan_source *sour
     plan_alternate_directions(p);
   }
   OP_TRY(plan_count_live(p));
-  return plan_place_buffers(p);
+  OP_TRY(plan_place_buffers(p));
+  return plan_compact(model, p);
 }
 
 pipit_status plan_make(const pipit_model *model, const graph *g, int start,

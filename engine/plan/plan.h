@@ -34,7 +34,8 @@ typedef struct plan_buffer {
   int first, last;     // the steps between which it is in use
   size_t offset;       // in the arena
   const void *data;    // of a given constant
-  bool in_model;       // that data is aligned, and lasts as long as the model
+  bool in_model;       // that data lasts as long as the model
+  bool aligned;        // to its elements
   plan_digest digest;  // of a constant
   bool is_weight;      // a constant that runs read, and not only setup steps
 } plan_buffer;

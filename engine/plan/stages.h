@@ -29,6 +29,8 @@ void plan_alternate_directions(plan *p);
 PIPIT_MUST_USE pipit_status plan_overwrite_residuals(plan *p);
 // Gives each buffer of the arena an offset, so that those in use together do not overlap.
 PIPIT_MUST_USE pipit_status plan_place_buffers(plan *p);
+// Moves all that the plan points at, but for the model, to new memory, and frees the rest.
+PIPIT_MUST_USE pipit_status plan_compact(const pipit_model *model, plan *p);
 
 void plan_digest_add(plan_digest *digest, const void *data, size_t bytes);
 // Adds all that decides a setup step's results to the digests of their buffers.

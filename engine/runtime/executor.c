@@ -143,6 +143,15 @@ static pipit_status copy_inputs(executor *e, const plan *p, const program_form *
   return total > 0 ? device_event_record(e->staging_read, e->queue.context.stream) : PIPIT_OK;
 }
 
+// Each new arena faults its pages in anew, and pages that are never touched cost nothing. So on the
+// CPU, where no limit is set, an arena at least doubles when it must grow.
+static pipit_status reserve_arena(executor *e, size_t bytes) {
+  bool doubles = e->queue.device < 0 && bytes > e->arena.bytes && !pool_host_room();
+  size_t roomy = doubles ? OP_MAX(bytes, 2 * e->arena.bytes) : bytes;
+  if (roomy > bytes && queue_reserve(&e->queue, &e->arena, roomy) == PIPIT_OK) return PIPIT_OK;
+  return queue_reserve(&e->queue, &e->arena, bytes);
+}
+
 pipit_status executor_start(executor *e, program *p) {
   OP_TRY(queue_may_continue(&e->queue));
   bool is_new = !p->weights;
@@ -150,8 +159,7 @@ pipit_status executor_start(executor *e, program *p) {
   for (int i = 0; is_new && i < p->plan.run.count; i++) {
     if (p->plan.run.items[i].call.op->flags & OP_DRAWS) OP_TRY(queue_prepare_random(&e->queue));
   }
-  OP_TRY_IN(queue_reserve(&e->queue, &e->arena, p->plan.arena_bytes),
-            "making room for the model's tensors");
+  OP_TRY_IN(reserve_arena(e, p->plan.arena_bytes), "making room for the model's tensors");
   const void *graphs[] = {p->usual.graph, p->resident.graph};
   const program_form *form = NULL;
   OP_TRY(program_prepare(p, e->model, &e->values, &e->arena, &form));

@@ -53,7 +53,7 @@ static bool step_is_needed(const loader *l, const plan_step *step) {
 static pipit_status provide(loader *l, int index) {
   if (index == PLAN_NO_BUFFER || l->addresses[index]) return PIPIT_OK;
   const plan_buffer *buffer = &l->plan->buffers[index];
-  if (buffer->in_model && l->queue->device < 0) {
+  if (buffer->in_model && buffer->aligned && l->queue->device < 0) {
     l->addresses[index] = (void *)buffer->data;
     return PIPIT_OK;
   }

@@ -56,6 +56,16 @@ static void shapes_come_and_go(void **state) {
   pipit_runner_destroy(runner);
 }
 
+static void growing_shapes_seldom_move_a_cpu_arena(void **state) {
+  pipit_runner *runner = runner_for(state, DOUBLER);
+  pipit_tensor x = sketch_tensor("64x1000", 1);
+  uint64_t before = allocations(state);
+  for (x.shape[0] = 1; x.shape[0] <= 64; x.shape[0]++) run_on(runner, &x);
+  assert_in_range(allocations(state) - before, 1, 8);
+  pipit_runner_destroy(runner);
+  pipit_tensor_destroy(&x);
+}
+
 static void an_input_that_sets_a_shape_joins_the_key(void **state) {
   pipit_runner *runner = runner_for(state, "input x 12; indices to 2; Reshape x,to y; output y");
   pipit_tensor x = sketch_tensor("12", 1);
@@ -280,6 +290,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       ON_BOTH(a_second_run_allocates_nothing),
       ON_BOTH(shapes_come_and_go),
+      cmocka_unit_test_prestate(growing_shapes_seldom_move_a_cpu_arena, (void *)PIPIT_DEVICE_CPU),
       ON_BOTH(an_input_that_sets_a_shape_joins_the_key),
       ON_BOTH(an_output_can_be_the_next_input),
       ON_BOTH(the_callers_own_tensors_go_in_and_out),
