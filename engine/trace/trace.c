@@ -234,19 +234,30 @@ static pipit_status apply_primitive(trace *t, const op_def *op, op_attrs attrs,
   return PIPIT_OK;
 }
 
+static trace_operator find_operator(trace *t, const char *name) {
+  unsigned hash = 0;
+  for (const char *at = name; *at; at++) hash = hash * 31 + (unsigned char)*at;
+  trace_operator *slot = &t->recent[hash % OP_COUNT(t->recent)];
+  if (slot->primitive && !strcmp(slot->primitive->signature.name, name)) return *slot;
+  if (slot->lowered && !strcmp(slot->lowered->signature.name, name)) return *slot;
+  slot->primitive = custom_or_own(name);
+  slot->lowered = slot->primitive ? NULL : lower_find(name);
+  return *slot;
+}
+
 void trace_apply(trace *t, const char *op, op_attrs attrs, trace_value *const *inputs,
                  int input_count, trace_value **outputs, int output_count) {
   while (input_count > 0 && !inputs[input_count - 1]) input_count--;
   if (t->status == PIPIT_OK &&
       !many_axes_apply(t, op, attrs, inputs, input_count, outputs, output_count) &&
       !bfloat16_apply(t, op, attrs, inputs, input_count, outputs, output_count)) {
-    const op_def *primitive = custom_or_own(op);
-    const lower_def *lowered = primitive ? NULL : lower_find(op);
-    if (primitive) {
-      trace_check(t,
-                  apply_primitive(t, primitive, attrs, inputs, input_count, outputs, output_count));
-    } else if (lowered) {
-      trace_check(t, apply_lowered(t, lowered, attrs, inputs, input_count, outputs, output_count));
+    trace_operator found = find_operator(t, op);
+    if (found.primitive) {
+      trace_check(t, apply_primitive(t, found.primitive, attrs, inputs, input_count, outputs,
+                                     output_count));
+    } else if (found.lowered) {
+      trace_check(
+          t, apply_lowered(t, found.lowered, attrs, inputs, input_count, outputs, output_count));
     } else {
       trace_check(t, OP_FAIL(PIPIT_UNSUPPORTED, "the operator %s is not supported", op));
     }

@@ -45,6 +45,12 @@ typedef struct trace_node {
   int mark, cursor;
 } trace_node;
 
+// What an operator's name stands for: one of the two, or neither if pipit lacks it.
+typedef struct trace_operator {
+  const op_def *primitive;
+  const struct lower_def *lowered;
+} trace_operator;
+
 // The first failure sticks: later calls do nothing, and return a scalar that stands for any value.
 // So a lowering is written as plain expressions, and checked once.
 typedef struct trace {
@@ -72,6 +78,7 @@ typedef struct trace {
   bool needs_data;  // the failure is only that a value is not known until the model runs
   char message[OP_MESSAGE_SIZE];
   trace_value failed;
+  trace_operator recent[256];  // by a hash of the name, as searching the tables is slow
 } trace;
 
 // Applies any operator that a model may use, lowered or not, and the "pipit." ones. A NULL input

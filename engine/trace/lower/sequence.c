@@ -22,7 +22,7 @@ typedef struct sequence {
 
 static pipit_status open_sequence(trace *t, const lower_call *call, sequence *s) {
   const pipit_tensor *layout = trace_read_key(t, call->inputs[LAYOUT]);
-  if (!layout) return t->status;
+  if (!layout) return PIPIT_INVALID;  // the trace keeps the cause
   *s = (sequence){call->inputs[ELEMENTS], layout->data, call->inputs[LAYOUT]->items,
                   layout->shape[0]};
   return PIPIT_OK;
