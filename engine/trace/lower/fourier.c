@@ -9,8 +9,8 @@
 
 // Up to this length, one product is quicker than stages.
 #define DIRECT_LIMIT 512
-// A stage joins prime factors for as long as its radix stays within this.
-#define RADIX 32
+// The largest radix of a stage, unless it is a prime. Between stages, memory is the cost.
+#define RADIX 64
 #define LENGTH_LIMIT (1 << 30)
 // PyTorch gives a negative real bin the phase pi, but exports atan2 in a form that gives -pi unless
 // the imaginary part is above 0. So real roots turn clockwise by this angle, far below any
