@@ -10,7 +10,7 @@
 // quick to make.
 #define PAGE_VALUES 64
 // A Loop is not unrolled past this many trips, or past a share of the trace's limits.
-#define UNROLLED_TRIPS 256
+#define UNROLLED_TRIPS 4096
 
 trace_value *plan_traced(const plan_segment *s, int id) {
   trace_value **page = s->value_pages[id / PAGE_VALUES];

@@ -59,15 +59,32 @@ def test_known_sequences_cost_no_step(tmp_path):
     assert not plan["partial"] and [step["op"] for step in plan["steps"]] == ["Tanh"] * 3
 
 
-@pytest.mark.parametrize("trips", [3, 300], ids=["unrolled", "looped"])
-def test_each_trip_of_a_loop_draws_anew(tmp_path, trips):
-    graph = """() => (double[N] y) <int64 count = {TRIPS}> {
-        none = SequenceEmpty <dtype = 11> ()
-        drawn = Loop(count, , none) <body = trip (i, going, old) => (going, new) {
-            u = RandomUniform <shape = [1], dtype = 11, seed = 4.0> ()
-            new = SequenceInsert(old, u)
-        }>
-        y = ConcatFromSequence <axis = 0> (drawn)
-    }"""
-    (y,) = outputs(save_model(tmp_path, graph.replace("TRIPS", str(trips))))
-    assert len(set(y)) == trips
+LOOP_OF_DRAWS = """() => (double[N] y) <int64 count = {COUNT}, double two = {2}, bool on = {1}> {
+    none = SequenceEmpty <dtype = 11> ()
+    drawn = Loop(count, on, none) <body = trip (i, going, old) => (CONDITION, new) {
+        u = RandomUniform <shape = [1], dtype = 11, seed = 4.0> ()
+        computed = Less(u, two)
+        new = SequenceInsert(old, u)
+    }>
+    y = ConcatFromSequence <axis = 0> (drawn)
+}"""
+
+
+def loop_of_draws(folder, count, condition):
+    graph = LOOP_OF_DRAWS.replace("COUNT", str(count)).replace("CONDITION", condition)
+    return save_model(folder, graph)
+
+
+@pytest.mark.parametrize("condition", ["going", "computed"])
+def test_each_trip_of_a_loop_draws_anew(tmp_path, condition):
+    (y,) = outputs(loop_of_draws(tmp_path, 40, condition))
+    assert len(set(y)) == 40
+
+
+@pytest.mark.parametrize(
+    ("count", "condition", "is_unrolled"),
+    [(1000, "going", True), (5000, "going", False), (3, "computed", False)],
+)
+def test_which_loops_are_unrolled(tmp_path, count, condition, is_unrolled):
+    plan = report("info", loop_of_draws(tmp_path, count, condition), "--plan", "--device=cpu")
+    assert plan["partial"] != is_unrolled

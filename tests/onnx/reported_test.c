@@ -72,9 +72,12 @@ static void gives_the_expected_outputs(void **state) {
 
 int main(void) {
   const struct CMUnitTest tests[] = {
+      ON_BOTH("chunk_as_sequence", PIPIT_PRECISION_FP32),
       ON_BOTH("fp16_scale_fold", PIPIT_PRECISION_FP32),
       ON_BOTH("fp16_scale_fold_on_gpu", PIPIT_PRECISION_FP16),
       ON_BOTH("loop_zero_trips", PIPIT_PRECISION_FP32),
+      ON_BOTH("nine_axes_between_reshapes", PIPIT_PRECISION_FP32),
+      ON_BOTH("random_noise_scaled_to_zero", PIPIT_PRECISION_FP32),
       ON_BOTH("resize_align_corners_shrink_by_scale", PIPIT_PRECISION_FP32),
       ON_BOTH("scale_fold_zero", PIPIT_PRECISION_FP32),
       ON_BOTH("where_mask_nan", PIPIT_PRECISION_FP32),

@@ -58,6 +58,13 @@ def edit_and_join(g):
 
 
 @family.recipe(1)
+def appended_to_twice(g):
+    a, b = g.new([2]), g.new([3])
+    start = g.op("SequenceConstruct", a, b, a)
+    return [joined(g, g.op("SequenceInsert", start, item)) for item in (a, b)] + [joined(g, start)]
+
+
+@family.recipe(1)
 def outlives_a_computed_size(g):
     """Many uneven items pass from one plan to the next, and are edited there."""
     x = g.new([3, 41])
@@ -96,12 +103,11 @@ def through_an_if(g):
     return [joined(g, parts), y]
 
 
-@family.recipe(4)
+@family.recipe(3)
 def appended_in_a_loop(g):
-    """The trips follow from a shape, an input or the data, or are too many to unroll."""
+    """The trips follow from a shape, an input or the data."""
     g.since(16)
-    rows = 260 if g.number == 3 else 4
-    x = g.input(g.array([rows, 3], low=1), ["n", 3])
+    x = g.input(g.array([4, 3], low=1), ["n", 3])
     g.later_feeds = [[g.array([6, 3], low=1)]]
     parts = g.op("SplitToSequence", x, keepdims=0)
     trips = g.op("SequenceLength", parts)

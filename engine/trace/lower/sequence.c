@@ -15,8 +15,8 @@ typedef struct layout_row {
 
 typedef struct sequence {
   trace_value *elements;
-  const layout_row *rows;
-  trace_value *const *items;  // it, or any of them, is NULL if they come from another plan
+  layout_row *rows;
+  trace_value **items;  // it, or any of them, is NULL if they come from another plan
   int64_t length;
 } sequence;
 
@@ -61,13 +61,16 @@ static trace_value *splice_elements(trace *t, const sequence *s, int64_t at, int
 // Gives `s` with `added` in the place of the `removed` items from `at` on.
 static pipit_status splice(trace *t, lower_call *call, sequence s, int64_t at, int64_t removed,
                            trace_value *const *added, int64_t count) {
-  int64_t length = s.length - removed + count;
-  int64_t shape[] = {length, sizeof(layout_row) / sizeof(int64_t)};
-  if (!trace_spend(t, (double)(shape[0] * shape[1]))) return t->status;
-  layout_row *rows = trace_alloc(t, (size_t)length, sizeof *rows);
-  trace_value **items = trace_alloc(t, (size_t)length, sizeof *items);
+  enum { WIDTH = sizeof(layout_row) / sizeof(int64_t) };
+  int64_t length = s.length - removed + count, room = 1;
+  // The lists' room is a power of two. The first to append to one may use it, so a Loop is linear.
+  bool in_place = at == s.length && count == 1 && (at & (at - 1)) && s.items && !s.items[at];
+  while (room < length) room *= 2;
+  if (!in_place && !trace_spend(t, (double)(room * WIDTH))) return t->status;
+  layout_row *rows = in_place ? s.rows : trace_alloc(t, (size_t)room, sizeof *rows);
+  trace_value **items = in_place ? s.items : trace_alloc(t, (size_t)room, sizeof *items);
   if (!rows || !items) return t->status;
-  for (int64_t i = 0, start = 0; i < length; start = rows[i++].end) {
+  for (int64_t i = in_place ? at : 0; i < length; i++) {
     int64_t old = i < at ? i : i - count + removed;
     if (i >= at && i < at + count) {
       const pipit_tensor *item = &(items[i] = added[i - at])->tensor;
@@ -77,10 +80,11 @@ static pipit_status splice(trace *t, lower_call *call, sequence s, int64_t at, i
       items[i] = s.items ? s.items[old] : NULL;
       rows[i] = s.rows[old];
     }
+    int64_t start = i ? rows[i - 1].end : 0;
     rows[i].end += start - rows[i].start;
     rows[i].start = start;
   }
-  pipit_tensor layout = op_tensor(PIPIT_INT64, 2, shape);
+  pipit_tensor layout = op_tensor(PIPIT_INT64, 2, (const int64_t[]){length, WIDTH});
   layout.data = rows;
   call->outputs[ELEMENTS] = splice_elements(t, &s, at, removed, added, count);
   call->outputs[LAYOUT] = trace_leaf(t, &layout, -1);
