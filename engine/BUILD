@@ -10,6 +10,7 @@ pipit_library(
     visibility = [
         "//engine:__subpackages__",
         "//tools/image:__pkg__",
+        "//tools/text:__subpackages__",
     ],
     deps = ["//ops/core"],
 )

@@ -69,7 +69,7 @@ package(default_visibility = ["//visibility:public"])
 
 exports_files(["libcmocka.so.0"])
 
-filegroup(name = "licences", srcs = glob(["LGPL-2.1"]))
+filegroup(name = "licences", srcs = glob(["LGPL-2.1", "LICENSE.*"]))
 
 cc_library(name = "cmocka", linkopts = ["-lcmocka"])
 
@@ -77,17 +77,23 @@ cc_library(name = "exif", srcs = ["libexif.a"], linkopts = ["-lm"], linkstatic =
 
 cc_library(name = "jansson", srcs = ["libjansson.a"], linkstatic = True)
 
+cc_library(name = "pcre2", srcs = ["libpcre2-8.a"], linkstatic = True)
+
 cc_library(name = "stb", hdrs = glob(["stb/stb_image*.h"]), includes = ["stb"], linkopts = ["-lm"])
+
+cc_library(name = "utf8proc", srcs = ["libutf8proc.a"], linkstatic = True)
 """
 
 def _system_libraries(ctx):
-    for name in ["libcmocka.so.0", "libexif.a", "libjansson.a"]:
+    for name in ["libcmocka.so.0", "libexif.a", "libjansson.a", "libpcre2-8.a", "libutf8proc.a"]:
         path = _system_library(ctx, name)
         if not path:
             fail("{} is not installed. Build with tools/bazel, which installs it.".format(name))
         ctx.symlink(path, name)
     ctx.symlink("/usr/include/stb", "stb")
     ctx.symlink("/usr/share/common-licenses/LGPL-2.1", "LGPL-2.1")
+    ctx.symlink("/usr/share/doc/libpcre2-dev/copyright", "LICENSE.pcre2")
+    ctx.symlink("/usr/share/doc/libutf8proc-dev/copyright", "LICENSE.utf8proc")
     ctx.file("BUILD", _SYSTEM_BUILD)
 
 system_libraries = repository_rule(

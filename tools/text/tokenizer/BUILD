@@ -1,0 +1,25 @@
+load("//tools/build:defs.bzl", "pipit_library")
+
+pipit_library(
+    name = "tokenizer",
+    srcs = glob(
+        [
+            "*.c",
+            "*.h",
+        ],
+        exclude = ["tokenizer.h"],
+    ),
+    hdrs = ["tokenizer.h"],
+    visibility = [
+        "//:__pkg__",
+        "//tests:__subpackages__",
+        "//tools:__subpackages__",
+    ],
+    deps = [
+        "//engine:api",
+        "//ops/core",
+        "@system//:jansson",
+        "@system//:pcre2",
+        "@system//:utf8proc",
+    ],
+)
