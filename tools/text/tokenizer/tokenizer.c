@@ -16,11 +16,8 @@ typedef struct encoding {
   const tokenizer *t;
   workspace *memory;
   bool special_as_text;
-  size_t enough;  // words after so many ids would be cut off anyway
+  size_t enough;  // with more ids than this, the rest of the text would be cut off anyway
   scratch *ids;
-  // `tokenizers` stops at the word that reaches `enough`, and takes that for the text's length when
-  // it asks which of a pair is longer. 0 until then.
-  size_t length_at_enough;
 } encoding;
 
 static size_t id_count(const encoding *e) { return SCRATCH_COUNT(int32_t, e->ids); }
@@ -29,8 +26,6 @@ static size_t id_count(const encoding *e) { return SCRATCH_COUNT(int32_t, e->ids
 static pipit_status encode_word(void *context, span word) {
   encoding *e = context;
   OP_TRY(subword_split(&e->t->model, word, &e->memory->model, e->ids));
-  if (id_count(e) < e->enough) return PIPIT_OK;
-  if (!e->length_at_enough) e->length_at_enough = id_count(e);
   return id_count(e) > e->enough ? PIPIT_CANCELLED : PIPIT_OK;
 }
 
@@ -56,27 +51,25 @@ static pipit_status encode_raw(encoding *e, span text) {
   return PIPIT_OK;
 }
 
-static pipit_status encode_text(encoding *e, span text) {
+static pipit_status encode_text(encoding e, span text, scratch *ids, id_range *result) {
   OP_REQUIRE(text.data || !text.size, "the text is NULL");
   if (!text.size) return PIPIT_OK;
   OP_TRY(utf8_check(text));
-  pipit_status status = encode_raw(e, text);
-  return status == PIPIT_OK || status == PIPIT_CANCELLED ? scratch_status(e->ids) : status;
+  e.ids = scratch_clear(ids);
+  pipit_status status = encode_raw(&e, text);
+  *result = (id_range){SCRATCH_ITEMS(int32_t, ids), id_count(&e)};
+  return status == PIPIT_OK || status == PIPIT_CANCELLED ? scratch_status(ids) : status;
 }
 
 // The shorter text keeps up to half of the room, and the longer one gets the rest.
-static void truncate_texts(const encoding encodings[2], size_t room, id_range texts[2]) {
-  size_t lengths[2];
-  for (int i = 0; i < 2; i++) {
-    lengths[i] = encodings[i].length_at_enough ? encodings[i].length_at_enough : texts[i].count;
-  }
-  int shorter = lengths[0] > lengths[1];
+static void truncate_texts(id_range texts[2], size_t room, bool left) {
+  int shorter = texts[0].count > texts[1].count;
   size_t kept[2];
   kept[shorter] = texts[shorter].count < room / 2 ? texts[shorter].count : room / 2;
   kept[!shorter] = room - kept[shorter];
   for (int i = 0; i < 2; i++) {
     if (kept[i] >= texts[i].count) continue;
-    if (encodings[i].t->truncates_left) texts[i].ids += texts[i].count - kept[i];
+    if (left) texts[i].ids += texts[i].count - kept[i];
     texts[i].count = kept[i];
   }
 }
@@ -98,20 +91,14 @@ static pipit_status encode(const tokenizer *t, span text, const span *pair,
   OP_REQUIRE(max_length >= special_count, "a length of %zu has no room for the %zu special tokens",
              max_length, special_count);
 
-  encoding encodings[2];
-  for (int i = 0; i < 2; i++) {
-    encodings[i] =
-        (encoding){t, memory, options.special_tokens_as_text || t->special_as_text,
-                   t->truncates_left ? SIZE_MAX : max_length, scratch_clear(&memory->texts[i])};
-  }
-  OP_TRY(encode_text(&encodings[0], text));
-  if (pair) OP_TRY_IN(encode_text(&encodings[1], *pair), "the second text");
-  id_range texts[2];
-  for (int i = 0; i < 2; i++) {
-    texts[i] = (id_range){SCRATCH_ITEMS(int32_t, encodings[i].ids), id_count(&encodings[i])};
-  }
+  // To cut a pair, both lengths must be known.
+  size_t enough = pair || t->truncates_left ? SIZE_MAX : max_length;
+  encoding e = {t, memory, options.special_tokens_as_text || t->special_as_text, enough};
+  id_range texts[2] = {0};
+  OP_TRY(encode_text(e, text, &memory->texts[0], &texts[0]));
+  if (pair) OP_TRY_IN(encode_text(e, *pair, &memory->texts[1], &texts[1]), "the second text");
   bool too_long = texts[0].count + texts[1].count > max_length - special_count;
-  if (too_long) truncate_texts(encodings, max_length - special_count, texts);
+  if (too_long) truncate_texts(texts, max_length - special_count, t->truncates_left);
 
   template_fill(template, texts, !options.omit_special_tokens, scratch_clear(&memory->ids),
                 scratch_clear(&memory->type_ids));
