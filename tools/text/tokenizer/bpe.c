@@ -5,6 +5,9 @@
 #include "tools/text/tokenizer/subword.h"
 #include "tools/text/tokenizer/unicode.h"
 
+// The heap is shallow, since each level of a huge word's heap misses the cache.
+#define ARITY 8
+
 typedef struct merge {
   int32_t left, right, merged;
   uint32_t rank;  // from 1; 0 in an empty slot
@@ -38,22 +41,24 @@ static merge *find_merge(const subword_model *m, int32_t left, int32_t right) {
 
 static void heap_push(heap *h, uint64_t candidate) {
   size_t at = h->count++;
-  for (; at > 0 && h->candidates[(at - 1) / 2] > candidate; at = (at - 1) / 2) {
-    h->candidates[at] = h->candidates[(at - 1) / 2];
+  for (; at > 0 && h->candidates[(at - 1) / ARITY] > candidate; at = (at - 1) / ARITY) {
+    h->candidates[at] = h->candidates[(at - 1) / ARITY];
   }
   h->candidates[at] = candidate;
 }
 
 static uint64_t heap_pop(heap *h) {
-  uint64_t *items = h->candidates, least = items[0], moved = items[--h->count];
-  size_t at = 0;
-  for (size_t child; (child = 2 * at + 1) < h->count; at = child) {
-    child += items[child + 1] < items[child];  // one past the end is `moved` itself
-    if (items[child] >= moved) break;
-    items[at] = items[child];
+  uint64_t *items = h->candidates, top = items[0], moved = items[--h->count];
+  for (size_t at = 0, child = 0;; at = child) {
+    uint64_t least = moved;
+    size_t first = ARITY * at + 1, end = first + ARITY < h->count ? first + ARITY : h->count;
+    for (size_t i = first; i < end; i++) {
+      child = items[i] < least ? i : child;
+      least = items[i] < least ? items[i] : least;
+    }
+    items[at] = least;
+    if (child == at) return top;
   }
-  items[at] = moved;
-  return least;
 }
 
 static void offer_pair(const subword_model *m, symbol *symbols, int32_t count, int32_t at,

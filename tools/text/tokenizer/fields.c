@@ -54,7 +54,7 @@ pipit_status fields_read(json_t *object, const field *fields, int count) {
   json_object_foreach(object, key, value) {
     bool known = strcmp(key, "type") == 0;
     for (int i = 0; i < count; i++) known |= strcmp(key, fields[i].key) == 0;
-    OP_SUPPORT(known, "the key '%.200s' is not supported", key);
+    OP_SUPPORT(known, "the key '%.*s' is not supported", SPAN_SHOWN(((span){key, strlen(key)})));
   }
   for (int i = 0; i < count; i++) OP_TRY(field_read(object, fields[i]));
   return PIPIT_OK;

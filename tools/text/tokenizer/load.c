@@ -88,6 +88,14 @@ static pipit_status read_side(json_t *object, const char *key, const char *right
   return PIPIT_OK;
 }
 
+static pipit_status check_template(const tokenizer *t, const id_template *template) {
+  for (int i = 0; i < template->count; i++) {
+    int32_t id = template->items[i].id;
+    OP_REQUIRE(id < 0 || tokenizer_token(t, id).data, "post_processor: no token has the id %d", id);
+  }
+  return PIPIT_OK;
+}
+
 static pipit_status build(definition *d, tokenizer *t) {
   json_t *model = NULL, *added = NULL, *normalize = NULL, *pre = NULL, *post = NULL, *decode = NULL;
   json_t *truncation = NULL, *padding = NULL;
@@ -103,6 +111,8 @@ static pipit_status build(definition *d, tokenizer *t) {
   OP_TRY_IN(added_tokens_read(added, &t->model.tokens, &t->normalizer, &t->added), "added_tokens");
   OP_TRY_IN(pre_tokenizer_read(pre, &t->pre_tokenizer), "pre_tokenizer");
   OP_TRY_IN(post_processor_read(post, &t->post_processor), "post_processor");
+  OP_TRY(check_template(t, &t->post_processor.single));
+  OP_TRY(check_template(t, &t->post_processor.pair));
   OP_TRY_IN(decoder_read(decode, &t->decoder), "decoder");
   // The lengths in these two are those of the last call before saving. Here the caller gives them.
   OP_TRY_IN(read_side(truncation, "direction", "Right", "Left", &t->truncates_left), "truncation");

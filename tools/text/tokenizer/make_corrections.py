@@ -1,4 +1,4 @@
-"""Prints unicode_corrections.c: where `tokenizers` disagrees with this machine's utf8proc and PCRE2.
+"""Prints unicode_corrections.c: where `tokenizers` disagrees with utf8proc and PCRE2.
 
 It asks all three about every character. See docs/tokenizers.md.
 """
@@ -63,7 +63,9 @@ def is_inert(c: str, nfkd: normalizers.Normalizer) -> bool:
 def corrected_classes() -> dict[int, int]:
     tests, by_category = class_tests(), list(CATEGORIES.values())
     found = {ord(c): sum(bit for bit, test in tests.items() if test(c)) for c in CHARACTERS}
-    return {c: bits for c, bits in found.items() if bits != by_category[utf8proc.utf8proc_category(c)]}
+    return {
+        c: bits for c, bits in found.items() if bits != by_category[utf8proc.utf8proc_category(c)]
+    }
 
 
 def lowercase_offsets() -> dict[int, int]:
@@ -79,7 +81,9 @@ def stand_ins() -> dict[int, int]:
         split = pre_tokenizers.Split(Regex(rf"\P{{{category}}}+"), "removed")
         theirs = {c for part, _ in split.pre_tokenize_str(text) for c in part}
         grep = ["grep", "-aP", rf"\p{{{category}}}"]
-        done = subprocess.run(grep, input=lines.encode(), capture_output=True, env={"LC_ALL": "C.UTF-8"})
+        done = subprocess.run(
+            grep, input=lines.encode(), capture_output=True, env={"LC_ALL": "C.UTF-8"}
+        )
         known = theirs & set(done.stdout.decode())
         for c in sorted(map(ord, theirs - known)):
             if chr(c - 1) in theirs and c - 1 in result:

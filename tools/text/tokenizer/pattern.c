@@ -16,8 +16,10 @@ static pipit_status compile(span expression, scratch *translated, pattern *p) {
   OP_TRY(pattern_translate(expression, translated));
   int error;
   size_t offset;
-  p->regex = pcre2_compile((PCRE2_SPTR)scratch_text(translated).data, translated->size,
-                           PCRE2_UTF | PCRE2_UCP | PCRE2_MULTILINE | PCRE2_NEVER_BACKSLASH_C,
+  // PCRE2 10.42 wrongly makes the repeat in \D+\P{Lu} possessive.
+  uint32_t options =
+      PCRE2_UTF | PCRE2_UCP | PCRE2_MULTILINE | PCRE2_NO_AUTO_POSSESS | PCRE2_NEVER_BACKSLASH_C;
+  p->regex = pcre2_compile((PCRE2_SPTR)scratch_text(translated).data, translated->size, options,
                            &error, &offset, NULL);
   if (!p->regex) return pcre2_failure(PIPIT_UNSUPPORTED, error);
   // If this fails, PCRE2 interprets the pattern.

@@ -60,6 +60,10 @@ static pipit_status read_byte_level(json_t *object, void *p) {
 
 static pipit_status add_item(id_template *t, int32_t id, int32_t type_id) {
   OP_REQUIRE(t->count < TEMPLATE_MAX_ITEMS, "there are more than %d items", TEMPLATE_MAX_ITEMS);
+  // Truncation counts each text once.
+  for (int i = 0; i < t->count && id < 0; i++) {
+    OP_SUPPORT(t->items[i].id != id, "repeating a text is not supported");
+  }
   t->items[t->count++] = (struct template_item){id, type_id};
   return PIPIT_OK;
 }

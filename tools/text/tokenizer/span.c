@@ -2,6 +2,12 @@
 
 #include <stdlib.h>
 
+#include "tools/text/tokenizer/unicode.h"
+
+int span_shown_size(span text) {
+  return (int)utf8_valid_size((span){text.data, text.size < 200 ? text.size : 200});
+}
+
 size_t span_find(span text, size_t start, span part) {
   for (; text.size - start >= part.size; start++) {
     const char *found = memchr(text.data + start, part.data[0], text.size - start);

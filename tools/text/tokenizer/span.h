@@ -10,8 +10,9 @@
 typedef tokenizer_text span;
 
 #define SPAN(literal) ((span){literal, sizeof(literal) - 1})
-// The arguments for a message's "%.*s".
-#define SPAN_SHOWN(text) (int)((text).size < 200 ? (text).size : 200), (text).data
+// The arguments for a message's "%.*s": up to 200 bytes, of whole characters.
+#define SPAN_SHOWN(text) span_shown_size(text), (text).data
+int span_shown_size(span text);
 
 static inline span span_between(span text, size_t start, size_t end) {
   return (span){text.data + start, end - start};
