@@ -1,4 +1,4 @@
-load("//tools/build:defs.bzl", "pipit_binary")
+load("//tools/build:defs.bzl", "pipit_binary", "pipit_py_test", "pipit_test")
 
 pipit_binary(
     name = "driver",
@@ -8,4 +8,29 @@ pipit_binary(
         "//tools/text/tokenizer",
         "@system//:jansson",
     ],
+)
+
+pipit_test(
+    name = "calls_test",
+    size = "small",
+    srcs = ["calls_test.c"],
+    deps = [
+        "//tests/support",
+        "//tools/text/tokenizer",
+    ],
+)
+
+# One run, so that each small tokenizer is trained once.
+pipit_py_test(
+    name = "oracle_test",
+    srcs = glob(["*_test.py"]),
+    data = [
+        ":driver",
+        "//tools/bench:races",
+        "//tools/bench:tokenize_lines",
+    ],
+    deps = glob(
+        ["*.py"],
+        exclude = ["*_test.py"],
+    ),
 )

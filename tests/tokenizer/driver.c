@@ -16,8 +16,7 @@ static tokenizer_text text_of(json_t *string) {
 }
 
 static json_t *failure(pipit_status status) {
-  // A message may quote half of a character.
-  return json_pack("{so si}", "error", json_string_nocheck(pipit_last_error()), "status", status);
+  return json_pack("{ss si}", "error", pipit_last_error(), "status", status);
 }
 
 static json_t *list_of(const int32_t *numbers, size_t count) {

@@ -9,8 +9,21 @@ pipit_binary(
     ],
 )
 
+pipit_binary(
+    name = "tokenize_lines",
+    srcs = ["tokenize_lines.c"],
+    visibility = ["//tests/tokenizer:__pkg__"],
+    deps = [
+        "//ops/core",
+        "//tools/text/tokenizer",
+    ],
+)
+
 filegroup(
     name = "races",
     srcs = glob(["*.py"]),
-    visibility = ["//tests/bench:__pkg__"],
+    visibility = [
+        "//tests/bench:__pkg__",
+        "//tests/tokenizer:__pkg__",
+    ],
 )
