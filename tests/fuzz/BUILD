@@ -17,3 +17,15 @@ load("//tools/build:defs.bzl", "pipit_binary")
     "npy",
     "options",
 ]]
+
+pipit_binary(
+    name = "tokenizer_fuzzer",
+    testonly = True,
+    srcs = ["tokenizer_fuzzer.c"],
+    linkopts = ["-fsanitize=fuzzer"],
+    tags = ["manual"],
+    deps = [
+        "//tools/text/tokenizer",
+        "@system//:utf8proc",
+    ],
+)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import make_cases
 import numpy as np
+from tokenizer_seeds import tokenizer_seeds
 
 
 def models():
@@ -35,6 +36,7 @@ SEEDS = {
     "model": models,
     "npy": arrays,
     "options": lambda: [line.replace(" ", "\n").encode() for line in COMMAND_LINES],
+    "tokenizer": tokenizer_seeds,
 }
 
 if __name__ == "__main__":
