@@ -94,6 +94,12 @@ def test_files_as_windows_saves_them(pipit, tmp_path, kind):
     check(pipit, tmp_path, oracle)
 
 
+def test_spaces_after_a_token_do_not_count(pipit, tmp_path):
+    oracle, file = older(tmp_path, "bert", "bert"), tmp_path / "vocab.txt"
+    file.write_bytes(file.read_bytes().replace(b"\n", b"  \n"))
+    check(pipit, tmp_path, oracle)
+
+
 @pytest.mark.parametrize(
     "files, pad_id, max_length",
     [

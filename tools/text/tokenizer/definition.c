@@ -260,6 +260,7 @@ static pipit_status read_lines(span file, pipit_status (*add)(definition *, span
 }
 
 static pipit_status add_token_line(definition *d, span line) {
+  while (line.size && line.data[line.size - 1] == ' ') line.size--;
   return vocabulary_add(&d->tokens, line, vocabulary_count(&d->tokens));
 }
 
