@@ -50,7 +50,7 @@ def test_four_bit_weights_stay_packed(tmp_path, form):
         y = g.op("Gemm", x, weights, transB=1)
     model, _, *options = saved(tmp_path, g.model(y), g.feed)
     plan = harness.report("info", model, "--plan", *options)
-    assert plan["weight_bytes"] < 1.2 * (128 * 256 // 2 + scales.nbytes)
+    assert plan["planned_weight_bytes"] < 1.2 * (128 * 256 // 2 + scales.nbytes)
 
 
 def test_an_accuracy_level_of_int8_is_taken(tmp_path):
