@@ -27,6 +27,7 @@ pipit_library(
     visibility = ["//tests:__subpackages__"],
     deps = BUILTIN.keys() + [
         "//engine",
+        "//models",
         "//ops/core",
         "//tools/compare",
         "//tools/image",

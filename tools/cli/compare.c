@@ -240,7 +240,7 @@ pipit_status command_compare(const options *given, json_t *report) {
     }
     return run_and_free(&s, status, report);
   }
-  OP_REQUIRE(!strcmp(name, "builtin") || access(name, F_OK) == 0,
+  OP_REQUIRE(!strcmp(name, "builtin") || access(name, F_OK) == 0 || strchr(name, '/'),
              "'%s' is neither a file nor a family; the nearest family is '%s'", name, guess.word);
   return job_do(given, report, compare_model);
 }

@@ -3,66 +3,18 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "models/files.h"
 #include "tools/cli/processor.h"
-
-static pipit_status choose_model(const char *folder, const text_list *files, char **path) {
-  const char *found = NULL;
-  for (size_t i = 0; i < files->count; i++) {
-    const char *extension = strrchr(files->items[i], '.');
-    if (!extension || strcasecmp(extension, ".onnx")) continue;
-    OP_REQUIRE(!found, "%s holds several models, such as %s and %s; name one of the files", folder,
-               found, files->items[i]);
-    found = files->items[i];
-  }
-  OP_REQUIRE(found, "the folder %s holds no .onnx file; export the model to ONNX first", folder);
-  *path = format_text("%s", found);
-  return PIPIT_OK;
-}
-
-pipit_status hub_find_model(const char *folder, char **path) {
-  static const char *const usual[] = {"model.onnx", "onnx/model.onnx"};
-  for (int i = 0; i < OP_COUNT(usual); i++) {
-    if (!is_file_in(folder, usual[i])) continue;
-    *path = path_join(folder, usual[i]);
-    return PIPIT_OK;
-  }
-  text_list files = {0};
-  char *inner = path_join(folder, "onnx");
-  pipit_status status = folder_list(folder, false, &files);
-  if (status == PIPIT_OK && is_folder(inner)) status = folder_list(inner, false, &files);
-  if (status == PIPIT_OK) status = choose_model(folder, &files, path);
-  free(inner);
-  text_list_free(&files);
-  return status;
-}
 
 typedef pipit_status config_reader(const json_t *config, void *result);
 
-static pipit_status parse_config(bytes file, config_reader *read, void *result) {
-  bytes text;
-  OP_TRY(file_text(file, &text));
-  json_error_t error;
-  json_t *config = json_loadb((const char *)text.data, text.size, JSON_DECODE_INT_AS_REAL, &error);
-  OP_REQUIRE(config || json_error_code(&error) != json_error_invalid_utf8,
-             "line %d is not UTF-8; save the file as UTF-8", error.line);
-  OP_REQUIRE(config, "line %d is not valid JSON: %s", error.line, error.text);
-  pipit_status status = json_is_object(config) ? read(config, result)
-                                               : OP_FAIL(PIPIT_INVALID, "it is not a JSON object");
-  json_decref(config);
-  return status;
-}
-
 static pipit_status read_config(const char *folder, const char *name, config_reader *read,
                                 void *result) {
-  if (!is_file_in(folder, name)) return PIPIT_OK;
-  char *path = path_join(folder, name);
-  bytes file;
-  pipit_status status = file_read(path, &file);
-  if (status == PIPIT_OK && (status = parse_config(file, read, result)) != PIPIT_OK) {
-    op_message_prefix("%s", path);
-  }
-  free(file.data);
-  free(path);
+  json_t *config;
+  OP_TRY(models_json_read(folder, name, &config));
+  pipit_status status = config ? read(config, result) : PIPIT_OK;
+  if (status != PIPIT_OK) op_message_prefix("%s", models_path_join(folder, name).text);
+  json_decref(config);
   return status;
 }
 

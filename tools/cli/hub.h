@@ -8,9 +8,6 @@
 #define HUB_CONFIG "config.json"
 #define HUB_PREPROCESSOR_CONFIG "preprocessor_config.json"
 
-// Finds model.onnx, or else the only ONNX file, in the folder or its onnx/. The caller frees
-// `*path`.
-PIPIT_MUST_USE pipit_status hub_find_model(const char *folder, char **path);
 // Fills what `recipe` leaves open from preprocessor_config.json. `remarks` gets what the user
 // should be told if a picture is prepared that way.
 PIPIT_MUST_USE pipit_status hub_read_recipe(const char *folder, image_recipe *recipe,

@@ -3,8 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "models/folder.h"
 #include "tools/cli/builtin.h"
 #include "tools/cli/hub.h"
+#include "tools/cli/hub_name.h"
 #include "tools/cli/idle_options.h"
 #include "tools/cli/labels.h"
 #include "tools/cli/sources.h"
@@ -16,14 +18,11 @@ static pipit_status load_model(job *task, const char *name) {
     return pipit_model_load_memory(builtin_model, builtin_model_size, &task->model);
   if (!is_folder(name)) return pipit_model_load(name, &task->model);
 
-  char *path = NULL;
-  pipit_status status = hub_find_model(name, &path);
-  if (status == PIPIT_OK) {
-    notice("model: %s", path);
-    status = pipit_model_load(path, &task->model);
-  }
-  free(path);
-  OP_TRY(status);
+  char *onnx;
+  OP_TRY(models_find_onnx(name, &onnx));
+  if (onnx) notice("model: %s", onnx);
+  free(onnx);
+  OP_TRY(models_load_folder(name, &task->model));
   return hub_read_recipe(name, &task->recipe, &task->recipe_remarks);
 }
 
@@ -48,13 +47,14 @@ static pipit_status load_labels(job *task, const char *model_name) {
 static pipit_status protect_sources(job *task) {
   const options *given = task->given;
   if (!given->output_dir && !given->output_image && !given->trace && !given->html) return PIPIT_OK;
-  task->sources = sources_find(given);
+  task->sources = sources_find(given, task->model_path);
   OP_TRY(sources_protect(task->sources, "--trace", given->trace));
   return sources_protect(task->sources, "--html", given->html);
 }
 
 static pipit_status open_job(job *task) {
-  const char *name = task->given->operands.items[0];
+  OP_TRY(hub_resolve(task->given->operands.items[0], HUB_MODEL, &task->model_path));
+  const char *name = task->model_path;
   double start = clock_ms();
   OP_TRY(load_model(task, name));
   task->load_ms = clock_ms() - start;
@@ -75,6 +75,7 @@ pipit_status job_do(const options *given, json_t *report, pipit_status (*work)(j
   pipit_model_destroy(task.model);
   for (int i = 0; i < task.input_count; i++) tensor_free(&task.inputs[i].tensor);
   free(task.inputs);
+  free(task.model_path);
   json_decref(task.sources);
   text_list_free(&task.recipe_remarks);
   text_list_free(&task.labels);

@@ -16,6 +16,7 @@ typedef struct job_input {
 
 typedef struct job {
   const options *given;
+  char *model_path;  // MODEL, or for a hub name its folder in the cache
   bool builtin;
   pipit_model *model;
   double load_ms;

@@ -82,7 +82,7 @@ static void print_overview(void) {
     say("  pipit %-8s %-16s %s", row->name, row->operands, row->summary);
   }
   say("%s", "");
-  say("MODEL is an ONNX file, a Hugging Face folder, or 'builtin'. Try: pipit run builtin");
+  say("MODEL is an ONNX file, a Hugging Face folder or name, or 'builtin'. Try: pipit run builtin");
   say("For a command's options and examples: pipit COMMAND --help");
 }
 

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "models/folder.h"
 #include "tools/cli/hub.h"
 
 // The same for all links to a file and all spellings of its path. Empty if there is no such file.
@@ -37,7 +38,7 @@ static void add_input(json_t *sources, const char *path) {
 }
 
 static void add_model(json_t *sources, const char *path) {
-  static const char *const configs[] = {HUB_CONFIG, HUB_PREPROCESSOR_CONFIG};
+  static const char *const configs[] = {HUB_CONFIG, HUB_PREPROCESSOR_CONFIG, MODELS_SHARD_INDEX};
   if (!strcmp(path, "builtin")) return;
   if (!is_folder(path)) add_file(sources, path);
   for (int i = 0; i < OP_COUNT(configs); i++) {
@@ -60,9 +61,9 @@ static void add_mapped_files(json_t *sources) {
   fclose(maps);
 }
 
-json_t *sources_find(const options *given) {
+json_t *sources_find(const options *given, const char *model_path) {
   json_t *sources = json_object();
-  add_model(sources, given->operands.items[0]);
+  add_model(sources, model_path);
   for (size_t i = 1; i < given->operands.count; i++) add_input(sources, given->operands.items[i]);
   for (size_t i = 0; i < given->inputs.count; i++) {
     // An input's name may hold '=' too.

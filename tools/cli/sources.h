@@ -6,7 +6,7 @@
 #include "tools/cli/print.h"
 
 // Call it with the model loaded. The caller releases the result with json_decref().
-json_t *sources_find(const options *given);
+json_t *sources_find(const options *given, const char *model_path);
 // Fails if writing `path`, as `option` asks, would replace one of the sources.
 PIPIT_MUST_USE pipit_status sources_protect(const json_t *sources, const char *option,
                                             const char *path);

@@ -1,0 +1,67 @@
+#include "models/folder.h"
+
+#include <dirent.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "models/files.h"
+#include "models/status.h"
+
+static int has_onnx_name(const struct dirent *entry) {
+  const char *extension = strrchr(entry->d_name, '.');
+  return entry->d_name[0] != '.' && extension && !strcasecmp(extension, ".onnx");
+}
+
+// `found` is empty, or the one ONNX file so far.
+static pipit_status search_for_onnx(const char *folder, const char *place, models_path *found) {
+  struct dirent **entries;
+  int count = scandir(place, &entries, has_onnx_name, versionsort);
+  if (count < 0) return MODELS_FAIL(PIPIT_IO_ERROR, "cannot open the folder %s: %m", place);
+  pipit_status status = PIPIT_OK;
+  for (int i = 0; i < count; i++) {
+    models_path path = models_path_join(place, entries[i]->d_name);
+    free(entries[i]);
+    struct stat about;
+    if (status != PIPIT_OK || (stat(path.text, &about) == 0 && !S_ISREG(about.st_mode))) continue;
+    if (*found->text) {
+      status = MODELS_FAIL(PIPIT_INVALID,
+                           "%s holds several models, such as %s and %s; name one of the files",
+                           folder, found->text, path.text);
+    }
+    *found = path;
+  }
+  free(entries);
+  return status;
+}
+
+pipit_status models_find_onnx(const char *folder, char **path) {
+  *path = NULL;
+  models_path found = {""};
+  if (models_has_file(folder, "model.onnx")) {
+    found = models_path_join(folder, "model.onnx");
+  } else if (models_has_file(folder, "onnx/model.onnx")) {
+    found = models_path_join(folder, "onnx/model.onnx");
+  } else {
+    MODELS_TRY(search_for_onnx(folder, folder, &found));
+    if (models_has_file(folder, "onnx/.")) {
+      MODELS_TRY(search_for_onnx(folder, models_path_join(folder, "onnx").text, &found));
+    }
+  }
+  if (!*found.text) return PIPIT_OK;
+  *path = strdup(found.text);
+  return *path ? PIPIT_OK : MODELS_NO_MEMORY();
+}
+
+bool models_has_architecture(const char *model_type) { return false; }
+
+pipit_status models_load_folder(const char *folder, pipit_model **model) {
+  MODELS_REQUIRE(folder && model, "the folder or the place for the model is NULL");
+  *model = NULL;
+  char *onnx;
+  MODELS_TRY(models_find_onnx(folder, &onnx));
+  MODELS_REQUIRE(onnx, "the folder %s holds no .onnx file; export the model to ONNX first", folder);
+  pipit_status status = pipit_model_load(onnx, model);
+  free(onnx);
+  return status;
+}
