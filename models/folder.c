@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "models/architectures.h"
 #include "models/files.h"
 #include "models/status.h"
 
@@ -53,15 +54,23 @@ pipit_status models_find_onnx(const char *folder, char **path) {
   return *path ? PIPIT_OK : MODELS_NO_MEMORY();
 }
 
-bool models_has_architecture(const char *model_type) { return false; }
+static pipit_status load_safetensors(const char *folder, pipit_model **model) {
+  json_t *config;
+  MODELS_TRY(models_json_read(folder, MODELS_CONFIG, &config));
+  MODELS_REQUIRE(
+      config, "the folder %s holds no .onnx file, and no " MODELS_CONFIG " to build a model from",
+      folder);
+  pipit_status status = architectures_build(folder, config, model);
+  json_decref(config);
+  return status;
+}
 
 pipit_status models_load_folder(const char *folder, pipit_model **model) {
   MODELS_REQUIRE(folder && model, "the folder or the place for the model is NULL");
   *model = NULL;
   char *onnx;
   MODELS_TRY(models_find_onnx(folder, &onnx));
-  MODELS_REQUIRE(onnx, "the folder %s holds no .onnx file; export the model to ONNX first", folder);
-  pipit_status status = pipit_model_load(onnx, model);
+  pipit_status status = onnx ? pipit_model_load(onnx, model) : load_safetensors(folder, model);
   free(onnx);
   return status;
 }

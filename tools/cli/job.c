@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "models/folder.h"
 #include "tools/cli/builtin.h"
@@ -12,15 +13,23 @@
 #include "tools/cli/sources.h"
 #include "tools/cli/tensors.h"
 
+static pipit_status load_file(const char *path, pipit_model **model) {
+  const char *extension = strrchr(path, '.');
+  OP_REQUIRE(!extension || strcmp(extension, ".safetensors") || access(path, F_OK) != 0,
+             "%s holds only weights; name the folder that has them and " MODELS_CONFIG, path);
+  return pipit_model_load(path, model);
+}
+
 static pipit_status load_model(job *task, const char *name) {
   task->builtin = !strcmp(name, "builtin");
   if (task->builtin)
     return pipit_model_load_memory(builtin_model, builtin_model_size, &task->model);
-  if (!is_folder(name)) return pipit_model_load(name, &task->model);
+  if (!is_folder(name)) return load_file(name, &task->model);
 
   char *onnx;
   OP_TRY(models_find_onnx(name, &onnx));
   if (onnx) notice("model: %s", onnx);
+  task->from_safetensors = !onnx;
   free(onnx);
   OP_TRY(models_load_folder(name, &task->model));
   return hub_read_recipe(name, &task->recipe, &task->recipe_remarks);
@@ -52,6 +61,26 @@ static pipit_status protect_sources(job *task) {
   return sources_protect(task->sources, "--html", given->html);
 }
 
+// The builder takes no names for sizes. With Optimum's, one --shape serves all inputs of a text.
+static void name_sizes(pipit_port *port) {
+  static const char *const of_text[PIPIT_MAX_RANK] = {"batch_size", "sequence_length"};
+  static const char *const of_pictures[PIPIT_MAX_RANK] = {"batch_size", NULL, "height", "width"};
+  for (int axis = 0; axis < port->rank; axis++) {
+    if (port->shape[axis] < 0)
+      port->size_names[axis] = (port->rank == 4 ? of_pictures : of_text)[axis];
+  }
+}
+
+json_t *job_usual_sizes(const job *task) {
+  enum { USUAL_SIDE = 224 };
+  if (!task->from_safetensors) return json_object();
+  const image_recipe *recipe = &task->recipe;
+  int side = recipe->resize.shorter ? recipe->resize.shorter : USUAL_SIDE;
+  int width = recipe->crop.width ? recipe->crop.width : recipe->resize.width;
+  int height = recipe->crop.height ? recipe->crop.height : recipe->resize.height;
+  return json_pack("{si si}", "width", width ? width : side, "height", height ? height : side);
+}
+
 static pipit_status open_job(job *task) {
   OP_TRY(hub_resolve(task->given->operands.items[0], HUB_MODEL, &task->model_path));
   const char *name = task->model_path;
@@ -62,7 +91,10 @@ static pipit_status open_job(job *task) {
   int count = pipit_model_input_count(task->model);
   task->inputs = must_have(calloc(count + 1, sizeof *task->inputs));
   task->input_count = count;
-  for (int i = 0; i < count; i++) task->inputs[i].port = *pipit_model_input(task->model, i);
+  for (int i = 0; i < count; i++) {
+    task->inputs[i].port = *pipit_model_input(task->model, i);
+    if (task->from_safetensors) name_sizes(&task->inputs[i].port);
+  }
   return load_labels(task, name);
 }
 

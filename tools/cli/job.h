@@ -17,7 +17,7 @@ typedef struct job_input {
 typedef struct job {
   const options *given;
   char *model_path;  // MODEL, or for a hub name its folder in the cache
-  bool builtin;
+  bool builtin, from_safetensors;
   pipit_model *model;
   double load_ms;
   image_recipe recipe;       // the options, completed from a Hugging Face folder
@@ -34,6 +34,10 @@ typedef struct job {
 // Loads the model that the first operand names, calls `work`, and frees everything.
 PIPIT_MUST_USE pipit_status job_do(const options *given, json_t *report,
                                    pipit_status (*work)(job *, json_t *report));
+
+// For the named sizes that nothing gives, and that are better not 1: a seeded picture has the size
+// that the folder's processor makes. The caller releases the result.
+json_t *job_usual_sizes(const job *task);
 
 // Applies --memory-limit too. `*runner` is to be destroyed also after a failure.
 PIPIT_MUST_USE pipit_status runner_open(const pipit_model *model,

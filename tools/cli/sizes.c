@@ -131,7 +131,7 @@ static void follow_given_sizes(solver *s) {
 }
 
 json_t *sizes_solve(const job *task) {
-  solver s = {json_object(), json_object(), json_object(), json_object(), DEFAULT};
+  solver s = {json_object(), json_object(), job_usual_sizes(task), json_object(), DEFAULT};
   collect_names(&s, task);
   follow_given_sizes(&s);
   const char *name;

@@ -1,0 +1,90 @@
+// ResNet, with basic or bottleneck blocks, for pictures of any size.
+#include <inttypes.h>
+#include <string.h>
+
+#include "models/architectures.h"
+#include "models/blocks.h"
+
+enum { MOST_STAGES = 16, BOTTLENECK_REDUCTION = 4 };
+
+// It follows the stem and each sum. Within a block, transformers always takes a ReLU.
+static const block_activation activation = {"hidden_act", "relu"};
+
+// A convolution and its batch normalisation.
+static net_value convolve(net *n, const char *module, net_value x, int64_t from, int64_t to,
+                          int64_t kernel, int64_t stride) {
+  static const char *const statistics[] = {"weight", "bias", "running_mean", "running_var"};
+  net_value weight = net_weight(n, net_text(n, "%s.convolution.weight", module),
+                                NET_LIST(to, from, kernel, kernel));
+  int64_t pad = kernel / 2;
+  x = NET_WITH(n, "Conv",
+               ATTRIBUTES(INTS("strides", stride, stride), INTS("pads", pad, pad, pad, pad)), x,
+               weight);
+  net_value norm[MODELS_COUNT(statistics)];
+  for (int i = 0; i < MODELS_COUNT(statistics); i++) {
+    norm[i] =
+        net_weight(n, net_text(n, "%s.normalization.%s", module, statistics[i]), NET_LIST(to));
+  }
+  return NET(n, "BatchNormalization", x, norm[0], norm[1], norm[2], norm[3]);
+}
+
+static net_value basic_branch(net *n, net_value x, int64_t from, int64_t to, int64_t stride) {
+  x = NET(n, "Relu", convolve(n, "layer.0", x, from, to, 3, stride));
+  return convolve(n, "layer.1", x, to, to, 3, 1);
+}
+
+static net_value bottleneck_branch(net *n, net_value x, int64_t from, int64_t to, int64_t stride) {
+  bool stride_first = config_flag(n, "downsample_in_bottleneck", false);
+  int64_t narrow = to / BOTTLENECK_REDUCTION;
+  x = NET(n, "Relu", convolve(n, "layer.0", x, from, narrow, 1, stride_first ? stride : 1));
+  x = NET(n, "Relu", convolve(n, "layer.1", x, narrow, narrow, 3, stride_first ? 1 : stride));
+  return convolve(n, "layer.2", x, narrow, to, 1, 1);
+}
+
+static net_value residual_block(net *n, net_value x, int64_t from, int64_t to, int64_t stride) {
+  const char *kind = config_text(n, "layer_type", "bottleneck");
+  bool basic = !strcmp(kind, "basic");
+  if (!basic && strcmp(kind, "bottleneck")) {
+    CONFIG_FAIL(n, PIPIT_INVALID, "the layer_type '%s' is neither basic nor bottleneck", kind);
+  }
+  net_value branch = (basic ? basic_branch : bottleneck_branch)(n, x, from, to, stride);
+  if (from != to || stride != 1) x = convolve(n, "shortcut", x, from, to, 1, stride);
+  return block_activate(n, activation, NET(n, "Add", branch, x));
+}
+
+void architecture_resnet(net *n) {
+  int64_t widths[MOST_STAGES] = {256, 512, 1024, 2048}, depths[MOST_STAGES] = {3, 4, 6, 3};
+  int stages = config_sizes(n, "hidden_sizes", MOST_STAGES, widths);
+  int depth_count = config_sizes(n, "depths", MOST_STAGES, depths);
+  if (!stages) stages = 4;
+  if (stages != (depth_count ? depth_count : 4)) {
+    CONFIG_FAIL(n, PIPIT_INVALID, "hidden_sizes and depths differ in length");
+  }
+  config_head head = config_head_of(n, HEAD_IMAGE_CLASSES);
+  int64_t channels = config_size(n, "num_channels", 3),
+          width = config_size(n, "embedding_size", 64);
+  bool first_downsamples = config_flag(n, "downsample_in_first_stage", false);
+
+  net_value x = net_input(n, "pixel_values", PIPIT_FLOAT32,
+                          NET_LIST(NET_DYNAMIC, channels, NET_DYNAMIC, NET_DYNAMIC));
+  x = block_activate(n, activation, convolve(n, "embedder.embedder", x, channels, width, 7, 2));
+  x = NET_WITH(
+      n, "MaxPool",
+      ATTRIBUTES(INTS("kernel_shape", 3, 3), INTS("strides", 2, 2), INTS("pads", 1, 1, 1, 1)), x);
+  for (int stage = 0; stage < stages; stage++) {
+    for (int64_t i = 0; i < depths[stage] && net_ok(n); i++) {
+      net_enter(n, net_text(n, "encoder.stages.%d.layers.%" PRId64 ".", stage, i));
+      int64_t stride = i == 0 && (stage > 0 || first_downsamples) ? 2 : 1;
+      x = residual_block(n, x, width, widths[stage], stride);
+      width = widths[stage];
+    }
+  }
+  n->module = "pooler";
+  net_value pooled = NET(n, "GlobalAveragePool", x);
+  if (head == HEAD_IMAGE_CLASSES) {
+    net_output(n, "logits", block_classifier(n, "classifier.1", NET(n, "Flatten", pooled), width));
+  } else {
+    net_output(n, "last_hidden_state", x);
+    net_output(n, "pooler_output", pooled);
+  }
+}
