@@ -15,10 +15,8 @@ const text_layer_names bert_layer_names = {
 void architecture_bert(net *n) {
   text_encoder e = text_encoder_start(n, transformer_from_config(n));
   net_value types = net_input(n, "token_type_ids", PIPIT_INT64, NET_LIST(NET_DYNAMIC, NET_DYNAMIC));
-  int64_t type_count = config_size(n, "type_vocab_size", 2);
   net_value x = text_word_embeddings(n, &e, 30522);
-  x = NET(n, "Add", x,
-          block_embedding(n, "token_type_embeddings", types, type_count, e.sizes.width));
+  x = NET(n, "Add", x, NET(n, "Gather", text_type_table(n, &e), types));
   x = NET(n, "Add", x, text_positions_in_order(n, &e, text_position_table(n, &e)));
   x = text_encoder_layers(n, &e, &bert_layer_names, x, e.padding_bias);
   text_encoder_outputs(n, &e, (text_classifier){NULL, "Tanh", "classifier"}, x);

@@ -9,6 +9,7 @@ net_value block_linear(net *n, const char *module, net_value x, int64_t from, in
 net_value block_unbiased_linear(net *n, const char *module, net_value x, int64_t from, int64_t to);
 // A linear layer with an output for each of the config's labels.
 net_value block_classifier(net *n, const char *module, net_value x, int64_t from);
+// Only the rows that are read become float32, so a large table stays in its file.
 net_value block_embedding(net *n, const char *module, net_value ids, int64_t rows, int64_t width);
 
 // The function that the config names under `key`.

@@ -52,7 +52,7 @@ static bool find_snapshot(const char *repository, models_path *snapshot) {
   fclose(reference);
   if (!named) return false;
   *snapshot = models_path_join(models_path_join(repository, "snapshots").text, commit);
-  return models_has_file(snapshot->text, ".");
+  return true;
 }
 
 pipit_status models_find_cached(const char *name, char **folder) {

@@ -23,7 +23,8 @@ bool models_has_architecture(const char *model_type);
 // Whether `text` has the form of a hub name: "owner/model", or "model" alone.
 bool models_is_hub_name(const char *text);
 // Gives the folder of the name's main branch in the cache, which the caller frees. It may hold only
-// some of the model's files. Fails with PIPIT_IO_ERROR if the name is not cached.
+// some of the model's files, and is missing if it holds none. Fails with PIPIT_IO_ERROR if the name
+// is not cached.
 PIPIT_MUST_USE pipit_status models_find_cached(const char *name, char **folder);
 
 #endif  // MODELS_FOLDER_H

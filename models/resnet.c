@@ -10,22 +10,26 @@ enum { MOST_STAGES = 16, BOTTLENECK_REDUCTION = 4 };
 // It follows the stem and each sum. Within a block, transformers always takes a ReLU.
 static const block_activation activation = {"hidden_act", "relu"};
 
-// A convolution and its batch normalisation.
+static net_value norm_weight(net *n, const char *module, const char *name, int64_t channels) {
+  return net_weight(n, net_text(n, "%s.normalization.%s", module, name), NET_LIST(channels));
+}
+
+// A convolution with its batch normalisation folded in, as exporters fold it. At fp16 the engine
+// would keep a BatchNormalization apart if one channel's scale is near zero, as trained ones are.
 static net_value convolve(net *n, const char *module, net_value x, int64_t from, int64_t to,
                           int64_t kernel, int64_t stride) {
-  static const char *const statistics[] = {"weight", "bias", "running_mean", "running_var"};
+  net_value variance = norm_weight(n, module, "running_var", to);
+  net_value deviation = NET(n, "Sqrt", NET(n, "Add", variance, net_float(n, 1e-5f)));
+  net_value scale = NET(n, "Div", norm_weight(n, module, "weight", to), deviation);
+  net_value shift = NET(n, "Mul", norm_weight(n, module, "running_mean", to), scale);
+  net_value bias = NET(n, "Sub", norm_weight(n, module, "bias", to), shift);
   net_value weight = net_weight(n, net_text(n, "%s.convolution.weight", module),
                                 NET_LIST(to, from, kernel, kernel));
+  weight = NET(n, "Mul", weight, NET(n, "Unsqueeze", scale, NET_INTS(n, 1, 2, 3)));
   int64_t pad = kernel / 2;
-  x = NET_WITH(n, "Conv",
-               ATTRIBUTES(INTS("strides", stride, stride), INTS("pads", pad, pad, pad, pad)), x,
-               weight);
-  net_value norm[MODELS_COUNT(statistics)];
-  for (int i = 0; i < MODELS_COUNT(statistics); i++) {
-    norm[i] =
-        net_weight(n, net_text(n, "%s.normalization.%s", module, statistics[i]), NET_LIST(to));
-  }
-  return NET(n, "BatchNormalization", x, norm[0], norm[1], norm[2], norm[3]);
+  return NET_WITH(n, "Conv",
+                  ATTRIBUTES(INTS("strides", stride, stride), INTS("pads", pad, pad, pad, pad)), x,
+                  weight, bias);
 }
 
 static net_value basic_branch(net *n, net_value x, int64_t from, int64_t to, int64_t stride) {

@@ -5,9 +5,8 @@
 static void roberta(net *n, int64_t usual_vocabulary) {
   text_encoder e = text_encoder_start(n, transformer_from_config(n));
   net_value x = text_word_embeddings(n, &e, usual_vocabulary);
-  net_value types = net_weight(n, "token_type_embeddings.weight",
-                               NET_LIST(config_size(n, "type_vocab_size", 2), e.sizes.width));
-  net_value table = NET(n, "Add", text_position_table(n, &e), net_select(n, types, 0, 0));
+  net_value first_type = net_select(n, text_type_table(n, &e), 0, 0);
+  net_value table = NET(n, "Add", text_position_table(n, &e), first_type);
   x = NET(n, "Add", x,
           text_positions_after_padding(n, &e, table, config_count(n, "pad_token_id", 1)));
   x = text_encoder_layers(n, &e, &bert_layer_names, x, e.padding_bias);

@@ -26,6 +26,11 @@ net_value text_word_embeddings(net *n, const text_encoder *e, int64_t usual_voca
   return block_embedding(n, "word_embeddings", e->ids, rows, e->sizes.width);
 }
 
+net_value text_type_table(net *n, const text_encoder *e) {
+  int64_t rows = config_size(n, "type_vocab_size", 2);
+  return net_weight(n, "token_type_embeddings.weight", NET_LIST(rows, e->sizes.width));
+}
+
 net_value text_position_table(net *n, const text_encoder *e) {
   int64_t rows = config_size(n, "max_position_embeddings", 512);
   return net_weight(n, "position_embeddings.weight", NET_LIST(rows, e->sizes.width));

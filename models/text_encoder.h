@@ -24,6 +24,7 @@ typedef struct text_encoder {
 text_encoder text_encoder_start(net *n, transformer sizes);
 
 net_value text_word_embeddings(net *n, const text_encoder *e, int64_t usual_vocabulary);
+net_value text_type_table(net *n, const text_encoder *e);
 net_value text_position_table(net *n, const text_encoder *e);
 // The table's rows from 0 on, one for each token.
 net_value text_positions_in_order(net *n, const text_encoder *e, net_value table);

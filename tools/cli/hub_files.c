@@ -1,6 +1,7 @@
 #include "tools/cli/hub_files.h"
 
 #include <ctype.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -37,15 +38,21 @@ static bool is_cached(const survey *s, const char *name) {
   return s->folder && is_file_in(s->folder, name);
 }
 
+// What the cache keeps about the commit of a snapshot, which is REPOSITORY/snapshots/COMMIT.
+static models_path record_of(const char *snapshot, const char *kind, const char *extension) {
+  const char *commit = path_name(snapshot);
+  int repository = (int)(commit - snapshot - strlen("snapshots/"));
+  models_path path;
+  snprintf(path.text, sizeof path.text, "%.*s%s/%s%s", repository, snapshot, kind, commit,
+           extension);
+  return path;
+}
+
 // Whether the file is not cached, and the repository is not known to lack it.
 static bool may_come(const survey *s, const char *name) {
   if (is_cached(s, name) || json_object_get(s->asked, name)) return false;
   if (s->listing) return json_object_get(s->listing, name);
-  if (!s->folder) return true;
-  char *absent = format_text("%s/../../.no_exist/%s", s->folder, path_name(s->folder));
-  bool known_absent = is_file_in(absent, name);
-  free(absent);
-  return !known_absent;
+  return !s->folder || !is_file_in(record_of(s->folder, ".no_exist", "").text, name);
 }
 
 // Names from a model's files become hf's arguments, and part of a command that a user may paste. So
@@ -59,9 +66,10 @@ static bool is_plain_name(const char *name) {
 
 static bool want(survey *s, const char *name, urgency level) {
   if (!is_plain_name(name) || !may_come(s, name)) return false;
-  text_list_take(&s->gaps.names, format_text("%s", name));
+  char *copy = format_text("%s", name);
+  text_list_take(&s->gaps.names, copy);
   s->gaps.suspected |= level >= EXPECTED || (level == OPTIONAL && s->listing);
-  s->gaps.essential |= level == ESSENTIAL;
+  if (level == ESSENTIAL && !s->gaps.essential) s->gaps.essential = copy;
   return true;
 }
 
@@ -138,32 +146,37 @@ static void want_onnx_data(survey *s, const char *model, urgency level) {
   }
 }
 
-static const char *only_listed_onnx(const survey *s) {
-  const char *name, *found = NULL;
+// Returns how many ONNX files the listing has, and gives the first.
+static int count_listed_onnx(const survey *s, const char **first) {
+  int count = 0;
+  const char *name;
   const json_t *entry;
   json_object_foreach((json_t *)s->listing, name, entry) {
-    const char *file = strncmp(name, "onnx/", 5) ? name : name + 5, *extension = strrchr(file, '.');
-    if (strchr(file, '/') || !extension || strcasecmp(extension, ".onnx")) continue;
-    if (found) return NULL;
-    found = name;
+    const char *extension = strrchr(name, '.');
+    if (extension && !strcasecmp(extension, ".onnx") && is_plain_name(name) && count++ == 0)
+      *first = name;
   }
-  return found;
+  return count;
 }
 
 // In the order of models_find_onnx(). Repositories hold many variants, so it takes one at a time.
-static void want_onnx(survey *s) {
-  for (const char *const *name = NAMES("model.onnx", "onnx/model.onnx", only_listed_onnx(s)); *name;
-       name++) {
-    if (!want(s, *name, ESSENTIAL)) continue;
+static void want_onnx(survey *s, urgency level) {
+  const char *listed = NULL;
+  bool is_only = count_listed_onnx(s, &listed) == 1 &&
+                 !strchr(listed + (strncmp(listed, "onnx/", 5) ? 0 : 5), '/');
+  for (const char *const *name = NAMES("model.onnx", "onnx/model.onnx", is_only ? listed : NULL);
+       *name; name++) {
+    if (!want(s, *name, level)) continue;
     want_onnx_data(s, *name, ALONG);
     return;
   }
+  if (listed) s->gaps.onnx_choice = format_text("%s", listed);
 }
 
 static void want_weights(survey *s) {
   char *onnx = NULL;
   // Several ONNX files are an error that a download would not cure.
-  if (s->folder && models_find_onnx(s->folder, &onnx) != PIPIT_OK) return;
+  if (s->folder && is_folder(s->folder) && models_find_onnx(s->folder, &onnx) != PIPIT_OK) return;
   if (onnx) {
     want_onnx_data(s, onnx + strlen(s->folder) + 1, OPTIONAL);
     free(onnx);
@@ -171,17 +184,21 @@ static void want_weights(survey *s) {
   }
   // The config comes first, so that no weights are fetched that pipit would then refuse.
   if (may_come(s, MODELS_CONFIG)) {
-    s->gaps.suspected = s->gaps.essential = true;
+    s->gaps.suspected = true;
+    s->gaps.essential = MODELS_CONFIG;
     return;
   }
   const char *type = json_string_value(json_object_get(s->config, "model_type"));
-  if (!models_has_architecture(type) || !want_safetensors(s)) want_onnx(s);
+  if (models_has_architecture(type)) {
+    if (!want_safetensors(s)) want_onnx(s, ESSENTIAL);
+  } else {
+    // Failing an export, the loader's refusal of the type says more than a failed download does.
+    want_onnx(s, s->config && !s->listing ? EXPECTED : ESSENTIAL);
+  }
 }
 
 hub_gaps hub_find_gaps(const char *folder, hub_need need, const json_t *asked) {
-  char *tree_name = format_text("../../trees/%s.json", folder ? path_name(folder) : "");
-  json_t *tree = read_json(folder, tree_name);
-  free(tree_name);
+  json_t *tree = folder ? read_json("", record_of(folder, "trees", ".json").text) : NULL;
   survey s = {folder, asked, json_object_get(tree, "files"), read_json(folder, MODELS_CONFIG)};
   want(&s, MODELS_CONFIG, OPTIONAL);
   want_tokenizer(&s, need & HUB_TOKENIZER);
@@ -194,4 +211,9 @@ hub_gaps hub_find_gaps(const char *folder, hub_need need, const json_t *asked) {
   json_decref(s.config);
   json_decref(tree);
   return s.gaps;
+}
+
+void hub_gaps_free(hub_gaps *gaps) {
+  text_list_free(&gaps->names);
+  free(gaps->onnx_choice);
 }

@@ -64,18 +64,14 @@ static char *command_text(char *const *arguments) {
   return must_have(text);
 }
 
-static pipit_status run_hf(const char *name, hub_need need, char *const *arguments,
-                           const char *command) {
+static pipit_status run_hf(const char *name, char *const *arguments, const char *command,
+                           const char *later_files) {
   int wait_status = 0, error = run_and_wait(arguments, &wait_status);
   if (error == ENOENT) {
-    // pipit would ask for the weights once it had seen the config.
-    const char *weights = strcmp(arguments[3], MODELS_CONFIG) || !(need & HUB_MODEL)
-                              ? ""
-                              : " 1_Pooling/config.json " MODELS_WEIGHTS;
     return OP_FAIL(PIPIT_IO_ERROR,
                    "%s is not a path, and fetching it from Hugging Face takes the hf program. Run: "
                    "pip install -U huggingface_hub && %s%s",
-                   name, command, weights);
+                   name, command, later_files);
   }
   if (error) return OP_FAIL(PIPIT_IO_ERROR, "cannot run hf: %s", strerror(error));
   if (WIFEXITED(wait_status) && WEXITSTATUS(wait_status) == 0) return PIPIT_OK;
@@ -85,13 +81,15 @@ static pipit_status run_hf(const char *name, hub_need need, char *const *argumen
                  name);
 }
 
-static pipit_status download(const char *name, hub_need need, const text_list *files) {
-  const char *offline = offline_variable();
+static pipit_status download(const char *name, hub_need need, const hub_gaps *gaps) {
+  const text_list *files = &gaps->names;
+  const char *offline = offline_variable(),
+             *lacking = gaps->essential ? gaps->essential : files->items[0];
   if (offline) {
-    return OP_FAIL(PIPIT_IO_ERROR,
-                   "%s is not a path, the Hugging Face cache lacks it or some of its files, and %s "
-                   "forbids a download",
-                   name, offline);
+    return OP_FAIL(
+        PIPIT_IO_ERROR,
+        "%s is not a path, the Hugging Face cache lacks its %s, and %s forbids a download", name,
+        lacking, offline);
   }
   char **arguments = must_have(calloc(files->count + 5, sizeof *arguments));
   memcpy(arguments, (const char *[]){"hf", "download", name}, 3 * sizeof *arguments);
@@ -100,35 +98,52 @@ static pipit_status download(const char *name, hub_need need, const text_list *f
   if (files->count == 1) arguments[4] = MODELS_CONFIG;
   char *command = command_text(arguments);
   notice("downloading: %s", command);
-  pipit_status status = run_hf(name, need, arguments, command);
+  // These are likely to follow the config, so a command for the user to run has them already.
+  bool before_weights = (need & HUB_MODEL) && !strcmp(lacking, MODELS_CONFIG);
+  pipit_status status = run_hf(name, arguments, command,
+                               before_weights ? " 1_Pooling/config.json " MODELS_WEIGHTS : "");
   free(command);
   free(arguments);
   return status;
 }
 
-// `*folder` starts as the cached one, or NULL. A download may move the branch to another.
+// Makes one download, or sets `*done`. A download may move the branch to another folder.
+static pipit_status fill_gaps(const char *name, hub_need need, const hub_gaps *gaps, char **folder,
+                              bool *done) {
+  OP_REQUIRE(
+      !gaps->onnx_choice,
+      "%s has no model.onnx, so choose among its ONNX files. Fetch one, as with 'hf download "
+      "%s %s', and give pipit the path that hf prints",
+      name, name, gaps->onnx_choice);
+  *done = !gaps->suspected || !gaps->names.count;
+  if (*done) return PIPIT_OK;
+  pipit_status status = download(name, need, gaps);
+  if (status == PIPIT_OK) {
+    free(*folder);
+    return models_find_cached(name, folder);
+  }
+  if (gaps->essential) return status;
+  notice("warning: going on with the cached files of %s, which may be incomplete", name);
+  *done = true;
+  return PIPIT_OK;
+}
+
+// `*folder` starts as the cached one, or NULL. No file is asked for twice, so this ends.
 static pipit_status complete(const char *name, hub_need need, char **folder) {
   json_t *asked = json_object();
   pipit_status status = PIPIT_OK;
-  for (bool more = true; more && status == PIPIT_OK;) {
+  for (bool done = false; !done && status == PIPIT_OK;) {
     hub_gaps gaps = hub_find_gaps(*folder, need, asked);
-    more = gaps.suspected && gaps.names.count;
-    if (more) status = download(name, need, &gaps.names);
+    status = fill_gaps(name, need, &gaps, folder, &done);
     for (size_t i = 0; i < gaps.names.count; i++) {
-      json_object_set_new_nocheck(asked, gaps.names.items[i], json_true());
+      json_object_set_new(asked, gaps.names.items[i], json_true());
     }
-    if (more && status == PIPIT_OK) {
-      free(*folder);
-      status = models_find_cached(name, folder);
-    } else if (more && !gaps.essential) {
-      notice("warning: going on with the cached files of %s, which may be incomplete", name);
-      status = PIPIT_OK;
-      more = false;
-    }
-    text_list_free(&gaps.names);
+    hub_gaps_free(&gaps);
   }
   json_decref(asked);
-  return status;
+  OP_TRY(status);
+  OP_REQUIRE(*folder && is_folder(*folder), "%s has none of the files that pipit reads", name);
+  return PIPIT_OK;
 }
 
 pipit_status hub_resolve(const char *argument, hub_need need, char **path) {

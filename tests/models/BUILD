@@ -1,0 +1,20 @@
+load("//tools/build:defs.bzl", "pipit_py_test")
+
+filegroup(
+    name = "seeded",
+    srcs = [
+        "answers.npz",
+        "seeded.py",
+    ],
+    visibility = ["//tests:__subpackages__"],
+)
+
+# One target, since starting Python takes as long as the tests do.
+pipit_py_test(
+    name = "models_test",
+    srcs = glob(["*_test.py"]),
+    deps = [
+        ":seeded",
+        "//tests/cli:harness",
+    ],
+)
