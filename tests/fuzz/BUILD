@@ -9,11 +9,14 @@ load("//tools/build:defs.bzl", "pipit_binary")
     tags = ["manual"],
     deps = [
         "//engine",
+        "//models",
         "//tools/cli:commands",
     ],
 ) for parser in [
+    "config",
     "labels",
     "model",
     "npy",
     "options",
+    "safetensors",
 ]]

@@ -1,11 +1,15 @@
 """Writes each fuzzer's first inputs to DIR/FUZZER. The models are the generated test cases."""
 
 import io
+import json
+import re
 import sys
 from pathlib import Path
 
 import make_cases
 import numpy as np
+
+from tests.models import seeded
 
 
 def models():
@@ -22,6 +26,30 @@ def arrays():
             yield stream.getvalue()
 
 
+def configs():
+    """Also saves the weights for which they are read: those of all the heads of a model_type."""
+    weights = {}
+    for name, (config, _) in seeded.CASES.items():
+        heads = weights.setdefault(config["model_type"], {})
+        for tensor, array in seeded.seeded_weights(name).items():
+            heads.setdefault(tensor.partition(".")[2] if BASE.match(tensor) else tensor, array)
+        seeded.save_folder(Path(sys.argv[1], "weights", config["model_type"]), name, heads)
+        yield json.dumps(config).encode()
+    few = {name: array for name, array in weights["bert"].items() if "layer." not in name}
+    folder = Path(sys.argv[1], "weights/sharded")
+    seeded.save_folder(folder, "bert", few, shards=2, num_hidden_layers=0)
+    yield b"\0".join(path.read_bytes() for path in sorted(folder.glob("*.json")))
+
+
+def safetensors():
+    grid = np.arange(6).reshape(2, 3)
+    weights = {"a": grid.astype("f4"), "b": grid.astype("f2"), "c": grid.astype("u2"), "ids": grid}
+    for part in (weights, {"empty": np.zeros((0, 2), "f4"), "scalar": np.array(1, "f4")}):
+        yield seeded.safetensors_file(*seeded.header_and_data(part))
+
+
+BASE = re.compile(r"(bert|dinov2|distilbert|mpnet|resnet|roberta|vit)\.")
+
 COMMAND_LINES = [
     "model.onnx 1x3x224x224 scalar --device cuda:1 --precision=fp16 --kernels custom --threads 2",
     "--input a:0=x.npy --input sr=16000 --shape x=1x3 --tensor t --output-dir out --json -- -x",
@@ -31,10 +59,12 @@ COMMAND_LINES = [
 ]
 
 SEEDS = {
+    "config": configs,
     "labels": lambda: [b"cat\ndog\n\n", "\ufeff crêpe \r\n猫".encode(), "a\nb".encode("utf-16")],
     "model": models,
     "npy": arrays,
     "options": lambda: [line.replace(" ", "\n").encode() for line in COMMAND_LINES],
+    "safetensors": safetensors,
 }
 
 if __name__ == "__main__":
