@@ -1,6 +1,7 @@
 #include "models/patch_encoder.h"
 
 patch_encoder patch_encoder_from_config(net *n, int64_t usual_patch) {
+  config_refuse(n, "is_causal");
   patch_encoder e = {.sizes = transformer_from_config(n),
                      .head = config_head_of(n, HEAD_IMAGE_CLASSES),
                      .image = config_area_of(n, "image_size", 224),

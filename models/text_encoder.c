@@ -5,6 +5,7 @@
 
 text_encoder text_encoder_start(net *n, transformer sizes) {
   config_refuse(n, "is_decoder");
+  config_refuse(n, "is_causal");
   config_refuse(n, "add_cross_attention");
   config_require(n, "position_embedding_type", "absolute");
   text_encoder e = {sizes};

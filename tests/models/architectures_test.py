@@ -167,7 +167,9 @@ def test_photos_get_their_classes_in_one_batch(tmp_path):
         np.testing.assert_allclose(*scores, atol=1e-5)
 
 
-@pytest.mark.parametrize(("command", "options"), [("bench", ["--runs", 1]), ("profile", []), ("verify", [])])
+@pytest.mark.parametrize(
+    ("command", "options"), [("bench", ["--runs", 1]), ("profile", []), ("verify", [])]
+)
 def test_commands_seed_a_picture_of_the_processors_size(tmp_path, command, options):
     done = pipit(command, classifier(tmp_path), "--device", "cpu", *options)
     assert "seeded float32 1x3x32x32" in done.stderr

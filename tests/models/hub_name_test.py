@@ -24,18 +24,19 @@ with open(root + "/calls", "a") as calls:
 remote, cache = root + "/remote/", os.environ["HF_HUB_CACHE"] + "/{REPOSITORY}/"
 if sys.argv[1:3] != ["download", "{NAME}"] or not os.path.isdir(remote):
     sys.exit("Error: Repository not found")
-files = [os.path.join(top, name)[len(remote):] for top, _, names in os.walk(remote) for name in names]
+paths = [os.path.join(top, name) for top, _, names in os.walk(remote) for name in names]
+files = {{path.removeprefix(remote): i for i, path in enumerate(paths)}}
 assert len(sys.argv) > 4 or sys.argv[3] in files
 def place(path):
     os.makedirs(os.path.dirname(cache + path), exist_ok=True)
     return cache + path
 open(place("refs/main"), "w").write("{COMMIT}")
 if not os.environ.get("OLD_HF"):
-    open(place("trees/{COMMIT}.json"), "w").write(json.dumps({{"files": dict.fromkeys(files, {{}})}}))
+    open(place("trees/{COMMIT}.json"), "w").write(json.dumps({{"files": files}}))
 for name in set(files) & set(sys.argv[3:]):
     if not os.path.lexists(place("snapshots/{COMMIT}/" + name)):
-        os.link(remote + name, place("blobs/" + str(files.index(name))))
-        os.symlink(cache + "blobs/" + str(files.index(name)), cache + "snapshots/{COMMIT}/" + name)
+        os.link(remote + name, place("blobs/" + str(files[name])))
+        os.symlink(cache + "blobs/" + str(files[name]), cache + "snapshots/{COMMIT}/" + name)
 print(cache + "snapshots/{COMMIT}")
 """
 
