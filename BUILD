@@ -30,6 +30,11 @@ alias(
     actual = "//tools/image:public",
 )
 
+alias(
+    name = "libpipit_tasks",
+    actual = "//tools/text",
+)
+
 dist(
     name = "dist",
     data = [
@@ -39,12 +44,14 @@ dist(
         "//models:LICENSE.fashion-mnist",
         "//ops/core:pipit_types.h",
         "//tools/image:pipit_image.h",
+        "//tools/text:pipit_tasks.h",
         "@system//:licences",
     ],
     engine = ":libpipit",
     image = ":libpipit_image",
     program = ":pipit",
     tags = ["packaged"],
+    tasks = ":libpipit_tasks",
 )
 
 gpu_bundle(
@@ -71,6 +78,7 @@ gpu_bundle(
         "//tests/runtime:pool_test",
         "//tests/runtime:streaming_test",
         "//tests/runtime:tensor_test",
+        "//tests/text:tasks_test",
         "//tests/tune:measure_test",
     ],
 )

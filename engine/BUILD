@@ -9,7 +9,9 @@ pipit_library(
     ],
     visibility = [
         "//engine:__subpackages__",
+        "//tools/dist:__pkg__",
         "//tools/image:__pkg__",
+        "//tools/text:__pkg__",
     ],
     deps = ["//ops/core"],
 )

@@ -26,6 +26,7 @@ pipit_library(
     hdrs = glob(["*.h"]),
     visibility = ["//tests:__subpackages__"],
     deps = BUILTIN.keys() + [
+        "//:libpipit_tasks",
         "//engine",
         "//models",
         "//ops/core",

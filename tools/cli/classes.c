@@ -1,6 +1,7 @@
 // The best classes of a classifier's output.
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "ops/core/element.h"
 #include "tools/cli/results.h"
@@ -48,30 +49,41 @@ static int best_first(const void *first, const void *second) {
   return a->value < b->value || a->index > b->index ? 1 : -1;
 }
 
-static void rank_row(const pipit_tensor *tensor, int64_t row, int64_t classes, bool softmax,
+static void rank_row(const pipit_tensor *tensor, int64_t row, int64_t classes, scoring how,
                      score *ranked) {
   for (int64_t i = 0; i < classes; i++) {
     ranked[i] = (score){i, op_load_double(tensor->data, tensor->type, row * classes + i)};
   }
   qsort(ranked, classes, sizeof *ranked, best_first);
-  if (!softmax) return;
+  for (int64_t i = 0; how == SCORING_SIGMOID && i < classes; i++) {
+    ranked[i].value = 1 / (1 + exp(-ranked[i].value));
+  }
+  if (how != SCORING_SOFTMAX) return;
   double best = ranked[0].value, sum = 0;
   for (int64_t i = 0; i < classes; i++) sum += ranked[i].value = exp(ranked[i].value - best);
   for (int64_t i = 0; i < classes; i++) ranked[i].value /= sum;
 }
 
-static pipit_status report_rows(const pipit_tensor *tensor, const text_list *labels, int top,
-                                const char *indent, json_t *rows) {
+static pipit_status report_rows(const results *record, const result *output,
+                                const text_list *labels, const char *indent, json_t *rows) {
+  const pipit_tensor *tensor = &output->tensor;
+  int top = record->task->given->top ? record->task->given->top : DEFAULT_TOP;
   int64_t classes = class_count(tensor), count = pipit_tensor_count(tensor);
   if (!count) return PIPIT_OK;
   score *ranked = calloc(classes, sizeof *ranked);
   if (!ranked) return OP_NO_MEMORY();
   // Quantised scores and a lone score have no softmax that means anything.
-  bool shares = OP_TYPE_IN(tensor->type, OP_FLOATS) && classes > 1;
-  bool softmax = shares && !rows_are_distributions(tensor, classes);
+  scoring how = strcmp(output->name, "logits") ? SCORING_BY_VALUES : record->logits;
+  bool shares = OP_TYPE_IN(tensor->type, OP_FLOATS) && how != SCORING_RAW &&
+                (classes > 1 || how == SCORING_SIGMOID);
+  if (how == SCORING_BY_VALUES && !rows_are_distributions(tensor, classes)) how = SCORING_SOFTMAX;
+  bool named = (int64_t)record->row_names.count == count / classes;
   for (int64_t row = 0; row < count / classes; row++) {
-    rank_row(tensor, row, classes, softmax, ranked);
-    if (count > classes) say("%srow %" PRId64, indent, row);
+    rank_row(tensor, row, classes, shares ? how : SCORING_RAW, ranked);
+    if (count > classes) {
+      say("%srow %" PRId64 "%s%s", indent, row, named ? "  " : "",
+          named ? record->row_names.items[row] : "");
+    }
     json_t *best = json_array();
     for (const score *at = ranked; at < ranked + OP_MIN(top, classes); at++) {
       const char *label = labels ? labels->items[at->index] : NULL;
@@ -87,10 +99,10 @@ static pipit_status report_rows(const pipit_tensor *tensor, const text_list *lab
   return PIPIT_OK;
 }
 
-pipit_status classes_report(const job *task, const result *outputs, int count, const char *indent,
+pipit_status classes_report(const results *record, const result *outputs, int count, const char *indent,
                             json_t *run, const result **shown) {
-  const options *given = task->given;
-  const text_list *labels = &task->labels;
+  const options *given = record->task->given;
+  const text_list *labels = &record->task->labels;
   const result *unlabelled = find_scores(outputs, count, 0);
   *shown = labels->count ? find_scores(outputs, count, labels->count) : NULL;
   if (labels->count && !*shown && unlabelled) {
@@ -107,6 +119,5 @@ pipit_status classes_report(const job *task, const result *outputs, int count, c
   if (!*shown) return PIPIT_OK;
   json_t *rows = given->json ? json_array() : NULL;
   if (rows) json_object_set_new(run, "classes", rows);
-  return report_rows(&(*shown)->tensor, labels, given->top ? given->top : DEFAULT_TOP, indent,
-                     rows);
+  return report_rows(record, *shown, labels, indent, rows);
 }

@@ -12,9 +12,12 @@ PIPIT_MUST_USE pipit_status command_bench(const options *given, json_t *report);
 PIPIT_MUST_USE pipit_status command_check(const options *given, json_t *report);
 PIPIT_MUST_USE pipit_status command_compare(const options *given, json_t *report);
 PIPIT_MUST_USE pipit_status command_devices(const options *given, json_t *report);
+PIPIT_MUST_USE pipit_status command_embed(const options *given, json_t *report);
 PIPIT_MUST_USE pipit_status command_info(const options *given, json_t *report);
 PIPIT_MUST_USE pipit_status command_profile(const options *given, json_t *report);
 PIPIT_MUST_USE pipit_status command_run(const options *given, json_t *report);
+PIPIT_MUST_USE pipit_status command_run_texts(const options *given, json_t *report);
+PIPIT_MUST_USE pipit_status command_tokenize(const options *given, json_t *report);
 PIPIT_MUST_USE pipit_status command_verify(const options *given, json_t *report);
 
 #endif  // TOOLS_CLI_COMMANDS_H

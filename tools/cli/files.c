@@ -116,7 +116,7 @@ static void remove_unfinished(int signal_number) {
 }
 
 static void clean_up_on_signals(void) {
-  static const int signals[] = {SIGINT, SIGTERM, SIGHUP};
+  static const int signals[] = {SIGINT, SIGTERM, SIGHUP, SIGPIPE};
   for (int i = 0; i < OP_COUNT(signals); i++) {
     struct sigaction action;
     if (sigaction(signals[i], NULL, &action) != 0 || action.sa_handler != SIG_DFL) continue;
@@ -126,33 +126,46 @@ static void clean_up_on_signals(void) {
   signal(SIGXFSZ, SIG_IGN);  // so that a limit on file sizes is an error like a full disk
 }
 
-static bool write_unfinished(const bytes *parts, int part_count) {
-  unlink(unfinished);  // a killed process with this id may have left it
-  FILE *file = fopen(unfinished, "wxe");
-  if (!file) return false;
-  bool written = true;
-  for (int i = 0; i < part_count && written; i++) {
-    written = !parts[i].size || fwrite(parts[i].data, parts[i].size, 1, file) == 1;
-  }
-  return fclose(file) == 0 && written;
-}
-
-pipit_status file_write(const char *path, const bytes *parts, int part_count) {
+pipit_status new_file_start(const char *path, new_file *file) {
+  *file = (new_file){.path = path};
   // Renaming must replace what a link points to, and never a device.
   struct stat status;
   OP_REQUIRE(stat(path, &status) != 0 || S_ISREG(status.st_mode),
              "cannot write %s: it is not an ordinary file", path);
-  char resolved[PATH_MAX];
-  const char *target = realpath(path, resolved) ? resolved : path;
+  char *target = file->target;
+  bool fits = realpath(path, target) || snprintf(target, PATH_MAX, "%s", path) < PATH_MAX;
   int length = snprintf(unfinished, sizeof unfinished, "%.*s.pipit-%d.part",
                         (int)(path_name(target) - target), target, (int)getpid());
-  if (length >= PATH_MAX) *unfinished = '\0';
+  if (!fits || length >= PATH_MAX) *unfinished = '\0';
   OP_REQUIRE(*unfinished, "cannot write %s: the path is too long", path);
   clean_up_on_signals();
-  if (write_unfinished(parts, part_count) && rename(unfinished, target) == 0) return PIPIT_OK;
-  pipit_status failure = FAIL_WITH_ERRNO("write", path);
+  unlink(unfinished);  // a killed process with this id may have left it
+  file->stream = fopen(unfinished, "wxe");
+  return file->stream ? PIPIT_OK : FAIL_WITH_ERRNO("write", path);
+}
+
+pipit_status new_file_append(new_file *file, bytes part) {
+  bool written = !part.size || fwrite(part.data, part.size, 1, file->stream) == 1;
+  return written ? PIPIT_OK : FAIL_WITH_ERRNO("write", file->path);
+}
+
+pipit_status new_file_finish(new_file *file, pipit_status status) {
+  if (!file->stream) return status;
+  bool closed = fclose(file->stream) == 0;
+  file->stream = NULL;
+  if (status == PIPIT_OK && closed && rename(unfinished, file->target) == 0) return PIPIT_OK;
+  if (status == PIPIT_OK) status = FAIL_WITH_ERRNO("write", file->path);
   unlink(unfinished);
-  return failure;
+  return status;
+}
+
+pipit_status file_write(const char *path, const bytes *parts, int part_count) {
+  new_file file;
+  pipit_status status = new_file_start(path, &file);
+  for (int i = 0; i < part_count && status == PIPIT_OK; i++) {
+    status = new_file_append(&file, parts[i]);
+  }
+  return new_file_finish(&file, status);
 }
 
 pipit_status folder_create(const char *path) {

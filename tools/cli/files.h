@@ -2,7 +2,9 @@
 #ifndef TOOLS_CLI_FILES_H
 #define TOOLS_CLI_FILES_H
 
+#include <limits.h>
 #include <stdbool.h>
+#include <stdio.h>
 
 #include "ops/core/status.h"
 
@@ -37,6 +39,18 @@ PIPIT_MUST_USE pipit_status file_read(const char *path, bytes *content);
 PIPIT_MUST_USE pipit_status file_text(bytes content, bytes *text);
 // Writes the parts as one file, which appears whole or not at all. For the main thread alone.
 PIPIT_MUST_USE pipit_status file_write(const char *path, const bytes *parts, int part_count);
+// The same in steps, for one file at a time. Nothing has the file's name until it is finished.
+typedef struct new_file {
+  FILE *stream;
+  const char *path;
+  char target[PATH_MAX];
+} new_file;
+PIPIT_MUST_USE pipit_status new_file_start(const char *path, new_file *file);
+PIPIT_MUST_USE pipit_status new_file_append(new_file *file, bytes part);
+// Keeps the file if `status` is PIPIT_OK, and else drops it and returns `status`. A file that is
+// zeroed, or that did not start, may be dropped too.
+PIPIT_MUST_USE pipit_status new_file_finish(new_file *file, pipit_status status);
+
 // Makes the folder and its parents, where they are missing.
 PIPIT_MUST_USE pipit_status folder_create(const char *path);
 // Appends the paths of the folder's subfolders, or else of its files, in natural order. Hidden

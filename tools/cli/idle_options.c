@@ -47,6 +47,12 @@ static void idle_in_compare(const options *given) {
 void idle_in_command(const char *command, const options *given) {
   if (!strcmp(command, "info")) idle_in_info(given);
   if (!strcmp(command, "compare")) idle_in_compare(given);
+  if (!strcmp(command, "embed") && !given->query) {
+    name_idle(given, NAMES("--top"), "without --query");
+  }
+  if (!strcmp(command, "run") && (given->lines || given->texts.count)) {
+    name_idle(given, NAMES("--output-image"), "on a text; use --output-dir");
+  }
   if (!strcmp(command, "verify") && given->runs) {
     name_idle(given, NAMES("--tolerance", "--verbose"), "with --runs, which compares bits");
   }

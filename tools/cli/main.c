@@ -6,6 +6,7 @@
 
 #include "tools/cli/commands.h"
 #include "tools/cli/idle_options.h"
+#include "tools/cli/texts.h"
 
 enum { EXIT_USAGE = 2 };
 
@@ -15,7 +16,7 @@ typedef struct command {
   pipit_status (*run)(const options *given, json_t *report);
   unsigned option_groups;
   const char *summary;
-  const char *examples[4];
+  const char *examples[5];
 } command;
 
 #define MODEL_OPTIONS (OPTIONS_DEVICE | OPTIONS_INPUTS)
@@ -24,11 +25,25 @@ static const command commands[] = {
     {"run",
      "MODEL [FILE...]",
      command_run,
-     MODEL_OPTIONS | OPTIONS_RESULTS,
-     "Run a model on images, .npy files or folders of them",
+     MODEL_OPTIONS | OPTIONS_RESULTS | OPTIONS_TEXT | OPTIONS_LINES,
+     "Run a model on images, texts, .npy files or folders",
      {"builtin", "resnet18.onnx photo.jpg --preset imagenet --labels labels.txt",
       "vit-base-patch16-224/ photos/ --top 1 --precision fp16",
+      "sentiment/ --lines reviews.txt --top 1",
       "vad.onnx audio.npy state.npy --input sr=16000 --output-dir out"}},
+    {"embed",
+     "MODEL [TEXT...]",
+     command_embed,
+     OPTIONS_DEVICE | OPTIONS_TEXT_OPERANDS | OPTIONS_LINES | OPTIONS_EMBED,
+     "Turn texts into vectors, or find those nearest to a query",
+     {"all-MiniLM-L6-v2/ ferry boat --json", "all-MiniLM-L6-v2/ --lines notes.txt --query ferry",
+      "all-MiniLM-L6-v2/ --lines notes.txt --output notes.npy --precision fp16"}},
+    {"tokenize",
+     "MODEL [TEXT...]",
+     command_tokenize,
+     OPTIONS_TEXT_OPERANDS | OPTIONS_LINES,
+     "Print the ids and the tokens of texts",
+     {"bert-base-uncased/ unaffable", "gpt2/ --lines notes.txt --json"}},
     {"info",
      "MODEL [FILE...]",
      command_info,
@@ -76,7 +91,7 @@ static const command commands[] = {
 };
 
 static void print_overview(void) {
-  say("pipit runs ONNX models on NVIDIA GPUs and on the CPU.");
+  say("pipit runs ONNX and Hugging Face models on NVIDIA GPUs and on the CPU.");
   say("%s", "");
   for (const command *row = commands; row < commands + OP_COUNT(commands); row++) {
     say("  pipit %-8s %-16s %s", row->name, row->operands, row->summary);
@@ -109,11 +124,12 @@ static const command *find_command(const char *name) {
   return NULL;
 }
 
-static pipit_status check_operands(const command *chosen, const text_list *operands) {
+static pipit_status check_operands(const command *chosen, const options *given) {
+  const text_list *operands = &given->operands;
   const char *form = chosen->operands;
   OP_REQUIRE(*form || !operands->count, "unexpected argument '%s'", operands->items[0]);
   OP_REQUIRE(!*form || *form == '[' || operands->count, "%s takes %s", chosen->name, form);
-  return PIPIT_OK;
+  return chosen->option_groups & OPTIONS_LINES ? texts_check_usage(chosen->name, given) : PIPIT_OK;
 }
 
 // `bazel run` starts a program among its runfiles, and relative paths mean the user's folder.
@@ -136,14 +152,10 @@ static int run_command(const command *chosen, const options *given) {
     complain("%s", pipit_last_error());
     json_object_set_new(report, "error", json_text(pipit_last_error()));
   }
-  if (given->json) {
-    // As ASCII, because a terminal obeys some characters that JSON lets through.
-    json_dumpf(report, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(9));
-    putchar('\n');
-  }
+  if (given->json) print_report(report);
   json_decref(report);
-  if (fflush(stdout) != 0 || ferror(stdout)) {
-    complain("cannot write the results to standard output");
+  if (print_flush() != PIPIT_OK && status != PIPIT_IO_ERROR) {
+    complain("%s", pipit_last_error());
     return EXIT_FAILURE;
   }
   return status == PIPIT_OK ? EXIT_SUCCESS : EXIT_FAILURE;
@@ -171,7 +183,7 @@ int main(int argc, char **argv) {
   pipit_status parsed = options_parse(argc - 2, argv + 2, chosen->option_groups, &given);
   if (help || given.help) {
     print_help(chosen);
-  } else if (parsed != PIPIT_OK || check_operands(chosen, &given.operands) != PIPIT_OK) {
+  } else if (parsed != PIPIT_OK || check_operands(chosen, &given) != PIPIT_OK) {
     complain("%s. See pipit %s --help", pipit_last_error(), chosen->name);
     exit_status = EXIT_USAGE;
   } else {

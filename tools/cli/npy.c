@@ -121,10 +121,10 @@ static pipit_status write_widened(const char *path, const pipit_tensor *dense) {
   return status;
 }
 
-pipit_status npy_write(const char *path, const pipit_tensor *dense) {
-  if (dense->type == PIPIT_BFLOAT16) return write_widened(path, dense);
-  char header[LONGEST_HEADER] = SIGNATURE "\x01";
+// A matrix's header takes 128 bytes whatever its sizes, so it can be rewritten in place.
+static bytes make_header(const pipit_tensor *dense, char header[LONGEST_HEADER]) {
   int size = 10;
+  memcpy(header, SIGNATURE "\x01", 8);
   size += sprintf(header + size, "{'descr': '%c%s', 'fortran_order': False, 'shape': (",
                   pipit_type_size(dense->type) == 1 ? '|' : '<', type_codes[dense->type]);
   for (int axis = 0; axis < dense->rank; axis++) {
@@ -135,8 +135,30 @@ pipit_status npy_write(const char *path, const pipit_tensor *dense) {
   header[size++] = '\n';
   uint16_t length = size - 10;
   memcpy(header + 8, &length, sizeof length);
-  size_t data_size = pipit_tensor_count(dense) * pipit_type_size(dense->type);
-  return file_write(path, (bytes[]){{(uint8_t *)header, size}, {dense->data, data_size}}, 2);
+  return (bytes){(uint8_t *)header, size};
+}
+
+static bytes data_of(const pipit_tensor *dense) {
+  return (bytes){dense->data, pipit_tensor_count(dense) * pipit_type_size(dense->type)};
+}
+
+pipit_status npy_write(const char *path, const pipit_tensor *dense) {
+  if (dense->type == PIPIT_BFLOAT16) return write_widened(path, dense);
+  char header[LONGEST_HEADER];
+  return file_write(path, (bytes[]){make_header(dense, header), data_of(dense)}, 2);
+}
+
+pipit_status npy_append_rows(npy_matrix *matrix, const pipit_tensor *rows) {
+  FILE *stream = matrix->file.stream;
+  pipit_tensor whole = *rows;
+  whole.shape[0] = matrix->rows += rows->shape[0];
+  char header[LONGEST_HEADER];
+  bool placed = fseeko(stream, 0, SEEK_SET) == 0;
+  if (placed) OP_TRY(new_file_append(&matrix->file, make_header(&whole, header)));
+  if (!placed || fseeko(stream, 0, SEEK_END) != 0) {
+    return OP_FAIL(PIPIT_IO_ERROR, "cannot write %s: %m", matrix->file.path);
+  }
+  return new_file_append(&matrix->file, data_of(rows));
 }
 
 bool npy_is_from_pipit(const char *path) {

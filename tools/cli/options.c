@@ -24,9 +24,18 @@ static bool parse_path(const char *text, void *field) {
   return *text;
 }
 
-static bool parse_name(const char *text, void *field) {
+static bool parse_text(const char *text, void *field) {
+  *(const char **)field = text;
+  return true;
+}
+
+static bool parse_texts(const char *text, void *field) {
   text_list_take(field, format_text("%s", text));
-  return *text;
+  return true;
+}
+
+static bool parse_name(const char *text, void *field) {
+  return parse_texts(text, field) && *text;
 }
 
 static bool parse_binding(const char *text, void *field) {
@@ -208,13 +217,21 @@ static const option table[] = {
     OPTION("--std", "X|X,Y,Z", INPUTS, positive_numbers, recipe.std,
            "then divide by this, above 0 (1)"),
     OPTION("--bgr", NULL, INPUTS, flag, recipe.bgr, "put blue first"),
+    OPTION("--text", "TEXT", TEXT, texts, texts, "run the model on this text; may be repeated"),
+    OPTION("--text-pair", "TEXT", TEXT, texts, pairs, "the second text of a pair"),
+    OPTION("--lines", "FILE", LINES, path, lines, "one text on each line; - is standard input"),
+    OPTION("--output", "FILE", EMBED, path, output, "write the vectors as one .npy file"),
+    OPTION("--query", "TEXT", EMBED, text, query, "print the texts that are nearest to this"),
+    OPTION("--top", "K", EMBED, count, top, "print the nearest K texts, from 1 (5)"),
+    OPTION("--prompt", "TEXT", EMBED, text, prompt, "put this before each text (the folder's)"),
+    OPTION("--batch", "N", EMBED, count, batch, "the most texts in one run, from 1"),
     OPTION("--labels", "FILE", RESULTS, path, labels, "the classes' names, one on each line"),
     OPTION("--top", "K", RESULTS, count, top, "print the best K classes, from 1 (5)"),
     OPTION("--output-dir", "DIR", RESULTS, path, output_dir, "write output_0.npy, ..."),
     OPTION("--output-image", "FILE", RESULTS, path, output_image,
            "draw an output as .png, .jpg, .bmp or .tga"),
     OPTION("--tensor", "NAME", RESULTS, name, tensors, "also return an intermediate tensor"),
-    OPTION("--batch", "N", RESULTS, count, batch, "the most files in one run, from 1 (32)"),
+    OPTION("--batch", "N", RESULTS, count, batch, "the most files (32) or texts in one run, from 1"),
     OPTION("--plan", NULL, PLAN, flag, plan, "list the kernels that would run; needs no GPU"),
     OPTION("--runs", "N", TIMING, count, runs,
            "how many runs to time, or to hold to the same bits"),
@@ -236,14 +253,18 @@ static pipit_status find_option(const char *argument, unsigned groups, const opt
   char name[64] = "";
   memcpy(name, argument, OP_MIN(strcspn(argument, "="), sizeof name - 1));
   nearest guess = {.typed = name};
+  bool exists = false;  // an option has a row for each of its meanings
   for (const option *row = table; row < table + OP_COUNT(table); row++) {
-    if (!strcmp(row->name, strcmp(name, "-h") ? name : "--help")) {
-      *found = row;
-      OP_REQUIRE(row->group & groups, "this command does not take %s", name);
-      return PIPIT_OK;
-    }
-    if (row->group & groups) nearest_offer(&guess, row->name);
+    bool named = !strcmp(row->name, strcmp(name, "-h") ? name : "--help");
+    exists |= named;
+    if (!(row->group & groups)) continue;
+    *found = row;
+    if (named) return PIPIT_OK;
+    nearest_offer(&guess, row->name);
   }
+  OP_REQUIRE(!exists, "this command does not take %s", name);
+  OP_REQUIRE(!(groups & OPTIONS_TEXT_OPERANDS) || argument[1] == '-',
+             "unknown option %s; put -- before a text that starts with a dash", name);
   return OP_FAIL(PIPIT_INVALID, "unknown option %s; the nearest is %s", name, guess.word);
 }
 
@@ -253,7 +274,8 @@ pipit_status options_parse(int count, char *const *arguments, unsigned groups, o
   for (int i = 0; i < count; i++) {
     const char *argument = arguments[i];
     if (only_operands || argument[0] != '-' || !argument[1]) {
-      text_list_take(&parsed->operands, format_text("%s", argument));
+      bool is_text = groups & OPTIONS_TEXT_OPERANDS && parsed->operands.count;
+      text_list_take(is_text ? &parsed->texts : &parsed->operands, format_text("%s", argument));
       continue;
     }
     only_operands = !strcmp(argument, "--");
@@ -277,7 +299,7 @@ pipit_status options_parse(int count, char *const *arguments, unsigned groups, o
 
 bool options_has(const options *parsed, const char *name) {
   for (int i = 0; i < OP_COUNT(table); i++) {
-    if (!strcmp(table[i].name, name)) return parsed->present >> i & 1;
+    if (!strcmp(table[i].name, name) && parsed->present >> i & 1) return true;
   }
   return false;
 }
@@ -287,6 +309,8 @@ void options_free(options *parsed) {
   text_list_free(&parsed->inputs);
   text_list_free(&parsed->shapes);
   text_list_free(&parsed->tensors);
+  text_list_free(&parsed->texts);
+  text_list_free(&parsed->pairs);
 }
 
 void options_print_help(unsigned groups) {

@@ -17,6 +17,10 @@ typedef enum option_group {
   OPTIONS_COMMON = 1 << 6,
   OPTIONS_PROFILE = 1 << 7,
   OPTIONS_COMPARE = 1 << 8,
+  OPTIONS_LINES = 1 << 9,
+  OPTIONS_TEXT = 1 << 10,
+  OPTIONS_EMBED = 1 << 11,
+  OPTIONS_TEXT_OPERANDS = 1 << 12,  // no options: the operands after the first are `texts`
 } option_group;
 
 // What was not given is zero, apart from `tolerance`.
@@ -32,6 +36,8 @@ typedef struct options {
   const char *group, *match, *html;
   pipit_tensor size;  // of a GEMM
   text_list tensors;
+  text_list texts, pairs;
+  const char *lines, *query, *prompt, *output;
   int top, batch, runs;
   double tolerance;  // negative if not given
   bool serial, plan, verbose, json, help;

@@ -10,8 +10,12 @@
 #include <time.h>
 #include <unistd.h>
 
+// As ASCII, because a terminal obeys some characters that JSON lets through.
+#define JSON_FORM (JSON_ENSURE_ASCII | JSON_REAL_PRECISION(9))
+
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static bool results_as_json, bar_drawn;
+static bool results_as_json, bar_drawn, has_rows;
+static size_t rows_printed;
 static json_t *notices_given;
 
 void *must_have(void *memory) {
@@ -64,9 +68,9 @@ static bool steers_terminal(uint32_t code) {
          (code >= 0x2066 && code <= 0x2069);
 }
 
-static char *escape(const char *text, bool for_terminal) {
-  char *escaped = must_have(malloc(4 * strlen(text) + 1)), *to = escaped;
-  for (const unsigned char *at = (const unsigned char *)text; *at;) {
+static char *escape(const char *text, size_t size, bool for_terminal) {
+  char *escaped = must_have(malloc(4 * size + 1)), *to = escaped;
+  for (const unsigned char *at = (const unsigned char *)text, *end = at + size; at < end;) {
     uint32_t code;
     int length = read_character(at, &code);
     if (length && !(for_terminal && steers_terminal(code))) {
@@ -80,6 +84,8 @@ static char *escape(const char *text, bool for_terminal) {
   return escaped;
 }
 
+char *text_for_terminal(const char *text, size_t length) { return escape(text, length, true); }
+
 static void erase_bar(void) {
   if (bar_drawn) fputs("\r\033[K", stderr);
   bar_drawn = false;
@@ -87,7 +93,7 @@ static void erase_bar(void) {
 
 // Frees `text`.
 static void print_line(FILE *stream, const char *prefix, char *text, bool once) {
-  char *escaped = escape(text, true);
+  char *escaped = escape(text, strlen(text), true);
   pthread_mutex_lock(&lock);
   if (!once || !json_object_get(notices_given, escaped)) {
     erase_bar();
@@ -133,9 +139,38 @@ void print_progress(size_t done, size_t total) {
   pthread_mutex_unlock(&lock);
 }
 
+void print_rows_start(const char *key) {
+  static char buffer[1 << 16];
+  if (!isatty(STDOUT_FILENO)) setvbuf(stdout, buffer, _IOFBF, sizeof buffer);
+  has_rows = true;
+  if (results_as_json) printf("{\n  \"%s\": [", key);
+}
+
+void print_row_start(void) {
+  if (bar_drawn && isatty(STDOUT_FILENO)) print_progress(0, 0);
+  if (results_as_json) fputs(rows_printed++ ? ",\n    " : "\n    ", stdout);
+}
+
+void print_json_row(json_t *item) {
+  print_row_start();
+  json_dumpf(item, stdout, JSON_FORM);
+  json_decref(item);
+}
+
+pipit_status print_flush(void) {
+  if (fflush(stdout) == 0 && !ferror(stdout)) return PIPIT_OK;
+  return OP_FAIL(PIPIT_IO_ERROR, "cannot write the results to standard output");
+}
+
+void print_report(const json_t *report) {
+  if (has_rows) fputs(json_object_size(report) ? "\n  ]," : "\n  ]\n", stdout);
+  json_dumpf(report, stdout, JSON_INDENT(2) | JSON_FORM | (has_rows ? JSON_EMBED : 0));
+  puts(has_rows ? "}" : "");
+}
+
 json_t *json_text(const char *text) {
   if (!text) return json_null();
-  char *escaped = escape(text, false);
+  char *escaped = escape(text, strlen(text), false);
   json_t *string = json_string(escaped);
   free(escaped);
   return string;

@@ -18,6 +18,20 @@ PRINTF_LIKE void complain(const char *format, ...);  // an error, on standard er
 // Draws a bar on standard error if that is a terminal, and removes it when all is done.
 void print_progress(size_t done, size_t total);
 
+// For results that may be too many to hold: they are printed as they come, in large writes. With
+// --json they are the items of the report's list `key`.
+void print_rows_start(const char *key);
+// Call it before writing each item, or each line, straight to standard output.
+void print_row_start(void);
+void print_json_row(json_t *item);  // releases it
+PIPIT_MUST_USE pipit_status print_flush(void);
+// Prints the JSON document, or its rest if it began with rows.
+void print_report(const json_t *report);
+
+// The bytes, NUL included, as say() would print them. A NUL follows them. The caller frees the
+// result.
+char *text_for_terminal(const char *text, size_t length);
+
 // A JSON string of any bytes; null for NULL.
 json_t *json_text(const char *text);
 // JSON has no NaN or infinity: they become the strings "NaN", "Infinity" and "-Infinity".

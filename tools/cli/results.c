@@ -49,27 +49,30 @@ static json_t *summarise(const result *output, const char *indent) {
                    (json_int_t)nans, "first_values", values);
 }
 
+pipit_status results_describe(const results *record, const result *outputs, int count,
+                              json_t *run) {
+  const char *indent = record->several ? "  " : "";
+  const result *scores = NULL;
+  json_t *summaries = json_array();
+  json_object_set_new(run, "outputs", summaries);
+  OP_TRY(classes_report(record, outputs, count, indent, run, &scores));
+  for (int i = 0; i < count; i++) {
+    json_array_append_new(summaries, summarise(&outputs[i], &outputs[i] == scores ? NULL : indent));
+  }
+  return PIPIT_OK;
+}
+
 pipit_status results_add(results *record, const finished_run *finished) {
-  const options *given = record->task->given;
   const text_list *files = &record->task->files;
   const char *file = files->count ? files->items[finished->file] : NULL;
   const char *name = record->names.count ? record->names.items[finished->file] : NULL;
-  const result *outputs = finished->outputs;
-  int count = finished->output_count;
-  json_t *summaries = json_array();
-  json_t *run = json_pack("{so so}", "file", json_text(file), "outputs", summaries);
+  json_t *run = json_pack("{so}", "file", json_text(file));
   pipit_status status = result_files_write(record, finished, run);
   if (status == PIPIT_OK && record->several)
     say("%s%s%s", file, name ? " -> " : "", name ? name : "");
-
-  const char *indent = record->several ? "  " : "";
-  const result *scores = NULL;
   if (status == PIPIT_OK)
-    status = classes_report(record->task, outputs, count, indent, run, &scores);
-  for (int i = 0; i < count && status == PIPIT_OK; i++) {
-    json_array_append_new(summaries, summarise(&outputs[i], &outputs[i] == scores ? NULL : indent));
-  }
-  if (given->json && status == PIPIT_OK) json_array_append(record->runs, run);
+    status = results_describe(record, finished->outputs, finished->output_count, run);
+  if (record->task->given->json && status == PIPIT_OK) json_array_append(record->runs, run);
   json_decref(run);
   return status;
 }

@@ -9,6 +9,14 @@ typedef struct result {
   pipit_tensor tensor;  // dense, on the host
 } result;
 
+// How an output named logits becomes scores. Any other output's values decide for themselves.
+typedef enum scoring {
+  SCORING_BY_VALUES,  // softmax, unless they are a distribution already
+  SCORING_SOFTMAX,
+  SCORING_SIGMOID,
+  SCORING_RAW,
+} scoring;
+
 // The record of all runs.
 typedef struct results {
   const job *task;
@@ -16,6 +24,8 @@ typedef struct results {
   json_t *runs;     // for --json
   text_list names;  // of several runs that write files: one for each of the job's files
   image_format picture_format;
+  scoring logits;
+  text_list row_names;  // for scores that have as many rows
 } results;
 
 typedef struct finished_run {
@@ -26,10 +36,13 @@ typedef struct finished_run {
 } finished_run;
 
 PIPIT_MUST_USE pipit_status results_add(results *record, const finished_run *finished);
+// Prints the classes and the outputs of one run, and adds them to its JSON.
+PIPIT_MUST_USE pipit_status results_describe(const results *record, const result *outputs,
+                                             int count, json_t *run);
 
 // Prints and reports the best classes, if labels or --top ask for them. `shown` is then the
 // output that holds the scores, and otherwise NULL.
-PIPIT_MUST_USE pipit_status classes_report(const job *task, const result *outputs, int count,
+PIPIT_MUST_USE pipit_status classes_report(const results *record, const result *outputs, int count,
                                            const char *indent, json_t *run, const result **shown);
 
 #endif  // TOOLS_CLI_RESULTS_H

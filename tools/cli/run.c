@@ -313,5 +313,6 @@ static pipit_status run_job(job *task, json_t *report) {
 }
 
 pipit_status command_run(const options *given, json_t *report) {
+  if (given->lines || given->texts.count) return command_run_texts(given, report);
   return job_do(given, report, run_job);
 }

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "models/files.h"
 #include "models/folder.h"
 #include "tools/cli/hub.h"
 
@@ -48,6 +49,29 @@ static void add_model(json_t *sources, const char *path) {
   }
 }
 
+// Each module of sentence-transformers has a subfolder.
+static void add_text_files(json_t *sources, const char *folder) {
+  static const char *const names[] = {"added_tokens.json", "config_sentence_transformers.json", "merges.txt", "modules.json", "sentence_bert_config.json", "special_tokens_map.json", "tokenizer.json", "tokenizer_config.json", "vocab.json", "vocab.txt", MODELS_CONFIG, MODELS_WEIGHTS};
+  text_list places = {0};
+  text_list_take(&places, format_text("%s", folder));
+  if (is_file_in(folder, "modules.json")) (void)!folder_list(folder, true, &places);
+  for (size_t place = 0; place < places.count; place++) {
+    for (int i = 0; i < OP_COUNT(names); i++) {
+      add_file(sources, models_path_join(places.items[place], names[i]).text);
+    }
+  }
+  text_list_free(&places);
+}
+
+// An ONNX file has its tokenizer beside it, or above its folder.
+static void add_text_model(json_t *sources, const char *path) {
+  bool is_file = !is_folder(path);
+  char *folder = is_file ? format_text("%.*s.", (int)(path_name(path) - path), path) : NULL;
+  add_text_files(sources, is_file ? folder : path);
+  if (is_file) add_text_files(sources, models_path_join(folder, "..").text);
+  free(folder);
+}
+
 // A loaded model keeps its file and its external weights mapped. This finds the program itself too.
 static void add_mapped_files(json_t *sources) {
   FILE *maps = fopen("/proc/self/maps", "re");
@@ -70,6 +94,8 @@ json_t *sources_find(const options *given, const char *model_path) {
     for (const char *at = given->inputs.items[i]; (at = strchr(at, '='));) add_input(sources, ++at);
   }
   if (given->labels) add_file(sources, given->labels);
+  if (given->lines) add_file(sources, strcmp(given->lines, "-") ? given->lines : "/dev/stdin");
+  if (given->lines || given->texts.count) add_text_model(sources, model_path);
   add_mapped_files(sources);
   return sources;
 }

@@ -1,3 +1,15 @@
+load("//tools/build:defs.bzl", "pipit_library")
+
+pipit_library(
+    name = "shared_error",
+    srcs = ["shared_error.c"],
+    visibility = ["//:__pkg__"],
+    deps = [
+        "//engine:api",
+        "//ops/core",
+    ],
+)
+
 filegroup(
     name = "templates",
     srcs = glob(["*.in"]),

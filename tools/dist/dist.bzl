@@ -7,17 +7,22 @@ def archives(target):
 
 def _dist(ctx):
     engine = archives(ctx.attr.engine)
-    image = [file for file in archives(ctx.attr.image) if file not in engine]
-    image += archives(ctx.attr._core)
+    image, tasks = [
+        [file for file in archives(library) if file not in engine]
+        for library in [ctx.attr.image, ctx.attr.tasks]
+    ]
+    core = archives(ctx.attr._shared_error)[:1] + archives(ctx.attr._core)
     folder = ctx.actions.declare_directory(ctx.label.name)
     tarball = ctx.actions.declare_file("pipit.tar.gz")
     data = ctx.files.data + ctx.files._templates
     arguments = ctx.actions.args().add(folder.path).add(tarball).add(ctx.executable.program)
-    arguments.add_joined(engine, join_with = " ").add_joined(image, join_with = " ").add_all(data)
+    for library in [engine, core, image, tasks]:
+        arguments.add_joined(library, join_with = " ")
+    arguments.add_all(data)
     ctx.actions.run(
         executable = ctx.file._pack,
         arguments = [arguments],
-        inputs = engine + image + data + [ctx.executable.program],
+        inputs = engine + core + image + tasks + data + [ctx.executable.program],
         outputs = [folder, tarball],
         use_default_shell_env = True,
     )
@@ -29,10 +34,12 @@ dist = rule(
     attrs = {
         "program": attr.label(executable = True, cfg = "target"),
         "engine": attr.label(providers = [CcInfo]),
-        "image": attr.label(providers = [CcInfo], doc = "Packed without the engine, ops/core aside."),
+        "image": attr.label(providers = [CcInfo], doc = "Packed without the engine."),
+        "tasks": attr.label(providers = [CcInfo], doc = "Likewise."),
         "data": attr.label_list(allow_files = True, doc = "Headers and licences."),
         "_core": attr.label(default = "//ops/core"),
         "_pack": attr.label(default = ":pack.sh", allow_single_file = True),
+        "_shared_error": attr.label(default = ":shared_error"),
         "_templates": attr.label(default = ":templates"),
     },
 )

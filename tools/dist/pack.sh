@@ -1,34 +1,44 @@
 #!/bin/bash
-# Usage: pack.sh FOLDER TARBALL PROGRAM 'ENGINE_ARCHIVE...' 'IMAGE_ARCHIVE...' FILE...
+# Usage: pack.sh FOLDER TARBALL PROGRAM ENGINE 'SHARED_ERROR CORE' IMAGE TASKS FILE...
+# ENGINE, IMAGE and TASKS are each a list of archives.
 set -euo pipefail
-top=$1 tarball=$2 program=$3 engine=$4 image=$5
-shift 5
+top=$1 tarball=$2 program=$3 engine=$4 image=$6 tasks=$7
+read -r shared_error core <<<"$5"
+shift 7
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 mkdir -p "$top"/{bin,include,lib/{pkgconfig,cmake/pipit},share/doc/pipit}
 version=$(sed -n 's/^#define PIPIT_VERSION "\(.*\)"/\1/p' "$@")
 system=(-lstdc++ -lm -ldl -lrt -lpthread)
 
-# library NAME EXPORTED ARCHIVES [LINK_OPTION...]: both forms of a library, from one object in which
-# only the symbols that match EXPORTED stay global. So nothing in it clashes with an application's
-# own names, or with its own CUDA runtime.
+# library NAME ARCHIVES PRIVATE_ARCHIVES [LINK_OPTION...]: both forms of a library, from one object
+# in which only the pipit_ symbols of ARCHIVES stay global. So nothing in it clashes with an
+# application's own names, or with its own CUDA runtime.
 library() {
-  local name=$1 exported=$2 object=$work/$1.o archives roots
-  read -ra archives <<<"$3"
+  local name=$1 object=$work/$1.o archives private roots
+  read -ra archives <<<"$2"
+  read -ra private <<<"$3"
   shift 3
-  mapfile -t roots < <(nm -gj --defined-only "${archives[@]}" | sed -n "s/^${exported}_/-u&/p")
-  ld -r --force-group-allocation -o "$object" "${roots[@]}" -\( "${archives[@]}" -\)
-  objcopy --strip-debug --wildcard --keep-global-symbol="${exported}_*" "$object"
+  nm -gj --defined-only "${archives[@]}" | grep '^pipit_' >"$work/symbols"
+  mapfile -t roots < <(sed 's/^/-u/' "$work/symbols")
+  ld -r --force-group-allocation -o "$object" "${roots[@]}" -\( "${archives[@]}" "${private[@]}" -\)
+  objcopy --strip-debug --keep-global-symbols="$work/symbols" "$object"
   ar rcsD "$top/lib/lib$name.a" "$object"
-  echo "PIPIT_0.1 { global: ${exported}_*; local: *; };" >"$work/exports"
+  echo 'PIPIT_0.1 { global: pipit_*; local: *; };' >"$work/exports"
   # The library stays loaded, since its threads and the CUDA runtime outlive a dlclose().
   gcc -shared -s -o "$top/lib/lib$name.so.0" "$object" "$@" -Wl,--as-needed "${system[@]}" \
     "-Wl,-soname,lib$name.so.0,--version-script=$work/exports,-z,defs,-z,nodelete,-Bsymbolic"
   ln -s "lib$name.so.0" "$top/lib/lib$name.so"
 }
 
-library pipit pipit "$engine"
-library pipit_image pipit_image "$image" -L"$top/lib" -lpipit -Wl,-rpath,\$ORIGIN
+library pipit "$engine" ''
+
+# The other libraries get their own copy of ops/core, which libpipit does not export.
+install -m 644 "$core" "$work/core.a"
+ar d "$work/core.a" "$(ar t "$core" | grep '^status\.')"
+on_libpipit=("$shared_error $work/core.a" -L"$top/lib" -lpipit "-Wl,-rpath,\$ORIGIN")
+library pipit_image "$image" "${on_libpipit[@]}"
+library pipit_tasks "$tasks" "${on_libpipit[@]}"
 install -s "$program" "$top/bin/pipit"
 for file in "$@"; do
   name=$(basename "$file" .in)

@@ -23,6 +23,15 @@ exports_files(glob([
 ]]
 
 pipit_binary(
+    name = "search",
+    srcs = [
+        "check.h",
+        "search.c",
+    ],
+    deps = ["//:libpipit_tasks"],
+)
+
+pipit_binary(
     name = "frames",
     srcs = [
         "check.h",

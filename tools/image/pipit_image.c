@@ -10,15 +10,9 @@
 
 #define FAIL_WITH_ERRNO(verb, path) OP_FAIL(PIPIT_IO_ERROR, "cannot " verb " %s: %m", path)
 
-// As a library of its own, this has a private copy of ops/core, and so of the last error.
-static pipit_status publish(pipit_status status) {
-  return status == PIPIT_OK ? PIPIT_OK : pipit_fail(status, pipit_last_error());
-}
-
 // Copies a result into the pool, and frees it.
 static pipit_status hand_over(pipit_status status, pipit_tensor result, pipit_tensor *tensor) {
   if (tensor) *tensor = (pipit_tensor){0};
-  status = publish(status);
   if (status == PIPIT_OK) {
     status = pipit_tensor_create(result.type, result.rank, result.shape, PIPIT_HOST, 0, tensor);
   }
@@ -91,7 +85,7 @@ pipit_status pipit_image_save_png(const char *path, const pipit_tensor *pixels) 
   if (status == PIPIT_OK) status = write_file(path, png, size);
   free(png);
   free(picture.pixels);
-  return publish(status);
+  return status;
 }
 
 static image_numbers numbers_of(const double values[3], double for_zero) {

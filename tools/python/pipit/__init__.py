@@ -23,6 +23,7 @@ from ._c import Error
 from ._tensors import Tensor
 
 __all__ = ["IMAGENET", "DLPackRunner", "Error", "Model", "Port", "Runner", "Tensor", "load_image"]
+__all__ += ["Classifier", "Embedder", "Tokenizer", "load_model"]
 __version__: str = _c.lib.pipit_version().decode()
 
 _Source = str | os.PathLike[str] | bytes
@@ -211,3 +212,7 @@ def load_image(
     finally:
         _c.lib.pipit_tensor_destroy(c.byref(pixels))
         _c.lib.pipit_tensor_destroy(c.byref(prepared))
+
+
+# The tasks are built on all of the above.
+from ._tasks import Classifier, Embedder, Tokenizer, load_model  # noqa: E402
