@@ -12,6 +12,7 @@ pipit_library(
         "//tools/dist:__pkg__",
         "//tools/image:__pkg__",
         "//tools/text:__pkg__",
+        "//tools/text:__subpackages__",
     ],
     deps = ["//ops/core"],
 )
