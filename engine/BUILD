@@ -11,7 +11,6 @@ pipit_library(
         "//engine:__subpackages__",
         "//tools/dist:__pkg__",
         "//tools/image:__pkg__",
-        "//tools/text:__pkg__",
         "//tools/text:__subpackages__",
     ],
     deps = ["//ops/core"],

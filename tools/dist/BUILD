@@ -1,8 +1,8 @@
 load("//tools/build:defs.bzl", "pipit_library")
 
 pipit_library(
-    name = "shared_error",
-    srcs = ["shared_error.c"],
+    name = "shim",
+    srcs = ["shim.c"],
     visibility = ["//:__pkg__"],
     deps = [
         "//engine:api",

@@ -11,7 +11,7 @@ def _dist(ctx):
         [file for file in archives(library) if file not in engine]
         for library in [ctx.attr.image, ctx.attr.tasks]
     ]
-    core = archives(ctx.attr._shared_error)[:1] + archives(ctx.attr._core)
+    core = archives(ctx.attr._shim)[:1] + archives(ctx.attr._core)
     folder = ctx.actions.declare_directory(ctx.label.name)
     tarball = ctx.actions.declare_file("pipit.tar.gz")
     data = ctx.files.data + ctx.files._templates
@@ -39,7 +39,7 @@ dist = rule(
         "data": attr.label_list(allow_files = True, doc = "Headers and licences."),
         "_core": attr.label(default = "//ops/core"),
         "_pack": attr.label(default = ":pack.sh", allow_single_file = True),
-        "_shared_error": attr.label(default = ":shared_error"),
+        "_shim": attr.label(default = ":shim"),
         "_templates": attr.label(default = ":templates"),
     },
 )

@@ -1,9 +1,9 @@
 #!/bin/bash
-# Usage: pack.sh FOLDER TARBALL PROGRAM ENGINE 'SHARED_ERROR CORE' IMAGE TASKS FILE...
+# Usage: pack.sh FOLDER TARBALL PROGRAM ENGINE 'SHIM CORE' IMAGE TASKS FILE...
 # ENGINE, IMAGE and TASKS are each a list of archives.
 set -euo pipefail
 top=$1 tarball=$2 program=$3 engine=$4 image=$6 tasks=$7
-read -r shared_error core <<<"$5"
+read -r shim core <<<"$5"
 shift 7
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
@@ -21,7 +21,8 @@ library() {
   shift 3
   nm -gj --defined-only "${archives[@]}" | grep '^pipit_' >"$work/symbols"
   mapfile -t roots < <(sed 's/^/-u/' "$work/symbols")
-  ld -r --force-group-allocation -o "$object" "${roots[@]}" -\( "${archives[@]}" "${private[@]}" -\)
+  ld -r --force-group-allocation ${private:+--wrap=stdin} -o "$object" "${roots[@]}" \
+    -\( "${archives[@]}" "${private[@]}" -\)
   objcopy --strip-debug --keep-global-symbols="$work/symbols" "$object"
   ar rcsD "$top/lib/lib$name.a" "$object"
   echo 'PIPIT_0.1 { global: pipit_*; local: *; };' >"$work/exports"
@@ -36,7 +37,7 @@ library pipit "$engine" ''
 # The other libraries get their own copy of ops/core, which libpipit does not export.
 install -m 644 "$core" "$work/core.a"
 ar d "$work/core.a" "$(ar t "$core" | grep '^status\.')"
-on_libpipit=("$shared_error $work/core.a" -L"$top/lib" -lpipit "-Wl,-rpath,\$ORIGIN")
+on_libpipit=("$shim $work/core.a" -L"$top/lib" -lpipit "-Wl,-rpath,\$ORIGIN")
 library pipit_image "$image" "${on_libpipit[@]}"
 library pipit_tasks "$tasks" "${on_libpipit[@]}"
 install -s "$program" "$top/bin/pipit"

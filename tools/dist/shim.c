@@ -1,11 +1,16 @@
-// Replaces ops/core/status.c in a library that is packed apart from libpipit. Its failures thus go
-// to libpipit's pipit_last_error(), and not to a copy that no application can read.
+// What a library needs in order to be packed apart from libpipit.
 #include <stdarg.h>
 #include <stdio.h>
 
 #include "engine/pipit.h"
 #include "ops/core/status.h"
 
+// Debian's libjansson.a refers to stdin in a way that no shared library may. It only does so to
+// name a stream in a message, in a function that pipit does not call.
+FILE *__wrap_stdin;
+
+// These two replace ops/core/status.c. Failures thus go to libpipit's pipit_last_error(), and not
+// to a copy that no application can read.
 void op_message_set(const char *format, ...) {
   char text[OP_MESSAGE_SIZE];
   va_list arguments;
