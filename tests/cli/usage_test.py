@@ -8,7 +8,7 @@ import pytest
 
 from tests.cli.harness import PIPIT, identity, pipit, refusal, report, save_array, save_model
 
-COMMANDS = ["run", "info", "bench", "verify", "check", "devices"]
+COMMANDS = ["run", "embed", "tokenize", "info", "bench", "verify", "check", "devices"]
 BUILTIN = Path("models/builtin.onnx")
 NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
 

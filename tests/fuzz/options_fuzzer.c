@@ -10,7 +10,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   // Each in a block of its own, so that ASan sees a read past its end.
   while (rest && count < OP_COUNT(arguments)) arguments[count++] = strdup(strsep(&rest, "\n"));
   options parsed;
-  if (options_parse(count, arguments, ~0u, &parsed) == PIPIT_OK) {
+  unsigned groups = size % 2 ? ~0u : ~(unsigned)OPTIONS_TEXT_OPERANDS;
+  if (options_parse(count, arguments, groups, &parsed) == PIPIT_OK) {
     pipit_tensor shape;
     for (size_t i = 0; i < parsed.operands.count; i++) {
       options_parse_shape(parsed.operands.items[i], &shape);

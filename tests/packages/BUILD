@@ -11,10 +11,11 @@ load("//tools/build:defs.bzl", "pipit_py_test")
         "//models:builtin_sample.png",
         "//tools/examples:check.h",
         "//tools/examples:classify.c",
+        "//tools/examples:search.c",
         "//tools/python",
     ],
     tags = ["packaged"],
-    deps = ["harness.py"],
+    deps = ["harness.py", "//tests/text:folders"],
 ) for name in [
     "abi_test",
     "python_test",

@@ -1,7 +1,8 @@
 """Holds the libraries to abi.txt. A line there may never change or go, but a struct's size.
 
-A struct whose first field is `size` may grow at its end, and so may pipit_call and pipit_port,
-which only pipit allocates. To add to the interface, add the lines that this test reports.
+A struct whose first field is `size` may grow at its end, and so may those that only pipit
+allocates: pipit_call, pipit_port, pipit_tokens and pipit_task_info. To add to the interface, add
+the lines that this test reports.
 """
 
 import re
@@ -12,7 +13,8 @@ from tests.packages.harness import BUILT, ROOT, run
 
 DIST = BUILT / "dist"
 LISTED = (ROOT / "tests/packages/abi.txt").read_text().splitlines()
-GCC = ["gcc", f"-I{DIST}/include", "-include", "pipit_image.h", "-xc", "-"]
+HEADERS = ["-include", "pipit_image.h", "-include", "pipit_tasks.h"]
+GCC = ["gcc", f"-I{DIST}/include", *HEADERS, "-xc", "-"]
 
 
 def prototypes(folder):
@@ -45,10 +47,12 @@ def test_headers_match_the_list(tmp_path):
     assert not new, "add to abi.txt:\n" + "\n".join(new)
 
 
-@pytest.mark.parametrize("file", ["pipit.so", "pipit.a", "pipit_image.so", "pipit_image.a"])
-def test_only_the_listed_symbols_are_exported(file):
-    table = "--dynamic" if file.endswith(".so") else "--extern-only"
-    symbols = run("nm", table, "--defined-only", DIST / f"lib/lib{file}")
+@pytest.mark.parametrize("form", ["so", "a"])
+@pytest.mark.parametrize("library", ["pipit", "pipit_image", "pipit_tasks"])
+def test_only_a_librarys_own_functions_are_exported(library, form):
+    table = "--dynamic" if form == "so" else "--extern-only"
+    symbols = run("nm", table, "--defined-only", DIST / f"lib/lib{library}.{form}")
     exported = set(re.findall(r"^\w+ [^A] ([^@\n]+)", symbols, re.MULTILINE))
-    listed = re.findall(r"^[^:\n]*?(pipit_\w+) \(", "\n".join(LISTED), re.MULTILINE)
-    assert exported == {name for name in listed if ("_image" in name) == ("_image" in file)}
+    headers = [f"{library}.h"] + ["pipit_types.h"] * (library == "pipit")
+    text = "".join((DIST / "include" / name).read_text() for name in headers)
+    assert exported == set(re.findall(r"^PIPIT_(?:API|CALL) .*?(pipit_\w+)\(", text, re.MULTILINE))

@@ -5,6 +5,8 @@ import shutil
 import subprocess
 from pathlib import Path
 
+from tests.text.folders import save_modules, save_safetensors
+
 ROOT = Path.cwd()
 BUILT = ROOT if "TEST_SRCDIR" in os.environ else ROOT / "bazel-bin"
 MODEL, PICTURE = ROOT / "models/builtin.onnx", ROOT / "models/builtin_sample.png"
@@ -25,9 +27,14 @@ def run(*command, env=None, **options):
 
 
 def copy_app(folder):
-    for name in ["classify.c", "check.h"]:
+    for name in ["classify.c", "search.c", "check.h"]:
         shutil.copy(ROOT / "tools/examples" / name, folder)
 
 
 def assert_classifies(*program, **options):
     assert run(*program, MODEL, PICTURE, **options).startswith("class 9, on ")
+
+
+def assert_searches(*program, folder, **options):
+    model = save_modules(save_safetensors(folder / "embedder", "bert"))
+    assert run(*program, model, "boat", "w1", "boat", "w2", **options) == "1.0000 boat\n"

@@ -15,6 +15,8 @@ import pytest
 from PIL import Image
 
 from tests.packages.harness import BUILT, MODEL, PICTURE, ROOT, run
+from tests.text import folders
+from tests.text.folders import assert_close
 
 
 @pytest.fixture(scope="module")
@@ -39,8 +41,9 @@ def doubler(pipit):
 
 def test_structs_have_the_listed_layouts(pipit):
     listed = (ROOT / "tests/packages/abi.txt").read_text()
-    for name in ["tensor", "port", "runner_options", "image_options"]:
-        struct = getattr(pipit._c, name.title().replace("_", ""))
+    names = ["tensor", "port", "runner_options", "image_options", "text", "tokenizer_options"]
+    for name in [*names, "tokens", "task_options", "task_info", "embed_options"]:
+        struct = (vars(pipit._c) | vars(pipit._tasks_c))[name.title().replace("_", "")]
         assert f"pipit_{name}: {ctypes.sizeof(struct)} bytes" in listed
         for field, _ in struct._fields_:
             assert f"pipit_{name}.{field}: at {getattr(struct, field).offset}," in listed
@@ -204,3 +207,58 @@ def test_pictures_are_prepared_as_by_the_program(pipit, tmp_path, shape, flags, 
 def test_the_image_library_reports_through_the_same_error(pipit, source, options, words):
     with pytest.raises(pipit.Error, match=words):
         pipit.load_image(source, pipit.Model(MODEL), **options)
+
+
+def test_a_name_in_the_cache_loads(pipit, tmp_path, monkeypatch):
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path))
+    commit, repository = "0" * 40, tmp_path / "models--owner--tiny"
+    folders.save_safetensors(repository / "snapshots" / commit, "bert_classes")
+    (repository / "refs").mkdir()
+    (repository / "refs/main").write_text(commit)
+    model = pickle.loads(pickle.dumps(pipit.load_model("owner/tiny")))
+    ids = np.array([pipit.Tokenizer("owner/tiny").encode("ferry boat")])
+    inputs = {"input_ids": ids, "attention_mask": 0 * ids + 1, "token_type_ids": 0 * ids}
+    (expected,) = pipit.Runner(model).run(inputs)["logits"]
+    assert_close(pipit.Classifier("owner/tiny").classify("ferry boat"), expected)
+    with pytest.raises(pipit.Error, match="hf download owner/absent"):
+        pipit.load_model("owner/absent")
+
+
+def test_tokenizer(pipit, tmp_path):
+    with pipit.Tokenizer(folders.save_onnx(tmp_path)) as tokenizer:
+        assert tokenizer.encode("é a\0b boat") == folders.ids_of("é ? boat")
+        assert tokenizer.encode("w1 w2", "", max_length=4) == [*folders.ids_of("w1"), 3]
+        assert tokenizer.encode("", special_tokens=False) == []
+        assert tokenizer.decode(tokenizer.encode("boats é")) == "boats é"
+        assert [tokenizer.token(id) for id in [5, 50, 2**32]] == ["##s", None, None]
+        assert tokenizer.max_length == folders.POSITIONS
+    with pytest.raises(ValueError, match="tokenizer is closed"):
+        tokenizer.encode("boat")
+
+
+def test_embedder(pipit, tmp_path, caplog):
+    prompts = {"prompts": {"query": "query : "}}
+    folders.save_json(tmp_path, "config_sentence_transformers.json", prompts)
+    embedder, texts = pipit.Embedder(folders.save_embedder(tmp_path)), folders.sentences(50)
+    expected = folders.unit(folders.means([*texts, "query : boat"]))
+    vectors = embedder.embed(iter(texts * 50))
+    assert_close(vectors, np.tile(expected[:-1], (50, 1)))
+    query = embedder.embed("boat", "query")
+    assert_close(query, expected[-1])
+    assert_close(embedder.embed("boat", prompt="query : "), query)
+    assert_close(embedder.similarity(query, vectors[::-3]), vectors[::-3] @ query)
+    assert embedder.embed([]).shape == (0, folders.WIDTH)
+    embedder.embed(["", "w1 " * 50])
+    assert "1 of 2 texts were cut to the model's 40 tokens" in caplog.text
+
+
+def test_classifier(pipit, tmp_path):
+    classifier = pipit.Classifier(folders.save_onnx(tmp_path, "classes"), "cpu", batch=2)
+    texts = ["w1", "w2 w3", "", "boat"]
+    assert_close(classifier.classify(texts), [folders.logits(text) for text in texts])
+    assert_close(classifier.classify("w1", texts), [folders.logits("w1", text) for text in texts])
+    assert_close(classifier.classify(texts, "w1"), [folders.logits(text, "w1") for text in texts])
+    assert_close(classifier.classify("w1", "w2"), folders.logits("w1", "w2"))
+    assert [classifier.label(index) for index in [2, 3]] == ["cedar", None]
+    with pytest.raises(ValueError, match="4 texts, and 1 second"):
+        classifier.classify(texts, ["w1"])

@@ -1,4 +1,4 @@
-"""Builds from source outside the checkout, with Bazel and with pip, and runs the Ray example."""
+"""Builds from source outside the checkout, with Bazel and with pip, and runs the Ray examples."""
 
 import os
 import signal
@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from tests.packages.harness import BUILT, MODEL, PICTURE, ROOT, assert_classifies, copy_app, run
+from tests.packages.harness import BUILT, MODEL, PICTURE, ROOT, assert_classifies, assert_searches, copy_app, run
+from tests.text import folders
 
 CLASSIFY = """
 import sys, pipit
@@ -31,6 +32,7 @@ pipit_repositories(offline = True)
 """)
     (tmp_path / "BUILD").write_text("""
 cc_binary(name = "classify", srcs = ["classify.c", "check.h"], deps = ["@pipit//:libpipit_image"])
+cc_binary(name = "search", srcs = ["search.c", "check.h"], deps = ["@pipit//:libpipit_tasks"])
 """)
     (tmp_path / ".bazelrc").write_text("""
 common --noenable_bzlmod
@@ -40,6 +42,7 @@ build:quick --define=cuda_archs=quick
     bazel, options = ROOT / "tools/bazel", os.environ.get("PIPIT_BAZEL_OPTIONS", "").split()
     try:
         assert_classifies(bazel, "run", *options, "//:classify", "--", cwd=tmp_path)
+        assert_searches(bazel, "run", *options, "//:search", "--", folder=tmp_path, cwd=tmp_path)
     finally:
         run(bazel, "clean", "--expunge", cwd=tmp_path)
 
@@ -118,3 +121,14 @@ def test_ray_agrees_with_the_program(tmp_path, ray_python, kill):
         run(BUILT / "dist/bin/pipit", "run", MODEL, photo, "--device=cpu", "--output-dir", folder)
         got = np.load(tmp_path / "ray" / photo.name / "output_0.npy")
         np.testing.assert_array_equal(got, np.load(folder / "output_0.npy"), strict=True)
+
+
+def test_ray_embeds_as_the_program_does(tmp_path, ray_python):
+    model, lines = folders.save_embedder(tmp_path / "model"), tmp_path / "lines.txt"
+    lines.write_text("\r\n".join(folders.sentences(3000)), encoding="utf-8-sig", newline="")
+    example = ROOT / "tools/examples/ray_embed.py"
+    with tempfile.TemporaryDirectory() as short:
+        env = private_cluster(tmp_path) | {"RAY_TMPDIR": short}
+        run(ray_python, example, model, lines, tmp_path / "ray.npy", "--piece=128", env=env)
+    run(BUILT / "dist/bin/pipit", "embed", model, "--lines", lines, "--output", tmp_path / "cli.npy")
+    folders.assert_close(np.load(tmp_path / "ray.npy"), np.load(tmp_path / "cli.npy"))

@@ -3,10 +3,11 @@
 import re
 import shlex
 import shutil
+import subprocess
 
 import pytest
 
-from tests.packages.harness import BUILT, MODEL, PICTURE, assert_classifies, copy_app, run
+from tests.packages.harness import BUILT, MODEL, PICTURE, assert_classifies, assert_searches, copy_app, run
 
 SYSTEM = r"lib(c|m|dl|rt|pthread|stdc\+\+|gcc_s)\.so\.\d+|ld-linux.*"
 
@@ -47,11 +48,24 @@ def test_pkg_config(prefix, app):
     assert_classifies(app / "a.out")
 
 
+def test_pkg_config_for_tasks(prefix, app):
+    flags = pkg_config(prefix, "--cflags", "--libs", "pipit_tasks")
+    run("cc", "search.c", *flags, f"-Wl,-rpath,{prefix}/lib", cwd=app)
+    assert needed(app / "a.out") == ["libpipit_tasks.so.0", "libpipit.so.0"]
+    assert_searches(app / "a.out", folder=app)
+    # Failures of the library's own, and of libpipit under it, have one message.
+    (app / "embedder/tokenizer.json").write_text("{")
+    for model, words in [("embedder", "tokenizer.json: "), ("search.c", "search.c")]:
+        done = subprocess.run(["./a.out", model, "a", "b"], cwd=app, capture_output=True, text=True)
+        assert done.returncode == 1 and words in done.stderr
+
+
 def test_static_link_beside_the_same_private_names(prefix, app):
-    (app / "names.c").write_text("int op_find, region_alloc, stbi_image_free, cudaMalloc;\n")
-    flags = pkg_config(prefix, "--cflags", "--libs", "--static", "pipit_image")
+    names = "op_find, region_alloc, stbi_image_free, cudaMalloc, json_loads, tokenizer_load"
+    (app / "names.c").write_text(f"int {names};\n")
+    flags = pkg_config(prefix, "--cflags", "--libs", "--static", "pipit_image", "pipit_tasks")
     flags = [f"-l:lib{flag[2:]}.a" if "-lpipit" in flag else flag for flag in flags]
-    run("cc", "classify.c", "names.c", *flags, cwd=app)
+    run("cc", "classify.c", "names.c", "-upipit_embedder_create", *flags, cwd=app)
     assert needed(app / "a.out") == []
     assert_classifies(app / "a.out")
 
@@ -65,12 +79,18 @@ def test_cmake(prefix, app):
         target_link_libraries(shared pipit::image)
         add_executable(static classify.c)
         target_link_libraries(static pipit::image_static)
+        add_executable(search search.c)
+        target_link_libraries(search pipit::tasks)
+        add_executable(search_static search.c)
+        target_link_libraries(search_static pipit::tasks_static)
     """)
     run("cmake", "-B", "build", f"-DCMAKE_PREFIX_PATH={prefix}", cwd=app)
     run("cmake", "--build", "build", cwd=app)
     assert needed(app / "build/static") == []
     assert_classifies(app / "build/shared")
     assert_classifies(app / "build/static")
+    assert_searches(app / "build/search", folder=app)
+    assert_searches(app / "build/search_static", folder=app)
 
 
 @pytest.mark.parametrize("language", ["-xc -std=c99", "-xc++ -std=c++11", "-xc++ -std=c++20"])
@@ -79,6 +99,7 @@ def test_headers_are_clean(prefix, app, language):
     warnings = ["-Wall", "-Wextra", "-Wpedantic", "-Wconversion", "-Wshadow", "-Wundef", "-Werror"]
     flags = pkg_config(prefix, "--cflags", "--libs", "pipit_image")
     run("gcc", *language.split(), *warnings, "source", *flags, cwd=app)
+    run("gcc", *language.split(), *warnings, "-fsyntax-only", "search.c", flags[0], cwd=app)
 
 
 def test_library_is_small_and_needs_only_the_system(prefix):
@@ -86,7 +107,8 @@ def test_library_is_small_and_needs_only_the_system(prefix):
     assert library.stat().st_size <= 15_000_000
     assert "[libpipit.so.0]" in run("readelf", "-d", library)
     assert needed(library) == needed(prefix / "bin/pipit") == []
-    assert needed(prefix / "lib/libpipit_image.so") == ["libpipit.so.0"]
+    for name in ["image", "tasks"]:
+        assert needed(prefix / f"lib/libpipit_{name}.so") == ["libpipit.so.0"]
 
 
 def test_licences(prefix):

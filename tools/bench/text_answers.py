@@ -37,10 +37,12 @@ def report(pipit: Path, *arguments: str) -> Any:
 
 def embedding_error(pipit: Path, name: str) -> float:
     ours, _, theirs = name.partition("=")
-    expected = SentenceTransformer(theirs or ours, device="cpu").encode(TEXTS, batch_size=1)
+    model = SentenceTransformer(theirs or ours, device="cpu")
+    if theirs:  # an export without the files of sentence-transformers has only the first modules
+        model = SentenceTransformer(modules=list(model)[:2], device="cpu")
+        model.max_seq_length = transformers.AutoTokenizer.from_pretrained(ours).model_max_length
+    expected = model.encode(TEXTS, batch_size=1)
     got = np.array(report(pipit, "embed", ours)["embeddings"])
-    if theirs:  # an export need not have the files that ask for unit vectors
-        got *= np.linalg.norm(expected, axis=1)[:, None] / np.linalg.norm(got, axis=1)[:, None]
     return float(np.abs(got - expected).max())
 
 
@@ -61,7 +63,7 @@ def logit_error(pipit: Path, name: str, pairs: bool) -> float:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pipit", type=lambda text: Path(text).resolve())
-    parser.add_argument("--embed", nargs="+", default=[], help="a name, or EXPORT=ORIGINAL")
+    parser.add_argument("--embed", nargs="+", default=[], help="a name, or BARE_EXPORT=ORIGINAL")
     parser.add_argument("--classify", nargs="+", default=[])
     parser.add_argument("--pairs", nargs="+", default=[])
     given = parser.parse_args()
