@@ -10,7 +10,16 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from tests.packages.harness import BUILT, MODEL, PICTURE, ROOT, assert_classifies, assert_searches, copy_app, run
+from tests.packages.harness import (
+    BUILT,
+    MODEL,
+    PICTURE,
+    ROOT,
+    assert_classifies,
+    assert_searches,
+    copy_app,
+    run,
+)
 from tests.text import folders
 
 CLASSIFY = """
@@ -130,5 +139,7 @@ def test_ray_embeds_as_the_program_does(tmp_path, ray_python):
     with tempfile.TemporaryDirectory() as short:
         env = private_cluster(tmp_path) | {"RAY_TMPDIR": short}
         run(ray_python, example, model, lines, tmp_path / "ray.npy", "--piece=128", env=env)
-    run(BUILT / "dist/bin/pipit", "embed", model, "--lines", lines, "--output", tmp_path / "cli.npy")
+    run(
+        BUILT / "dist/bin/pipit", "embed", model, "--lines", lines, "--output", tmp_path / "cli.npy"
+    )
     folders.assert_close(np.load(tmp_path / "ray.npy"), np.load(tmp_path / "cli.npy"))

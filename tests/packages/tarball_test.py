@@ -7,7 +7,15 @@ import subprocess
 
 import pytest
 
-from tests.packages.harness import BUILT, MODEL, PICTURE, assert_classifies, assert_searches, copy_app, run
+from tests.packages.harness import (
+    BUILT,
+    MODEL,
+    PICTURE,
+    assert_classifies,
+    assert_searches,
+    copy_app,
+    run,
+)
 
 SYSTEM = r"lib(c|m|dl|rt|pthread|stdc\+\+|gcc_s)\.so\.\d+|ld-linux.*"
 

@@ -59,9 +59,9 @@ def test_safetensors_in_batches_equal_each_text_alone(tmp_path):
     model, texts = save_modules(save_safetensors(tmp_path / "model", "bert")), sentences(6, 25)
     expected = []
     for text in texts:
-        ids = save_array(tmp_path, np.array([ids_of(text, 20)]))
-        inputs = ["--input=attention_mask=1", "--input=token_type_ids=0", f"--input=input_ids={ids}"]
-        inputs += [f"--shape={name}=1x{np.load(ids).size}" for name in ["attention_mask", "token_type_ids"]]
+        ids = np.array([ids_of(text, 20)])
+        arrays = [ids, 0 * ids + 1, 0 * ids]
+        inputs = [save_array(tmp_path, array, f"{i}.npy") for i, array in enumerate(arrays)]
         expected.append(outputs(model, *inputs)[0][0].mean(0))
     assert_close(embed(model, *texts), expected)
 
@@ -135,7 +135,7 @@ def test_long_texts_are_cut_and_counted(model, file, settings, length):
 def test_lower_case(model):
     assert_close(embed(model, "Ferry É İ"), unit(means(["Ferry É ?"])))
     save_json(model, "sentence_bert_config.json", {"do_lower_case": True})
-    assert_close(embed(model, "Ferry É İ"), unit(means(["Ferry É İ".lower()])))
+    assert_close(embed(model, "Ferry É [SEP] İ"), unit(means(["ferry é [SEP] " + "İ".lower()])))
 
 
 def test_a_text_of_no_tokens_gives_zeros(model):
@@ -245,7 +245,9 @@ def test_output_never_replaces_what_is_read(model, tmp_path):
         for name in [model, model / "onnx/model.onnx"]:
             assert "would overwrite" in refusal("embed", name, "--lines", lines, "--output", path)
     with lines.open() as file:
-        assert "would overwrite" in refusal("embed", model, "--lines=-", "--output", lines, stdin=file)
+        assert "would overwrite" in refusal(
+            "embed", model, "--lines=-", "--output", lines, stdin=file
+        )
     assert [path.read_bytes() for path in files] == before
     for _ in range(2):  # a text is no file, even where it names one
         pipit("embed", model, ".", "out.npy", "--output", "out.npy", cwd=model)

@@ -37,7 +37,7 @@ def sentences(count, longest=30):
 
 
 def ids_of(text, max_length=None):
-    ids = [VOCABULARY.index(word) if word in WORDS else 1 for word in text.split(" ") if word]
+    ids = [VOCABULARY.index(word) if word in VOCABULARY else 1 for word in text.split(" ") if word]
     return [2, *ids[: max_length and max_length - 2], 3]
 
 
@@ -110,7 +110,8 @@ def save_tokenizer(folder, special_tokens=True):
     processor = {"type": "BertProcessing", "cls": ["[CLS]", 2], "sep": ["[SEP]", 3]}
     tokenizer = {
         "added_tokens": [
-            {"id": id, "content": token, "special": True} | flags for id, token in enumerate(SPECIAL)
+            {"id": id, "content": token, "special": True} | flags
+            for id, token in enumerate(SPECIAL)
         ],
         "pre_tokenizer": {"type": "WhitespaceSplit"},
         "post_processor": processor if special_tokens else None,

@@ -43,7 +43,9 @@ def test_tokenize_needs_no_weights_and_never_cuts(tmp_path):
     assert found[0]["tokens"] == ["[CLS]", "boat", "##s", "\x1b", '"', "\\", "é", "[SEP]"]
     assert found[0]["ids"] == [VOCABULARY.index(token) for token in found[0]["tokens"]]
     assert [text["ids"] for text in found[1:]] == [ids_of(text) for text in texts[1:]]
-    assert pipit("tokenize", tmp_path, "--", "-1 \x1b").stdout == "2 1 15 3\t[CLS] [UNK] \\x1b [SEP]\n"
+    assert (
+        pipit("tokenize", tmp_path, "--", "-1 \x1b").stdout == "2 1 15 3\t[CLS] [UNK] \\x1b [SEP]\n"
+    )
 
 
 @pytest.mark.parametrize("mark", ["", "\ufeff"])

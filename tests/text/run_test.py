@@ -58,7 +58,9 @@ def test_pairs(model):
     assert_close(logits_in(found), [logits("w1", "w3"), logits("w2", "w4")])
     found = report("run", model, "--text=ferry", "--lines=-", input=LINES)
     assert_close(logits_in(found), [logits("ferry", text) for text in TEXTS])
-    assert [(run["text"], run["text_pair"]) for run in found["runs"]] == [("ferry", t) for t in TEXTS]
+    assert [(run["text"], run["text_pair"]) for run in found["runs"]] == [
+        ("ferry", t) for t in TEXTS
+    ]
     found = report("run", model, "--text-pair=ferry", "--lines=-", input=LINES)
     assert_close(logits_in(found), [logits(text, "ferry") for text in TEXTS])
 

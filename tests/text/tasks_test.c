@@ -54,7 +54,8 @@ static pipit_tensor run_task(const char *name, pipit_runner_options runner, size
 
 static void check_batches(const char *name, pipit_runner_options runner, size_t count, int repeats,
                           double limit) {
-  pipit_tensor alone = run_task(name, (pipit_runner_options){.device = PIPIT_DEVICE_CPU}, 1, 7 * 23, 1);
+  pipit_tensor alone =
+      run_task(name, (pipit_runner_options){.device = PIPIT_DEVICE_CPU}, 1, 7 * 23, 1);
   pipit_tensor batched = run_task(name, runner, 0, count, repeats);
   assert_rows_near(&batched, &alone, limit);
   pipit_tensor_destroy(&alone);
@@ -103,7 +104,7 @@ static void check_shapes(batch_rules rules, int most_shapes, double most_padding
 
 static void shapes_are_few_and_pad_little(void **state) {
   check_shapes((batch_rules){.gpu = true, .may_pad = true, .max_length = 512}, 13, 1.35);
-  check_shapes((batch_rules){.threads = 2, .may_pad = true, .max_length = 512}, 28, 1.1);
+  check_shapes((batch_rules){.threads = 2, .may_pad = true, .max_length = 512}, 96, 1.02);
   check_shapes((batch_rules){.threads = 2, .max_length = 512}, 512, 1);
 }
 
@@ -132,7 +133,8 @@ static void tokens_and_back(void **state) {
   assert_memory_equal(mask.data, "\1\1\1\1\1\1\1\0", 8);
   pipit_tensor_destroy(&mask);
   port.shape[1] = 6;
-  assert_refused(pipit_tokenizer_prepare(tokenizer, tokens, &port, &mask), PIPIT_INVALID, "7 tokens");
+  assert_refused(pipit_tokenizer_prepare(tokenizer, tokens, &port, &mask), PIPIT_INVALID,
+                 "7 tokens");
   pipit_tokenizer_destroy(tokenizer);
 }
 
@@ -154,7 +156,8 @@ static void a_task_works_after_a_failure(void **state) {
 
   pipit_text *texts = make_texts(46);
   pipit_tensor logits;
-  assert_refused(pipit_classifier_run(classifier, texts, NULL, 46, &logits), PIPIT_CANCELLED, "progress");
+  assert_refused(pipit_classifier_run(classifier, texts, NULL, 46, &logits), PIPIT_CANCELLED,
+                 "progress");
   assert_null(logits.data);
   texts[45] = pipit_text_of("a\xff");
   assert_refused(pipit_classifier_run(classifier, texts, NULL, 46, &logits), PIPIT_INVALID,
@@ -173,18 +176,22 @@ static void wrong_use_is_refused(void **state) {
   pipit_classifier *classifier;
   pipit_tensor rows;
   setenv("HF_HUB_CACHE", "tests/text/no_cache", 1);
-  assert_refused(pipit_embedder_create("owner/absent", NULL, &embedder), PIPIT_IO_ERROR, "owner/absent");
+  assert_refused(pipit_embedder_create("owner/absent", NULL, &embedder), PIPIT_IO_ERROR,
+                 "owner/absent");
   assert_refused(pipit_embedder_create(NULL, NULL, &embedder), PIPIT_INVALID, "NULL");
-  assert_refused(pipit_embedder_create(CLASSIFIER, NULL, &embedder), PIPIT_UNSUPPORTED, "no embeddings");
+  assert_refused(pipit_embedder_create(CLASSIFIER, NULL, &embedder), PIPIT_UNSUPPORTED,
+                 "no embeddings");
   assert_refused(pipit_classifier_create(EMBEDDER, NULL, &classifier), PIPIT_UNSUPPORTED, "logits");
-  assert_refused(pipit_embedder_create(EMBEDDER, &(pipit_task_options){0}, &embedder), PIPIT_INVALID, "size");
+  assert_refused(pipit_embedder_create(EMBEDDER, &(pipit_task_options){0}, &embedder),
+                 PIPIT_INVALID, "size");
   assert_null(embedder);
   assert_refused(pipit_embedder_run(NULL, NULL, 0, NULL, &rows), PIPIT_INVALID, "an embedder");
   assert_null(pipit_embedder_info(NULL));
 
   assert_ok(pipit_embedder_create(EMBEDDER, NULL, &embedder));
   assert_refused(pipit_embedder_run(embedder, NULL, 1, NULL, &rows), PIPIT_INVALID, "NULL");
-  assert_refused(pipit_embedder_run(embedder, &(pipit_text){NULL, 1}, 1, NULL, &rows), PIPIT_INVALID, "NULL");
+  assert_refused(pipit_embedder_run(embedder, &(pipit_text){NULL, 1}, 1, NULL, &rows),
+                 PIPIT_INVALID, "NULL");
   pipit_embed_options options = {sizeof options, .role = 3};
   assert_refused(pipit_embedder_run(embedder, NULL, 0, &options, &rows), PIPIT_INVALID, "role");
   assert_ok(pipit_embedder_run(embedder, NULL, 0, NULL, &rows));
@@ -195,9 +202,9 @@ static void wrong_use_is_refused(void **state) {
 
 int main(void) {
   const struct CMUnitTest tests[] = {
-      cmocka_unit_test(batches_equal_texts_alone),    cmocka_unit_test(a_gpu_equals_the_cpu),
+      cmocka_unit_test(batches_equal_texts_alone),     cmocka_unit_test(a_gpu_equals_the_cpu),
       cmocka_unit_test(shapes_are_few_and_pad_little), cmocka_unit_test(tokens_and_back),
-      cmocka_unit_test(a_task_works_after_a_failure), cmocka_unit_test(wrong_use_is_refused),
+      cmocka_unit_test(a_task_works_after_a_failure),  cmocka_unit_test(wrong_use_is_refused),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -99,8 +99,8 @@ static pipit_status report_rows(const results *record, const result *output,
   return PIPIT_OK;
 }
 
-pipit_status classes_report(const results *record, const result *outputs, int count, const char *indent,
-                            json_t *run, const result **shown) {
+pipit_status classes_report(const results *record, const result *outputs, int count,
+                            const char *indent, json_t *run, const result **shown) {
   const options *given = record->task->given;
   const text_list *labels = &record->task->labels;
   const result *unlabelled = find_scores(outputs, count, 0);

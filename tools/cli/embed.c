@@ -95,8 +95,8 @@ static pipit_status embed_all(embedding *work, job *task, json_t *report) {
   if (given->query) matches_report(&work->nearest, report);
   const pipit_task_info *info = pipit_embedder_info(work->embedder);
   texts_report_cuts(info->truncated - cut_queries, count, info->max_length, report);
-  json_object_update_new(report, json_pack("{sI sf}", "dimension", (json_int_t)work->dimension,
-                                           "run_ms", run_ms));
+  json_object_update_new(
+      report, json_pack("{sI sf}", "dimension", (json_int_t)work->dimension, "run_ms", run_ms));
   notice("embedded %zu text%s on %s in %.2f ms, planning included", count, plural(count),
          info->device_name, run_ms);
   return PIPIT_OK;

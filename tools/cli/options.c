@@ -34,9 +34,7 @@ static bool parse_texts(const char *text, void *field) {
   return true;
 }
 
-static bool parse_name(const char *text, void *field) {
-  return parse_texts(text, field) && *text;
-}
+static bool parse_name(const char *text, void *field) { return parse_texts(text, field) && *text; }
 
 static bool parse_binding(const char *text, void *field) {
   return parse_name(text, field) && strchr(text, '=');
@@ -231,7 +229,8 @@ static const option table[] = {
     OPTION("--output-image", "FILE", RESULTS, path, output_image,
            "draw an output as .png, .jpg, .bmp or .tga"),
     OPTION("--tensor", "NAME", RESULTS, name, tensors, "also return an intermediate tensor"),
-    OPTION("--batch", "N", RESULTS, count, batch, "the most files (32) or texts in one run, from 1"),
+    OPTION("--batch", "N", RESULTS, count, batch,
+           "the most files (32) or texts in one run, from 1"),
     OPTION("--plan", NULL, PLAN, flag, plan, "list the kernels that would run; needs no GPU"),
     OPTION("--runs", "N", TIMING, count, runs,
            "how many runs to time, or to hold to the same bits"),

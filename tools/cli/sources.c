@@ -51,7 +51,18 @@ static void add_model(json_t *sources, const char *path) {
 
 // Each module of sentence-transformers has a subfolder.
 static void add_text_files(json_t *sources, const char *folder) {
-  static const char *const names[] = {"added_tokens.json", "config_sentence_transformers.json", "merges.txt", "modules.json", "sentence_bert_config.json", "special_tokens_map.json", "tokenizer.json", "tokenizer_config.json", "vocab.json", "vocab.txt", MODELS_CONFIG, MODELS_WEIGHTS};
+  static const char *const names[] = {"added_tokens.json",
+                                      "config_sentence_transformers.json",
+                                      "merges.txt",
+                                      "modules.json",
+                                      "sentence_bert_config.json",
+                                      "special_tokens_map.json",
+                                      "tokenizer.json",
+                                      "tokenizer_config.json",
+                                      "vocab.json",
+                                      "vocab.txt",
+                                      MODELS_CONFIG,
+                                      MODELS_WEIGHTS};
   text_list places = {0};
   text_list_take(&places, format_text("%s", folder));
   if (is_file_in(folder, "modules.json")) (void)!folder_list(folder, true, &places);

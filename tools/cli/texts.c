@@ -195,8 +195,8 @@ pipit_task_options texts_task_options(const job *task, text_reader *reader,
   *runner = task->given->runner;
   runner->log = print_notice;
   size_t batch = (size_t)task->given->batch;
-  return (pipit_task_options){sizeof(pipit_task_options), runner, task->model, batch, texts_show_progress,
-                              reader};
+  return (pipit_task_options){sizeof(pipit_task_options), runner, task->model, batch,
+                              texts_show_progress,        reader};
 }
 
 void texts_report_cuts(size_t cut, size_t count, size_t max_length, json_t *report) {

@@ -27,8 +27,8 @@ typedef struct text_reader {
 // Fails for a command line that gives no texts, or gives them in ways that contradict each other.
 PIPIT_MUST_USE pipit_status texts_check_usage(const char *command, const options *given);
 
-// Calls `take` for each chunk. A file is checked to its end first, so that a bad line costs no work.
-// Afterwards, `reader->first` is the number of texts.
+// Calls `take` for each chunk. A file is checked to its end first, so that a bad line costs no
+// work. Afterwards, `reader->first` is the number of texts.
 typedef pipit_status text_taker(const text_reader *chunk, void *context);
 PIPIT_MUST_USE pipit_status texts_read(text_reader *reader, const options *given, text_taker *take,
                                        void *context);

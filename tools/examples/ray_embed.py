@@ -59,7 +59,9 @@ def main() -> None:
     parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--gpus", action="store_true", help="give each worker a GPU")
     parser.add_argument("--precision", choices=["fp32", "tf32", "fp16"], default="fp32")
-    parser.add_argument("--piece", type=int, default=16384, help="lines that an actor takes at once")
+    parser.add_argument(
+        "--piece", type=int, default=16384, help="lines that an actor takes at once"
+    )
     given = parser.parse_args()
     if given.output.exists():
         sys.exit(f"{given.output} exists; remove it, or write somewhere else")

@@ -23,7 +23,8 @@ int main(int argc, char **argv) {
   float best_score = 0;
   for (size_t i = 0; i < count; i++) {
     const float *vector = (const float *)vectors.data + i * dimension;
-    float score = pipit_embedder_similarity(embedder, (const float *)wanted.data, vector, dimension);
+    float score =
+        pipit_embedder_similarity(embedder, (const float *)wanted.data, vector, dimension);
     if (i > 0 && score <= best_score) continue;
     best = i;
     best_score = score;

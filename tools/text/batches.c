@@ -4,18 +4,18 @@
 
 // A GPU needs this many tokens to fill it, and a CPU thread's activations should stay in cache.
 #define GPU_TOKENS 16384
-#define CPU_TOKENS_PER_THREAD 512
+#define CPU_TOKENS_PER_THREAD 256
 #define MOST_CPU_TOKENS 8192
 // On the CPU, one more plan and run cost about as much as this many tokens.
-#define CPU_RUN_COST_TOKENS 32
+#define CPU_RUN_COST_TOKENS 12
 
-// A GPU's plans are dear and its tokens cheap, so its ladder has 2 rungs to an octave: 12 up to a
-// length of 512. The CPU's has 4 to an octave, and 28 in all.
+// Lengths are rounded up to a ladder. A GPU's plans are dear and its tokens cheap, so it has 2
+// rungs to an octave, which makes 12 up to 512 tokens. On the CPU it is the other way round.
 static size_t padded_length(const batch_rules *rules, size_t length) {
   if (rules->fixed_length) return rules->fixed_length;
   length = OP_MAX(length, 1);
   if (!rules->may_pad) return length;
-  size_t step = rules->gpu ? 8 : 2, rungs = rules->gpu ? 2 : 4;
+  size_t step = rules->gpu ? 8 : 1, rungs = rules->gpu ? 2 : 16;
   while (length > 2 * rungs * step) step *= 2;
   return OP_MIN(OP_ROUND_UP(length, step), rules->max_length);
 }

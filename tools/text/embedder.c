@@ -54,7 +54,8 @@ static const char *folders_prompt(pipit_embedder *embedder, pipit_text_role role
   if (embedder->told_of_prompt[role]) return prompt;
   embedder->told_of_prompt[role] = true;
   if (prompt && *prompt) {
-    encoder_notice(&embedder->texts, "each %s gets the folder's prompt \"%s\"", nouns[role], prompt);
+    encoder_notice(&embedder->texts, "each %s gets the folder's prompt \"%s\"", nouns[role],
+                   prompt);
   } else if (role == PIPIT_TEXT_PLAIN && for_queries && *for_queries) {
     encoder_notice(&embedder->texts, "the folder's prompt \"%s\" is for queries, and is not used",
                    for_queries);
@@ -68,7 +69,8 @@ static pipit_status count_prompt(encoder *e, const text_source *source, size_t *
   text_source alone = {&prompt, .count = 1, .lower_case = source->lower_case};
   const pipit_tokens *special;
   OP_TRY(pipit_tokenizer_encode(e->tokenizer, pipit_text_of(""), NULL, NULL, &special));
-  OP_TRY_IN(window_fill(&e->texts, e->tokenizer, e->info.max_length, &alone, 0, NULL), "the prompt");
+  OP_TRY_IN(window_fill(&e->texts, e->tokenizer, e->info.max_length, &alone, 0, NULL),
+            "the prompt");
   const pipit_tokens *tokens = e->texts.texts;
   bool closed = special->count && tokens->count &&
                 special->ids[special->count - 1] == tokens->ids[tokens->count - 1];
@@ -85,7 +87,8 @@ pipit_status pipit_embedder_run(pipit_embedder *embedder, const pipit_text *text
   OP_REQUIRE((uint64_t)read.role <= PIPIT_TEXT_DOCUMENT, "the options' role is not valid");
   const char *prompt = read.prompt ? read.prompt : folders_prompt(embedder, read.role);
   const sentence_settings *settings = &embedder->settings;
-  text_source source = {texts, NULL, count, prompt && *prompt ? prompt : NULL, settings->lower_case};
+  text_source source = {texts, NULL, count, prompt && *prompt ? prompt : NULL,
+                        settings->lower_case};
   size_t skipped = 0;
   if (source.prompt && settings->excludes_prompt) {
     OP_TRY(count_prompt(&embedder->texts, &source, &skipped));

@@ -97,7 +97,8 @@ static pipit_status run_batch(encoder *e, batch *b, size_t first) {
 static pipit_status queue_batches(encoder *e, size_t skipped, size_t done, bool reports) {
   const window *w = &e->texts;
   for (size_t first = 0; first < w->count;) {
-    batch b = {w->texts + first, batch_next(&e->rules, w->texts + first, w->count - first), skipped};
+    batch b = {w->texts + first, batch_next(&e->rules, w->texts + first, w->count - first),
+               skipped};
     pipit_status status = run_batch(e, &b, first);
     for (int i = 0; i < ENCODER_MOST_INPUTS; i++) pipit_tensor_destroy(&b.inputs[i]);
     for (int i = 0; i < POOLING_COUNT; i++) pipit_tensor_destroy(&b.weights[i]);
@@ -166,7 +167,8 @@ static pipit_status run_nothing(encoder *e, pipit_tensor *rows) {
 pipit_status encoder_run(encoder *e, const text_source *source, size_t skipped,
                          pipit_tensor *rows) {
   OP_REQUIRE(source->texts || !source->count, "the %zu texts are NULL", source->count);
-  pipit_status status = source->count ? run_windows(e, source, skipped, rows) : run_nothing(e, rows);
+  pipit_status status =
+      source->count ? run_windows(e, source, skipped, rows) : run_nothing(e, rows);
   if (status != PIPIT_OK) pipit_tensor_destroy(rows);
   return status;
 }

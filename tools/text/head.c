@@ -15,18 +15,12 @@ const char *const pooling_names[] = {"cls",          "max",       "mean", "mean_
 static double pooled_weight(pooling mode, size_t at, size_t first, size_t end) {
   double count = (double)(end - first);
   switch (mode) {
-    case POOLING_CLS:
-      return at == first;
-    case POOLING_MEAN:
-      return 1 / count;
-    case POOLING_MEAN_SQRT_LEN:
-      return 1 / sqrt(count);
-    case POOLING_WEIGHTED_MEAN:
-      return 2 * (double)(at + 1) / (count * (double)(first + 1 + end));
-    case POOLING_LAST_TOKEN:
-      return at + 1 == end;
-    default:
-      return 0;
+    case POOLING_CLS: return at == first;
+    case POOLING_MEAN: return 1 / count;
+    case POOLING_MEAN_SQRT_LEN: return 1 / sqrt(count);
+    case POOLING_WEIGHTED_MEAN: return 2 * (double)(at + 1) / (count * (double)(first + 1 + end));
+    case POOLING_LAST_TOKEN: return at + 1 == end;
+    default: return 0;
   }
 }
 

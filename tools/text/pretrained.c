@@ -45,7 +45,8 @@ pipit_status pretrained_folder(const char *name, models_path *folder) {
   // A repository keeps its exports in onnx/, and its other files above that.
   char real[PATH_MAX];
   if (!is_folder && realpath(folder->text, real)) {
-    bool nested = !strcmp(strrchr(real, '/'), "/onnx") && models_has_file(real, "../" MODELS_CONFIG);
+    bool nested =
+        !strcmp(strrchr(real, '/'), "/onnx") && models_has_file(real, "../" MODELS_CONFIG);
     snprintf(folder->text, sizeof folder->text, "%s", nested ? dirname(real) : real);
   }
   return PIPIT_OK;

@@ -137,7 +137,8 @@ static pipit_status add_dense(const reading *r, const json_t *config, const chec
              "the tensor linear.weight is %s, and out_features x in_features is %zux%zu",
              op_shape_text(&weight).text, out, in);
   OP_REQUIRE(bias.rank == 1 && bias.shape[0] == (int64_t)out,
-             "the tensor linear.bias is %s, and out_features is %zu", op_shape_text(&bias).text, out);
+             "the tensor linear.bias is %s, and out_features is %zu", op_shape_text(&bias).text,
+             out);
   head_dense(r->head, &weight, has_bias ? &bias : NULL, activation);
   return r->head->status;
 }
@@ -173,15 +174,20 @@ static pipit_status read_module(const reading *r, const json_t *module, size_t i
   OP_SUPPORT(kind >= 0 && !strncmp(type, PACKAGE, strlen(PACKAGE)),
              MODULES ": pipit does not implement the module %s", type);
   OP_SUPPORT(index <= POOLING ? kind == (int)index : kind > POOLING,
-             MODULES ": module %zu is a %s, and pipit takes a Transformer, a Pooling, and then only "
-                     "Dense and Normalize",
+             MODULES
+             ": module %zu is a %s, and pipit takes a Transformer, a Pooling, and then only "
+             "Dense and Normalize",
              index, class_name(type));
   OP_SUPPORT(kind != TRANSFORMER || !*place || !strcmp(place, "."),
-             MODULES ": the Transformer is in %s; move its files to the top, and make its path \"\"",
+             MODULES
+             ": the Transformer is in %s; move its files to the top, and make its path \"\"",
              place);
   if (kind == TRANSFORMER || kind == DROPOUT) return PIPIT_OK;
-  config_reader *read = kind == POOLING ? read_pooling : kind == DENSE ? read_dense : read_normalize;
-  return read_config(*r, models_path_join(r->encoder->folder.text, place).text, MODELS_CONFIG, read);
+  config_reader *read = kind == POOLING ? read_pooling
+                        : kind == DENSE ? read_dense
+                                        : read_normalize;
+  return read_config(*r, models_path_join(r->encoder->folder.text, place).text, MODELS_CONFIG,
+                     read);
 }
 
 static pipit_status read_modules(const reading *r) {

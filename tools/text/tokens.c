@@ -30,7 +30,8 @@ static pipit_status read_input_names(const json_t *config, pipit_tokenizer *t) {
   t->omits_type_ids = json_is_array(names);
   size_t i;
   json_array_foreach(names, i, name) {
-    if (word_index(json_string_value(name), WORDS("token_type_ids")) == 0) t->omits_type_ids = false;
+    if (word_index(json_string_value(name), WORDS("token_type_ids")) == 0)
+      t->omits_type_ids = false;
   }
   return PIPIT_OK;
 }
@@ -130,9 +131,10 @@ typedef enum input_kind { NOT_TEXT = -1, IDS, MASK, TYPE_IDS, POSITIONS } input_
 
 // The names are those of transformers, and then those of the first BERT exports.
 static input_kind kind_of(const pipit_port *input) {
-  int kind =
-      word_index(input->name, WORDS("input_ids", "attention_mask", "token_type_ids", "position_ids"));
-  return kind >= 0 ? kind : word_index(input->name, WORDS("input_ids", "input_mask", "segment_ids"));
+  int kind = word_index(input->name,
+                        WORDS("input_ids", "attention_mask", "token_type_ids", "position_ids"));
+  return kind >= 0 ? kind
+                   : word_index(input->name, WORDS("input_ids", "input_mask", "segment_ids"));
 }
 
 bool tokens_is_mask(const pipit_port *input) { return kind_of(input) == MASK; }
@@ -182,8 +184,9 @@ pipit_status tokens_make_input(const pipit_tokenizer *t, const pipit_port *input
 
 pipit_status pipit_tokenizer_prepare(const pipit_tokenizer *tokenizer, const pipit_tokens *tokens,
                                      const pipit_port *input, pipit_tensor *tensor) {
-  OP_REQUIRE(tokenizer && tokens && input && tensor,
-             "pipit_tokenizer_prepare needs a tokenizer, tokens, an input and a place for a tensor");
+  OP_REQUIRE(
+      tokenizer && tokens && input && tensor,
+      "pipit_tokenizer_prepare needs a tokenizer, tokens, an input and a place for a tensor");
   *tensor = (pipit_tensor){0};
   OP_TRY(tokens_check_input(input));
   bool fixed = input->rank == 2 && input->shape[1] > 0;

@@ -26,15 +26,28 @@ static void *with_room(void *items, size_t *room, size_t needed, size_t item_siz
   return grown;
 }
 
-// Writes at most twice as many bytes. Those that are no UTF-8 stay, for the tokenizer to report.
-static char *append_lowered(char *to, pipit_text text) {
+// The length of a token such as [SEP] at the start of the text, or 0.
+static size_t bracketed_token_length(const tokenizer *t, const uint8_t *text, size_t size) {
+  enum { LONGEST = 32 };
+  if (*text != '[' && *text != '<') return 0;
+  const uint8_t *last = memchr(text, *text == '[' ? ']' : '>', OP_MIN(size, LONGEST));
+  size_t length = last ? (size_t)(last + 1 - text) : 0;
+  return length && tokenizer_id(t, (tokenizer_text){(const char *)text, length}) >= 0 ? length : 0;
+}
+
+// Special tokens keep their case. Writes at most twice as many bytes. Those that are no UTF-8 stay, for the tokenizer to report.
+static char *append_lowered(const tokenizer *t, char *to, pipit_text text) {
   enum { CAPITAL_I_WITH_DOT = 0x130 };  // the one letter whose lower case is two characters
   const uint8_t *at = (const uint8_t *)text.data;
   for (size_t left = text.length; left;) {
     int32_t code;
     utf8proc_ssize_t length = utf8proc_iterate(at, (utf8proc_ssize_t)left, &code);
     if (length < 1) return mempcpy(to, at, left);
-    if (code == CAPITAL_I_WITH_DOT) {
+    size_t kept = bracketed_token_length(t, at, left);
+    if (kept) {
+      to = mempcpy(to, at, kept);
+      length = (utf8proc_ssize_t)kept;
+    } else if (code == CAPITAL_I_WITH_DOT) {
       to = mempcpy(to, "i\xcc\x87", 3);
     } else {
       to += utf8proc_encode_char(utf8proc_tolower(code), (uint8_t *)to);
@@ -45,7 +58,8 @@ static char *append_lowered(char *to, pipit_text text) {
   return to;
 }
 
-static pipit_status compose(const text_source *source, window_part *part, pipit_text *text) {
+static pipit_status compose(const filling *f, window_part *part, pipit_text *text) {
+  const text_source *source = f->source;
   OP_REQUIRE(text->data || !text->length, "its data is NULL");
   pipit_text pieces[] = {pipit_text_of(source->prompt), *text};
   char *end = with_room(part->text, &part->text_room, 2 * (pieces[0].length + text->length), 1);
@@ -53,7 +67,8 @@ static pipit_status compose(const text_source *source, window_part *part, pipit_
   part->text = end;
   for (const pipit_text *piece = pieces; piece < pieces + 2; piece++) {
     if (!piece->length) continue;
-    end = source->lower_case ? append_lowered(end, *piece) : mempcpy(end, piece->data, piece->length);
+    end =
+        source->lower_case ? append_lowered(f->tokenizer->core, end, *piece) : mempcpy(end, piece->data, piece->length);
   }
   *text = (pipit_text){part->text, (size_t)(end - part->text)};
   return PIPIT_OK;
@@ -62,7 +77,7 @@ static pipit_status compose(const text_source *source, window_part *part, pipit_
 static pipit_status encode(const filling *f, window_part *part, size_t index) {
   const text_source *source = f->source;
   pipit_text text = source->texts[index];
-  if (source->prompt || source->lower_case) OP_TRY(compose(source, part, &text));
+  if (source->prompt || source->lower_case) OP_TRY(compose(f, part, &text));
   const pipit_text *pair = source->pairs ? &source->pairs[index] : NULL;
   return tokens_encode(f->tokenizer, text, pair, &f->options, &part->output);
 }
