@@ -11,6 +11,7 @@ load("//tools/build:defs.bzl", "pipit_binary")
         "//engine",
         "//models",
         "//tools/cli:commands",
+        "//tools/text",
     ],
 ) for parser in [
     "config",
@@ -19,4 +20,5 @@ load("//tools/build:defs.bzl", "pipit_binary")
     "npy",
     "options",
     "safetensors",
+    "texts",
 ]]

@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import re
 import sys
 from pathlib import Path
@@ -10,6 +11,7 @@ import make_cases
 import numpy as np
 
 from tests.models import seeded
+from tests.text import folders
 
 
 def models():
@@ -48,6 +50,24 @@ def safetensors():
         yield seeded.safetensors_file(*seeded.header_and_data(part))
 
 
+def text_files():
+    """Also makes their folder. They are in the order of texts_fuzzer.c's names."""
+    folder = folders.save_onnx(Path(os.environ["FUZZ_EMBEDDER"]))
+    pooling = {"pooling_mode": ["max", "cls"], "pooling_mode_lasttoken": True}
+    folders.save_modules(folder, pooling | {"include_prompt": False}, "Dense", "Normalize")
+    weights = {"linear.weight": np.ones((2, 12), "f4"), "linear.bias": np.ones(2, "f2")}
+    folders.save_dense(folder / "2_Dense", weights, bias=True, activation_function="torch.nn.GELU")
+    lengths = {"max_seq_length": 9, "do_lower_case": True, "transformer_task": None}
+    folders.save_json(folder, "sentence_bert_config.json", lengths)
+    prompts = {"prompts": {"query": "q", "corpus": ""}, "default_prompt_name": "query"}
+    more = {"similarity_fn_name": "dot", "truncate_dim": 1}
+    folders.save_json(folder, "config_sentence_transformers.json", prompts | more)
+    (folder / "lines.txt").write_text("\ufeffcrêpe\r\n\n猫\0\rx", newline="")
+    names = ["lines.txt", "modules.json", "1_Pooling/config.json", "2_Dense/config.json"]
+    names += ["sentence_bert_config.json", "config_sentence_transformers.json"]
+    return [bytes([i]) + (folder / name).read_bytes() for i, name in enumerate(names)]
+
+
 BASE = re.compile(r"(bert|dinov2|distilbert|mpnet|resnet|roberta|vit)\.")
 
 COMMAND_LINES = [
@@ -66,6 +86,7 @@ SEEDS = {
     "npy": arrays,
     "options": lambda: [line.replace(" ", "\n").encode() for line in COMMAND_LINES],
     "safetensors": safetensors,
+    "texts": text_files,
 }
 
 if __name__ == "__main__":

@@ -15,7 +15,10 @@ load("//tools/build:defs.bzl", "pipit_py_test")
         "//tools/python",
     ],
     tags = ["packaged"],
-    deps = ["harness.py", "//tests/text:folders"],
+    deps = [
+        "harness.py",
+        "//tests/text:folders",
+    ],
 ) for name in [
     "abi_test",
     "python_test",

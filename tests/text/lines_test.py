@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import subprocess
+import time
 
 import numpy as np
 import pytest
@@ -120,6 +121,18 @@ def test_a_terminal_gets_each_answer_at_once(model):
     os.close(ours)
     os.close(theirs)
     assert child.returncode == 0
+
+
+def test_long_work_draws_a_bar_on_a_terminal(model, tmp_path):
+    ours, theirs = pty.openpty()
+    command = [PIPIT, "tokenize", model, "--lines", save(tmp_path, b"boat\n" * 20_000)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=theirs) as child:
+        child.stdout.readline()
+        time.sleep(0.25)  # the first chunk waits for its reader, and so takes long
+        child.stdout.read()
+    os.close(theirs)
+    assert b"] 16384/20000" in os.read(ours, 4096)
+    os.close(ours)
 
 
 def test_full_standard_output(model):

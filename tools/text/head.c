@@ -47,9 +47,9 @@ static op_text one_integer(head *h, int64_t value) {
 
 static void add_node(head *h, const char *op, const char *const *inputs, op_attrs attrs,
                      const char *output) {
-  int count = 0;
-  while (inputs[count]) count++;
   if (h->status != PIPIT_OK) return;
+  int count = 1;
+  while (inputs[count]) count++;
   h->status =
       pipit_builder_add_node(h->builder, op, inputs, count, &output, 1, attrs.items, attrs.count);
 }

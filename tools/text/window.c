@@ -35,7 +35,8 @@ static size_t bracketed_token_length(const tokenizer *t, const uint8_t *text, si
   return length && tokenizer_id(t, (tokenizer_text){(const char *)text, length}) >= 0 ? length : 0;
 }
 
-// Special tokens keep their case. Writes at most twice as many bytes. Those that are no UTF-8 stay, for the tokenizer to report.
+// Special tokens keep their case. Writes at most twice as many bytes. Those that are no UTF-8 stay,
+// for the tokenizer to report.
 static char *append_lowered(const tokenizer *t, char *to, pipit_text text) {
   enum { CAPITAL_I_WITH_DOT = 0x130 };  // the one letter whose lower case is two characters
   const uint8_t *at = (const uint8_t *)text.data;
@@ -67,8 +68,8 @@ static pipit_status compose(const filling *f, window_part *part, pipit_text *tex
   part->text = end;
   for (const pipit_text *piece = pieces; piece < pieces + 2; piece++) {
     if (!piece->length) continue;
-    end =
-        source->lower_case ? append_lowered(f->tokenizer->core, end, *piece) : mempcpy(end, piece->data, piece->length);
+    end = source->lower_case ? append_lowered(f->tokenizer->core, end, *piece)
+                             : mempcpy(end, piece->data, piece->length);
   }
   *text = (pipit_text){part->text, (size_t)(end - part->text)};
   return PIPIT_OK;

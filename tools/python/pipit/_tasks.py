@@ -46,7 +46,8 @@ class _Texts:
         self._bytes = np.frombuffer(b"".join(encoded), np.uint8)
         lengths = np.fromiter(map(len, encoded), np.uintp, len(encoded))
         starts = np.uintp(self._bytes.ctypes.data) + lengths.cumsum() - lengths
-        self.array = (_tasks_c.Text * len(encoded)).from_buffer(np.stack([starts, lengths], axis=1))
+        fields = np.stack([starts, lengths], axis=1).tobytes()
+        self.array = (_tasks_c.Text * len(encoded)).from_buffer_copy(fields)
 
 
 def _string(text: _tasks_c.Text) -> str:
