@@ -22,3 +22,15 @@ load("//tools/build:defs.bzl", "pipit_binary")
     "safetensors",
     "texts",
 ]]
+
+pipit_binary(
+    name = "tokenizer_fuzzer",
+    testonly = True,
+    srcs = ["tokenizer_fuzzer.c"],
+    linkopts = ["-fsanitize=fuzzer"],
+    tags = ["manual"],
+    deps = [
+        "//tools/text/tokenizer",
+        "@system//:utf8proc",
+    ],
+)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import make_cases
 import numpy as np
+from tokenizer_seeds import tokenizer_seeds
 
 from tests.models import seeded
 from tests.text import folders
@@ -87,6 +88,7 @@ SEEDS = {
     "options": lambda: [line.replace(" ", "\n").encode() for line in COMMAND_LINES],
     "safetensors": safetensors,
     "texts": text_files,
+    "tokenizer": tokenizer_seeds,
 }
 
 if __name__ == "__main__":
