@@ -16,5 +16,6 @@ pipit_py_test(
     deps = [
         ":seeded",
         "//tests/cli:harness",
+        "//tests/text:folders",
     ],
 )

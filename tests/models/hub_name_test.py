@@ -9,6 +9,7 @@ import pytest
 
 from tests.cli.harness import identity, pipit, refusal, report
 from tests.models.seeded import save_folder
+from tests.text.folders import save_tokenizer
 
 NAME = "owner/tiny.v1"
 REPOSITORY = "models--owner--tiny.v1"
@@ -180,6 +181,29 @@ def test_a_partly_cached_model_is_completed(hub, monkeypatch, lost, old_hf):
     (hub.snapshot / lost).unlink()
     pipit("info", NAME)
     assert lost in hub.cached()
+
+
+def publish_embedder(hub):
+    save_tokenizer(save_folder(hub.remote, "bert"))
+    kinds = {"": "Transformer", "1_Pooling": "Pooling"}
+    modules = [{"path": p, "type": f"sentence_transformers.models.{k}"} for p, k in kinds.items()]
+    hub.publish("modules.json", content=json.dumps(modules))
+    hub.publish("1_Pooling/config.json", content='{"pooling_mode_cls_token": true}')
+    return report("embed", hub.remote, "ferry boat")["embeddings"]
+
+
+def test_tokenize_fetches_no_weights_and_embed_the_rest(hub):
+    expected = publish_embedder(hub)
+    assert report("tokenize", NAME, "ferry")["texts"][0]["tokens"] == ["[CLS]", "ferry", "[SEP]"]
+    assert hub.cached() == {"config.json", "tokenizer.json"}
+    assert report("embed", NAME, "ferry boat")["embeddings"] == expected
+
+
+def test_an_embedder_that_transformers_cached_gets_its_pooling(hub, monkeypatch):
+    monkeypatch.setenv("OLD_HF", "1")
+    expected = publish_embedder(hub)
+    save_tokenizer(put_in_cache(hub.root / "cache"))
+    assert report("embed", NAME, "ferry boat")["embeddings"] == expected
 
 
 @pytest.mark.parametrize("variable", ["HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"])
