@@ -112,13 +112,16 @@ def race_rates(given: argparse.Namespace, scratch: Path) -> None:
         peer, sizes = open_sentence_transformers(given.folder), [128, 256, 512, 1024, 2048]
     else:
         peer, sizes = open_onnxruntime(given.folder, given.threads), [4, 8, 16, 32, 64]
+    sizes = [given.batch] if given.batch else sizes
     sample = texts[: 20_000 if gpu else 1000]
     peer(sample[:200], sizes[-1])
-    batch = min(sizes, key=lambda size: timed(lambda: peer(sample, size)).seconds)
+    batch = min(sizes, key=lambda size: given.batch or timed(lambda: peer(sample, size)).seconds)
 
-    ours, theirs, expected = [], [], [np.empty(0, np.float32)]
+    ours, theirs = [], []
+    expected: list[Vectors] = []
     for _ in range(given.rounds):
-        theirs.append(timed(lambda: expected.__setitem__(0, peer(texts, batch))))
+        expected.clear()
+        theirs.append(timed(lambda: expected.append(peer(texts, batch))))
         ours.append(timed(lambda: run_pipit(given, "--lines", lines, "--output", output)))
     for name, best in [("pipit", least(ours)), (f"peer, batch {batch}", least(theirs))]:
         rate = len(texts) / best.seconds
@@ -152,6 +155,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path, help="the peer's model")
     parser.add_argument("--model", help="pipit's model, if it is another form of the peer's")
     parser.add_argument("--count", type=int, default=100_000)
+    parser.add_argument("--batch", type=int, help="the peer's, in place of a search for its best")
     parser.add_argument("--threads", type=int, default=0)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--as-peer", action="store_true", help=argparse.SUPPRESS)
