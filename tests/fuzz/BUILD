@@ -9,13 +9,18 @@ load("//tools/build:defs.bzl", "pipit_binary")
     tags = ["manual"],
     deps = [
         "//engine",
+        "//models",
         "//tools/cli:commands",
+        "//tools/text",
     ],
 ) for parser in [
+    "config",
     "labels",
     "model",
     "npy",
     "options",
+    "safetensors",
+    "texts",
 ]]
 
 pipit_binary(

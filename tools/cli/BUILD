@@ -26,7 +26,9 @@ pipit_library(
     hdrs = glob(["*.h"]),
     visibility = ["//tests:__subpackages__"],
     deps = BUILTIN.keys() + [
+        "//:libpipit_tasks",
         "//engine",
+        "//models",
         "//ops/core",
         "//tools/compare",
         "//tools/image",
