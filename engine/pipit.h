@@ -85,6 +85,10 @@ PIPIT_CALL pipit_builder_add_node(pipit_builder *builder, const char *op, const 
                                   int input_count, const char *const *outputs, int output_count,
                                   const pipit_attribute *attributes, int attribute_count);
 PIPIT_CALL pipit_builder_add_output(pipit_builder *builder, const char *name);
+// Sets what pipit_model_input() or pipit_model_output() says of one that has been added, as in
+// pipit_builder_add_input(). `size_names`, and each of its names, may be NULL.
+PIPIT_CALL pipit_builder_declare(pipit_builder *builder, const char *name, pipit_type type,
+                                 int rank, const int64_t *shape, const char *const *size_names);
 // Checks the graph and makes the model. Afterwards the builder can only be destroyed.
 PIPIT_CALL pipit_builder_finish(pipit_builder *builder, pipit_model **model);
 PIPIT_API void pipit_builder_destroy(pipit_builder *builder);

@@ -14,7 +14,7 @@ const text_layer_names bert_layer_names = {
 
 void architecture_bert(net *n) {
   text_encoder e = text_encoder_start(n, transformer_from_config(n));
-  net_value types = net_input(n, "token_type_ids", PIPIT_INT64, NET_LIST(NET_DYNAMIC, NET_DYNAMIC));
+  net_value types = net_input(n, "token_type_ids", PIPIT_INT64, NET_LIST(NET_BATCH, NET_LENGTH));
   net_value x = text_word_embeddings(n, &e, 30522);
   x = NET(n, "Add", x, NET(n, "Gather", text_type_table(n, &e), types));
   x = NET(n, "Add", x, text_positions_in_order(n, &e, text_position_table(n, &e)));

@@ -37,7 +37,7 @@ void architecture_dinov2(net *n) {
   t->epsilon = (float)config_real(n, "layer_norm_eps", 1e-6);
   t->inner_width = (int64_t)((double)t->width * config_real(n, "mlp_ratio", 4));
   bool gated = config_flag(n, "use_swiglu_ffn", false);
-  net_value patches = patch_embeddings(n, &e, (config_area){NET_DYNAMIC, NET_DYNAMIC});
+  net_value patches = patch_embeddings(n, &e, (config_area){NET_HEIGHT, NET_WIDTH});
   net_value x = patch_tokens(n, &e, patches);
   x = NET(n, "Add", x, positions_for(n, &e, patches));
   for (int64_t i = 0; i < t->layers && net_ok(n); i++) {
@@ -55,9 +55,10 @@ void architecture_dinov2(net *n) {
     net_value mean = NET_WITH(n, "ReduceMean", ATTRIBUTES(INTS("keepdims", 0)),
                               net_slice(n, x, 1, 1, INT64_MAX), NET_INTS(n, 1));
     x = NET_WITH(n, "Concat", ATTRIBUTES(INTS("axis", 1)), first, mean);
-    net_output(n, "logits", block_classifier(n, "classifier", x, 2 * t->width));
+    net_output(n, "logits", block_classifier(n, "classifier", x, 2 * t->width),
+               NET_LIST(NET_BATCH, NET_DYNAMIC));
   } else {
-    net_output(n, "last_hidden_state", x);
-    net_output(n, "pooler_output", first);
+    net_output(n, "last_hidden_state", x, NET_LIST(NET_BATCH, NET_DYNAMIC, t->width));
+    net_output(n, "pooler_output", first, NET_LIST(NET_BATCH, t->width));
   }
 }

@@ -56,14 +56,28 @@ net_value net_node(net *n, const char *op, const pipit_attribute *attributes,
   return output;
 }
 
+static void declare(net *n, const char *name, pipit_type type, int rank, const int64_t *shape) {
+  static const char *const names[] = {[-NET_BATCH] = "batch_size",
+                                      [-NET_LENGTH] = "sequence_length",
+                                      [-NET_HEIGHT] = "height",
+                                      [-NET_WIDTH] = "width"};
+  const char *size_names[PIPIT_MAX_RANK] = {NULL};
+  for (int axis = 0; axis < rank; axis++) {
+    if (shape[axis] < 0) size_names[axis] = names[-shape[axis]];
+  }
+  if (net_ok(n)) n->status = pipit_builder_declare(n->builder, name, type, rank, shape, size_names);
+}
+
 net_value net_input(net *n, const char *name, pipit_type type, int rank, const int64_t *shape) {
   if (net_ok(n)) n->status = pipit_builder_add_input(n->builder, name, type, rank, shape);
+  if (net_ok(n)) declare(n, name, type, rank, shape);
   return name;
 }
 
-void net_output(net *n, const char *name, net_value value) {
+void net_output(net *n, const char *name, net_value value, int rank, const int64_t *shape) {
   add_node(n, "Identity", NULL, (const net_value[]){value, NULL}, name);
   if (net_ok(n)) n->status = pipit_builder_add_output(n->builder, name);
+  if (net_ok(n)) declare(n, name, PIPIT_FLOAT32, rank, shape);
 }
 
 static net_value add_constant(net *n, pipit_tensor value) {

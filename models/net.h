@@ -41,10 +41,12 @@ __attribute__((format(printf, 2, 3))) const char *net_text(net *n, const char *f
 
 // ---- Inputs, outputs and constants
 
-enum { NET_DYNAMIC = -1 };
+// Sizes that vary. All but the first have Optimum's names, so that one --shape serves every input.
+enum { NET_DYNAMIC = -1, NET_BATCH = -2, NET_LENGTH = -3, NET_HEIGHT = -4, NET_WIDTH = -5 };
 
 net_value net_input(net *n, const char *name, pipit_type type, int rank, const int64_t *shape);
-void net_output(net *n, const char *name, net_value value);
+// Outputs are float32.
+void net_output(net *n, const char *name, net_value value, int rank, const int64_t *shape);
 
 net_value net_float(net *n, float value);
 net_value net_int(net *n, int64_t value);

@@ -19,9 +19,8 @@ patch_encoder patch_encoder_from_config(net *n, int64_t usual_patch) {
 
 net_value patch_embeddings(net *n, const patch_encoder *e, config_area input_size) {
   int64_t channels = config_size(n, "num_channels", 3), width = e->sizes.width;
-  net_value pixels =
-      net_input(n, "pixel_values", PIPIT_FLOAT32,
-                NET_LIST(NET_DYNAMIC, channels, input_size.height, input_size.width));
+  net_value pixels = net_input(n, "pixel_values", PIPIT_FLOAT32,
+                               NET_LIST(NET_BATCH, channels, input_size.height, input_size.width));
   net_enter(n, "embeddings.");
   net_value weight = net_weight(n, "patch_embeddings.projection.weight",
                                 NET_LIST(width, channels, e->patch.height, e->patch.width));

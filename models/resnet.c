@@ -70,7 +70,7 @@ void architecture_resnet(net *n) {
   bool first_downsamples = config_flag(n, "downsample_in_first_stage", false);
 
   net_value x = net_input(n, "pixel_values", PIPIT_FLOAT32,
-                          NET_LIST(NET_DYNAMIC, channels, NET_DYNAMIC, NET_DYNAMIC));
+                          NET_LIST(NET_BATCH, channels, NET_HEIGHT, NET_WIDTH));
   x = block_activate(n, activation, convolve(n, "embedder.embedder", x, channels, width, 7, 2));
   x = NET_WITH(
       n, "MaxPool",
@@ -86,9 +86,10 @@ void architecture_resnet(net *n) {
   n->module = "pooler";
   net_value pooled = NET(n, "GlobalAveragePool", x);
   if (head == HEAD_IMAGE_CLASSES) {
-    net_output(n, "logits", block_classifier(n, "classifier.1", NET(n, "Flatten", pooled), width));
+    net_output(n, "logits", block_classifier(n, "classifier.1", NET(n, "Flatten", pooled), width),
+               NET_LIST(NET_BATCH, NET_DYNAMIC));
   } else {
-    net_output(n, "last_hidden_state", x);
-    net_output(n, "pooler_output", pooled);
+    net_output(n, "last_hidden_state", x, NET_LIST(NET_BATCH, width, NET_DYNAMIC, NET_DYNAMIC));
+    net_output(n, "pooler_output", pooled, NET_LIST(NET_BATCH, width, 1, 1));
   }
 }

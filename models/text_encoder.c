@@ -11,8 +11,8 @@ text_encoder text_encoder_start(net *n, transformer sizes) {
   text_encoder e = {sizes};
   e.sizes.head_size = transformer_head_size(n, sizes.width, sizes.heads);
   e.head = config_head_of(n, HEAD_SEQUENCE_CLASSES | HEAD_TOKEN_CLASSES | HEAD_ANSWER_SPAN);
-  e.ids = net_input(n, "input_ids", PIPIT_INT64, NET_LIST(NET_DYNAMIC, NET_DYNAMIC));
-  net_value mask = net_input(n, "attention_mask", PIPIT_INT64, NET_LIST(NET_DYNAMIC, NET_DYNAMIC));
+  e.ids = net_input(n, "input_ids", PIPIT_INT64, NET_LIST(NET_BATCH, NET_LENGTH));
+  net_value mask = net_input(n, "attention_mask", PIPIT_INT64, NET_LIST(NET_BATCH, NET_LENGTH));
   n->module = mask;
   // A mask of another shape must not be broadcast.
   mask = NET(n, "Reshape", mask, NET(n, "Shape", e.ids));
@@ -82,18 +82,21 @@ void text_encoder_outputs(net *n, const text_encoder *e, text_classifier names, 
     if (names.dense) net_enter_head(n);
     const char *dense = names.dense ? names.dense : "pooler.dense";
     net_value pooled = pool(n, dense, names.activation_op, hidden, width);
-    net_output(n, "logits", block_classifier(n, names.classifier, pooled, width));
+    net_output(n, "logits", block_classifier(n, names.classifier, pooled, width),
+               NET_LIST(NET_BATCH, NET_DYNAMIC));
   } else if (e->head == HEAD_TOKEN_CLASSES) {
-    net_output(n, "logits", block_classifier(n, "classifier", hidden, width));
+    net_output(n, "logits", block_classifier(n, "classifier", hidden, width),
+               NET_LIST(NET_BATCH, NET_LENGTH, NET_DYNAMIC));
   } else if (e->head == HEAD_ANSWER_SPAN) {
     net_enter_head(n);
     net_value both = block_linear(n, "qa_outputs", hidden, width, 2);
-    net_output(n, "start_logits", net_select(n, both, 2, 0));
-    net_output(n, "end_logits", net_select(n, both, 2, 1));
+    net_output(n, "start_logits", net_select(n, both, 2, 0), NET_LIST(NET_BATCH, NET_LENGTH));
+    net_output(n, "end_logits", net_select(n, both, 2, 1), NET_LIST(NET_BATCH, NET_LENGTH));
   } else {
-    net_output(n, "last_hidden_state", hidden);
+    net_output(n, "last_hidden_state", hidden, NET_LIST(NET_BATCH, NET_LENGTH, width));
     if (net_has_weight(n, "pooler.dense.weight")) {
-      net_output(n, "pooler_output", pool(n, "pooler.dense", "Tanh", hidden, width));
+      net_output(n, "pooler_output", pool(n, "pooler.dense", "Tanh", hidden, width),
+                 NET_LIST(NET_BATCH, width));
     }
   }
 }

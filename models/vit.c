@@ -24,12 +24,14 @@ void architecture_vit(net *n) {
   net_enter(n, "");
   x = block_layer_norm(n, t, "layernorm", x);
   if (e.head == HEAD_IMAGE_CLASSES) {
-    net_output(n, "logits", block_classifier(n, "classifier", net_select(n, x, 1, 0), t->width));
+    net_output(n, "logits", block_classifier(n, "classifier", net_select(n, x, 1, 0), t->width),
+               NET_LIST(NET_BATCH, NET_DYNAMIC));
     return;
   }
-  net_output(n, "last_hidden_state", x);
+  net_output(n, "last_hidden_state", x, NET_LIST(NET_BATCH, NET_DYNAMIC, t->width));
   if (!net_has_weight(n, "pooler.dense.weight")) return;
   int64_t pooled_width = config_size(n, "pooler_output_size", t->width);
   x = block_linear(n, "pooler.dense", net_select(n, x, 1, 0), t->width, pooled_width);
-  net_output(n, "pooler_output", block_activate(n, (block_activation){"pooler_act", "tanh"}, x));
+  net_output(n, "pooler_output", block_activate(n, (block_activation){"pooler_act", "tanh"}, x),
+             NET_LIST(NET_BATCH, NET_DYNAMIC));
 }

@@ -75,18 +75,44 @@ static pipit_status copy_values(const graph_scope *scope, pipit_attribute *attri
   return PIPIT_OK;
 }
 
+static pipit_status make_port(const char *kind, const char *text, pipit_type type, int rank,
+                              const int64_t *shape, pipit_port *port) {
+  OP_SUPPORT(type == PIPIT_NO_TYPE || pipit_type_size(type),
+             "%s '%s': the element type %s is not supported", kind, text, pipit_type_name(type));
+  OP_SUPPORT(rank <= PIPIT_MAX_RANK, "%s '%s' has %d axes; the limit is %d", kind, text, rank,
+             PIPIT_MAX_RANK);
+  OP_REQUIRE(rank >= -1 && (rank <= 0 || shape), "%s '%s' has no shape of rank %d", kind, text,
+             rank);
+  *port = (pipit_port){port->name, type, rank};
+  for (int axis = 0; axis < rank; axis++) port->shape[axis] = OP_MAX(shape[axis], -1);
+  return PIPIT_OK;
+}
+
 static pipit_status add_input(const graph_scope *scope, const char *text, pipit_type type, int rank,
                               const int64_t *shape) {
   int name;
+  pipit_port port = {0};
   OP_TRY(get_name(scope, text, &name));
-  OP_SUPPORT(type == PIPIT_NO_TYPE || pipit_type_size(type),
-             "input '%s': the element type %s is not supported", text, pipit_type_name(type));
-  OP_SUPPORT(rank <= PIPIT_MAX_RANK, "input '%s' has %d axes; the limit is %d", text, rank,
-             PIPIT_MAX_RANK);
-  OP_REQUIRE(rank >= -1 && (rank <= 0 || shape), "input '%s' has no shape of rank %d", text, rank);
-  pipit_port port = {.type = type, .rank = rank};
-  for (int axis = 0; axis < rank; axis++) port.shape[axis] = OP_MAX(shape[axis], -1);
+  OP_TRY(make_port("input", text, type, rank, shape, &port));
   return graph_add_input(scope, name, port);
+}
+
+static pipit_status declare(const graph_scope *scope, const char *text, pipit_type type, int rank,
+                            const int64_t *shape, const char *const *size_names) {
+  OP_REQUIRE(text, "a name is NULL");
+  const pipit_model *model = scope->builder->model;
+  int inputs = model->main.inputs.count, found = 0;
+  for (int i = 0; i < inputs + model->main.outputs.count; i++) {
+    pipit_port *port = i < inputs ? &model->input_ports[i] : &model->main.output_ports[i - inputs];
+    if (strcmp(port->name, text) != 0) continue;
+    found++;
+    OP_TRY(make_port(i < inputs ? "input" : "output", text, type, rank, shape, port));
+    for (int axis = 0; size_names && axis < rank; axis++) {
+      if (size_names[axis]) OP_TRY(copy_text(scope, size_names[axis], &port->size_names[axis]));
+    }
+  }
+  OP_REQUIRE(found, "'%s' is neither an input nor an output", text);
+  return PIPIT_OK;
 }
 
 typedef enum constant_data { COPIED, BORROWED, BORROWED_FROM_FILE } constant_data;
@@ -189,5 +215,11 @@ pipit_status pipit_builder_add_node(pipit_builder *builder, const char *op,
 
 pipit_status pipit_builder_add_output(pipit_builder *builder, const char *name) {
   WHILE_OPEN(builder, add_output(&builder->main, name));
+  return PIPIT_OK;
+}
+
+pipit_status pipit_builder_declare(pipit_builder *builder, const char *name, pipit_type type,
+                                   int rank, const int64_t *shape, const char *const *size_names) {
+  WHILE_OPEN(builder, declare(&builder->main, name, type, rank, shape, size_names));
   return PIPIT_OK;
 }

@@ -17,7 +17,7 @@ enum {
 
 // A widened row has two words for each four bytes: the even ones, then the odd ones.
 SIMD_INLINE void compute(const uint8_t *const *rows, const uint32_t *panel, int64_t quads,
-                         tile_row *sums, int height, int vectors, bool vnni) {
+                         uintptr_t ahead, tile_row *sums, int height, int vectors, bool vnni) {
   words accumulators[TILE_ROWS][GEMM_VECTORS] = {{{0}}}, w[GEMM_VECTORS];
   const uint8_t *x[TILE_ROWS];
   EACH_ROW x[r] = rows[r];
@@ -39,12 +39,13 @@ SIMD_INLINE void compute(const uint8_t *const *rows, const uint32_t *panel, int6
       }
     }
     panel += vectors * SIMD_LANES;
+    if (vectors == GEMM_VECTORS) __builtin_prefetch((const void *)(ahead += VECTOR_BYTES), 0, 2);
   } while (--quads);
   EACH_ROW EACH_VECTOR sums[r][v] = accumulators[r][v];
 }
 
 typedef void microkernel(const uint8_t *const *rows, const uint32_t *panel, int64_t quads,
-                         tile_row *sums);
+                         uintptr_t ahead, tile_row *sums);
 
 #define HEIGHTS(F, vectors) F(1, vectors) F(2, vectors) F(4, vectors) F(6, vectors)
 #if GEMM_VECTORS == 4
@@ -54,8 +55,8 @@ typedef void microkernel(const uint8_t *const *rows, const uint32_t *panel, int6
 #endif
 #define DEFINE_ONE(name, height, vectors, vnni)                                              \
   static void name##_##height##x##vectors(const uint8_t *const *rows, const uint32_t *panel, \
-                                          int64_t quads, tile_row *sums) {                   \
-    compute(rows, panel, quads, sums, height, vectors, vnni);                                \
+                                          int64_t quads, uintptr_t ahead, tile_row *sums) {  \
+    compute(rows, panel, quads, ahead, sums, height, vectors, vnni);                         \
   }
 #define DEFINE(height, vectors) \
   DEFINE_ONE(widened, height, vectors, false) DEFINE_ONE(vnni, height, vectors, true)
@@ -140,7 +141,11 @@ static void multiply_panel(const work *w, const uint8_t *const *rows, const uint
     int most = OP_MIN(count - first, EPILOGUE_ROWS);
     for (int r = 0, height; r < most; r += height) {
       height = most - r == 1 ? 1 : OP_MIN(OP_ROUND_UP(most - r, 2), TILE_ROWS);
-      microkernels[vectors - 1][height][w->vnni](rows + first + r, panel, w->quads, sums + r);
+      // The first tiles fetch the next panel between them.
+      int part = GEMM_VECTORS + (first + r) / TILE_ROWS % GEMM_VECTORS;
+      uintptr_t ahead = (uintptr_t)panel + (uintptr_t)(part * w->quads * VECTOR_BYTES);
+      microkernels[vectors - 1][height][w->vnni](rows + first + r, panel, w->quads, ahead,
+                                                 sums + r);
     }
     for (int r = 0; w->has_w_zero && r < most; r++) {
       for (int v = 0; v < vectors; v++) sums[r][v] -= columns.w_zero[v] * row_sums[first + r];

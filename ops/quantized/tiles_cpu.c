@@ -70,7 +70,7 @@ op_packing quantized_packing(const op_call *call) {
 
 // ---- The epilogue
 
-static floats load_columns(const pipit_tensor *values, int64_t first, int64_t count) {
+SIMD_INLINE floats load_columns(const pipit_tensor *values, int64_t first, int64_t count) {
   if (!op_present(values)) return simd_all(0);
   pipit_type type = values->type == PIPIT_INT32 ? PIPIT_FLOAT32 : values->type;  // only the bits
   return simd_load_spaced(values->data, type, first * values->strides[0], values->strides[0],

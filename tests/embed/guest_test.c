@@ -97,6 +97,7 @@ static void null_is_refused_or_ignored_everywhere(void **state) {
       pipit_builder_add_constant(NULL, NULL, NULL),
       pipit_builder_add_node(NULL, NULL, NULL, 1, NULL, 1, NULL, 1),
       pipit_builder_add_output(NULL, NULL),
+      pipit_builder_declare(NULL, NULL, PIPIT_FLOAT32, 1, NULL, NULL),
       pipit_builder_finish(NULL, NULL),
       pipit_register_operator(NULL),
       pipit_fail(PIPIT_INVALID, NULL),

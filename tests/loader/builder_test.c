@@ -43,6 +43,27 @@ static void describes_its_ports(void **state) {
   pipit_model_destroy(retained);
 }
 
+static void declares_types_and_names_of_sizes(void **state) {
+  pipit_builder *builder = with_input(0);
+  pipit_model *model;
+  char batch[] = "batch";
+  assert_ok(pipit_builder_add_node(builder, "Relu", NAMES("x"), NAMES("y"), NULL, 0));
+  assert_ok(pipit_builder_add_output(builder, "y"));
+  for (int i = 0; i < 2; i++) {
+    assert_ok(pipit_builder_declare(builder, i ? "y" : "x", PIPIT_FLOAT32, 2, (int64_t[]){-1, 3},
+                                    (const char *[]){batch, NULL}));
+  }
+  batch[0] = 'c';
+  assert_ok(pipit_builder_finish(builder, &model));
+  pipit_builder_destroy(builder);
+  const pipit_port *output = pipit_model_output(model, 0);
+  assert_string_equal(pipit_model_input(model, 0)->size_names[0], "batch");
+  assert_string_equal(output->name, "y");
+  assert_string_equal(output->size_names[0], "batch");
+  assert_true(output->type == PIPIT_FLOAT32 && output->shape[1] == 3 && !output->size_names[1]);
+  pipit_model_destroy(model);
+}
+
 static void keeps_no_pointer_that_it_is_given(void **state) {
   struct {
     char op[4], name[2], attribute[5], text[5];
@@ -119,6 +140,8 @@ static void refuses_wrong_arguments(void **state) {
   assert_closes(pipit_builder_add_input(b, "z", PIPIT_BOOL, 1, NULL), PIPIT_INVALID, "no shape");
   assert_closes(pipit_builder_add_input(b, "z", PIPIT_BOOL, 9, nine), PIPIT_UNSUPPORTED, "9 axes");
   assert_closes(pipit_builder_add_input(b, "z", 14, 0, NULL), PIPIT_UNSUPPORTED, "complex64");
+  assert_closes(pipit_builder_declare(b, "z", PIPIT_FLOAT32, -1, NULL, NULL), PIPIT_INVALID,
+                "neither");
   assert_closes(pipit_builder_add_output(b, NULL), PIPIT_INVALID, "NULL");
   assert_closes(pipit_builder_add_constant(b, "w", NULL), PIPIT_INVALID, "NULL");
   assert_closes(pipit_builder_add_constant(b, "w", &strided), PIPIT_INVALID, "dense");
@@ -146,6 +169,7 @@ static void refuses_wrong_arguments(void **state) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(describes_its_ports),
+      cmocka_unit_test(declares_types_and_names_of_sizes),
       cmocka_unit_test(keeps_no_pointer_that_it_is_given),
       cmocka_unit_test(metadata_is_found_by_place_and_by_key),
       cmocka_unit_test(lists_all_unknown_operators_when_it_finishes),

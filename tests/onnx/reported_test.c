@@ -1,4 +1,4 @@
-// The small models in tests/onnx/reported, each reduced from a reported wrong answer. It is written
+// The small models in tests/onnx/reported, each reduced from a reported fault. It is written
 // in C so that the GPU bundle can run it.
 #include <stdlib.h>
 
@@ -73,13 +73,20 @@ static void gives_the_expected_outputs(void **state) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       ON_BOTH("chunk_as_sequence", PIPIT_PRECISION_FP32),
+      ON_BOTH("fold_as_col2im", PIPIT_PRECISION_FP32),
+      ON_BOTH("four_bit_weights", PIPIT_PRECISION_FP32),
       ON_BOTH("fp16_scale_fold", PIPIT_PRECISION_FP32),
       ON_BOTH("fp16_scale_fold_on_gpu", PIPIT_PRECISION_FP16),
+      ON_BOTH("keras_backward_lstm_reverse_sequence", PIPIT_PRECISION_FP32),
       ON_BOTH("loop_zero_trips", PIPIT_PRECISION_FP32),
       ON_BOTH("nine_axes_between_reshapes", PIPIT_PRECISION_FP32),
+      ON_BOTH("optimizer_fused_attention", PIPIT_PRECISION_FP32),
+      ON_BOTH("quantize_static_qoperator", PIPIT_PRECISION_FP32),
       ON_BOTH("random_noise_scaled_to_zero", PIPIT_PRECISION_FP32),
       ON_BOTH("resize_align_corners_shrink_by_scale", PIPIT_PRECISION_FP32),
+      ON_BOTH("roi_align", PIPIT_PRECISION_FP32),
       ON_BOTH("scale_fold_zero", PIPIT_PRECISION_FP32),
+      ON_BOTH("simplified_layer_norm", PIPIT_PRECISION_FP32),
       ON_BOTH("where_mask_nan", PIPIT_PRECISION_FP32),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);

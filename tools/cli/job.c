@@ -61,16 +61,6 @@ static pipit_status protect_sources(job *task) {
   return sources_protect(task->sources, "--html", given->html);
 }
 
-// The builder takes no names for sizes. With Optimum's, one --shape serves all inputs of a text.
-static void name_sizes(pipit_port *port) {
-  static const char *const of_text[PIPIT_MAX_RANK] = {"batch_size", "sequence_length"};
-  static const char *const of_pictures[PIPIT_MAX_RANK] = {"batch_size", NULL, "height", "width"};
-  for (int axis = 0; axis < port->rank; axis++) {
-    if (port->shape[axis] < 0)
-      port->size_names[axis] = (port->rank == 4 ? of_pictures : of_text)[axis];
-  }
-}
-
 json_t *job_usual_sizes(const job *task) {
   enum { USUAL_SIDE = 224 };
   if (!task->from_safetensors) return json_object();
@@ -91,10 +81,7 @@ static pipit_status open_job(job *task) {
   int count = pipit_model_input_count(task->model);
   task->inputs = must_have(calloc(count + 1, sizeof *task->inputs));
   task->input_count = count;
-  for (int i = 0; i < count; i++) {
-    task->inputs[i].port = *pipit_model_input(task->model, i);
-    if (task->from_safetensors) name_sizes(&task->inputs[i].port);
-  }
+  for (int i = 0; i < count; i++) task->inputs[i].port = *pipit_model_input(task->model, i);
   return load_labels(task, name);
 }
 

@@ -59,7 +59,6 @@ static bool has_free_batch(const job *task, const pipit_port *port) {
   image_layout layout;
   bool pictures = port->rank == 4 && image_layout_find(port->type, 4, port->shape, &layout);
   if (!pictures && !strcasestr(name, "batch") && strcmp(name, "N")) return false;
-  if (task->from_safetensors) return true;  // whose outputs all have the batch, but do not say so
   for (int i = 0; i < pipit_model_output_count(task->model); i++) {
     const pipit_port *output = pipit_model_output(task->model, i);
     if (output->rank < 1 || !output->size_names[0] || strcmp(output->size_names[0], name)) {

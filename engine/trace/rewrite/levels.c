@@ -176,7 +176,7 @@ void rewrite_levels(trace *t) {
   rewrite_each(t, dequantize_later);
   rewrite_each(t, quantize_parts);
   rewrite_each(t, skip_round_trips);
-  rewrite_each(t, join_binary);
   look_up_functions(t);
   if (t->status == PIPIT_OK) trace_sort(t);
+  rewrite_each(t, join_binary);  // last, since a table also rounds ties as the model does
 }
