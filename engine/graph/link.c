@@ -136,7 +136,9 @@ static pipit_status link_four_bits(const linker *l, graph_node *node) {
     OP_SUPPORT(
         graph_is_listed(
             "Cast DequantizeLinear com.microsoft.DequantizeLinear pipit.GatherFourBits ", node->op),
-        "only Cast, DequantizeLinear and GatherBlockQuantized take int4 and uint4");
+        "weight '%s' is int4 or uint4, which only Cast, DequantizeLinear and GatherBlockQuantized "
+        "take",
+        l->builder->model->values[node->inputs.ids[i]].name);
   }
   if (!strcmp(node->op, "pipit.FourBits")) l->values[node->outputs.ids[0]].four_bits = true;
   return PIPIT_OK;
