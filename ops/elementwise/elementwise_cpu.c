@@ -108,18 +108,53 @@ static bool has_strides(const op_walk *walk, int k, const int64_t *strides) {
   return !memcmp(walk->strides[k], strides, (size_t)walk->rank * sizeof *strides);
 }
 
+typedef float block_buffer[2 * BLOCK + SIMD_LANES];
+
+// `operands` has a bit for each one to gather.
+static void gather_block(const elementwise_job *job, unsigned operands, int64_t first,
+                         int64_t count, block_buffer *buffers) {
+  simd_cursor cursor;
+  simd_cursor_start(&cursor, &job->walk, first);
+  for (int64_t done = 0, run; done < count; done += run) {
+    run = OP_MIN(count - done, simd_cursor_left(&cursor, &job->walk));
+    for (int k = 1; k < OP_WALK_OPERANDS; k++) {
+      if (operands >> k & 1) gather_run(job, k, cursor.at[k], run, buffers[k] + done);
+    }
+    simd_cursor_advance(&cursor, &job->walk, run);
+  }
+}
+
+// An operand with a short period, such as a scale for each channel, is gathered only once, and far
+// enough for a block to start anywhere in the period. Returns that period, or 0 if it has none.
+static int64_t gather_repeats(const elementwise_job *job, int k, block_buffer *buffers) {
+  const op_walk *walk = &job->walk;
+  int64_t period = walk->count;
+  for (int axis = 0; axis < walk->rank && !walk->strides[k][axis]; axis++) {
+    period /= walk->shape[axis];
+  }
+  if (period == 1) {
+    gather_run(job, k, 0, OP_MIN(walk->count, BLOCK), buffers[k]);
+    return period;
+  }
+  if (period > BLOCK || period == walk->count) return 0;
+  gather_block(job, 1u << k, 0, period, buffers);
+  for (int64_t done = period, end = OP_MIN(walk->count, BLOCK + period); done < end; done *= 2) {
+    memcpy(buffers[k] + done, buffers[k], (size_t)OP_MIN(done, end - done) * sizeof(float));
+  }
+  return period;
+}
+
 static void do_blocks(const void *context, int64_t first, int64_t end) {
   const elementwise_job *job = context;
   const op_walk *walk = &job->walk;
-  _Alignas(floats) float buffers[OP_WALK_OPERANDS][BLOCK + SIMD_LANES];
-  bool single[OP_WALK_OPERANDS], in_place[OP_WALK_OPERANDS];
+  _Alignas(floats) block_buffer buffers[OP_WALK_OPERANDS];
+  bool in_place[OP_WALK_OPERANDS];
+  int64_t periods[OP_WALK_OPERANDS];
   pipit_tensor gapless = op_tensor(PIPIT_FLOAT32, walk->rank, walk->shape);
   bool has_gaps = !has_strides(walk, 0, gapless.strides) && walk->count > 1;
   for (int k = 0; k < OP_WALK_OPERANDS; k++) {
-    single[k] = k > 0 && has_strides(walk, k, (const int64_t[PIPIT_MAX_RANK]){0});
     in_place[k] = job->types[k] == PIPIT_FLOAT32 && has_strides(walk, k, gapless.strides);
-    if (single[k] && k <= job->input_count)
-      gather_run(job, k, 0, OP_MIN(walk->count, BLOCK), buffers[k]);
+    periods[k] = k > 0 && k <= job->input_count ? gather_repeats(job, k, buffers) : 0;
   }
   for (int64_t at = first * BLOCK; at < end * BLOCK; at += BLOCK) {
     int count = (int)OP_MIN(walk->count - at, BLOCK);
@@ -130,18 +165,11 @@ static void do_blocks(const void *context, int64_t first, int64_t end) {
       bool direct = in_place[k] && whole;
       from[k] = k > job->input_count ? from[1]
                 : direct             ? (const float *)job->data[k] + at
+                : periods[k] > 1     ? buffers[k] + at % periods[k]
                                      : buffers[k];
-      if (k <= job->input_count && !direct && !single[k]) gathered |= 1u << k;
+      if (k <= job->input_count && !direct && !periods[k]) gathered |= 1u << k;
     }
-    simd_cursor cursor;
-    if (gathered) simd_cursor_start(&cursor, walk, at);
-    for (int64_t done = 0, run; gathered && done < count; done += run) {
-      run = OP_MIN(count - done, simd_cursor_left(&cursor, walk));
-      for (int k = 1; k < OP_WALK_OPERANDS; k++) {
-        if (gathered >> k & 1) gather_run(job, k, cursor.at[k], run, buffers[k] + done);
-      }
-      simd_cursor_advance(&cursor, walk, run);
-    }
+    if (gathered) gather_block(job, gathered, at, count, buffers);
     float *to = in_place[0] && whole ? (float *)job->data[0] + at : buffers[0];
     if (!compute_vectors(job, to, from, count)) {
       for (int i = 0; i < count; i++) {

@@ -1,4 +1,4 @@
-"""Corners of the reductions, norms and resamplings, each with its right value written out."""
+"""Corners of broadcasts, reductions, norms and resamplings, each with its right value."""
 
 import numpy as np
 from builder import Builder, floats, ints
@@ -13,6 +13,17 @@ def case(name, operator, inputs, *expected, opset=21, **attributes):
 
 def halves(values):
     return np.array(values, np.float16)
+
+
+def repeating_operands():
+    """Periods that divide the CPU's block of 512 elements, that do not, and that are longer."""
+    random = np.random.default_rng(0)
+    for shape in [(2, 3), (700, 3), (90, 16), (70, 24), (5, 511), (5, 512), (5, 513), (99, 5, 7)]:
+        name = "x".join(map(str, shape))
+        x, y = floats(random.normal(size=shape)), floats(random.normal(size=shape[1:]))
+        yield case(f"repeats_{name}", "Sub", [y, x], y - x)
+        mask = y[..., :1] > 0
+        yield case(f"two_periods_{name}", "Where", [mask, x, y], np.where(mask, x, y))
 
 
 def reductions():
@@ -97,5 +108,5 @@ def resamplings():
 
 
 def cases():
-    for group in (reductions, long_rankings, norms, resamplings):
+    for group in (repeating_operands, reductions, long_rankings, norms, resamplings):
         yield from group()
