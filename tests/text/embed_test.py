@@ -184,6 +184,13 @@ def test_query(model, measure, score):
     assert_close([m["score"] for m in found["matches"]], scores[best])
 
 
+def test_blank_lines_keep_their_index_but_never_match(model, tmp_path):
+    notes = tmp_path / "notes.txt"
+    notes.write_text("\nboat\n \t\nferry\n\n")
+    found = report("embed", model, "--lines", notes, "--query", "ferry")
+    assert [(m["index"], m["text"]) for m in found["matches"]] == [(3, "ferry"), (1, "boat")]
+
+
 def test_matches_are_five_in_order_and_stay_text(model):
     lines = pipit("embed", model, "w1", *["boat \x1b"] * 12, "--query=boat \x1b").stdout
     assert [line.split() for line in lines.splitlines()] == [

@@ -57,7 +57,8 @@ def test_row_n_is_line_n_however_the_file_was_saved(model, tmp_path, mark, end):
     assert ids_in(model, "--lines", save(tmp_path, text.encode())) == expected
     assert ids_in(model, "--lines", "-", input=text + "w1") == [*expected, ids_of("w1")]
     matches = report("embed", model, "--lines=-", "--query=a", input=text)["matches"]
-    assert sorted((m["index"], m["text"]) for m in matches) == list(enumerate(LINES))
+    written = [(index, line) for index, line in enumerate(LINES) if line.strip()]
+    assert sorted((m["index"], m["text"]) for m in matches) == written
 
 
 def test_odd_bytes_stay_in_their_line_and_are_named(model):

@@ -39,6 +39,14 @@ static bool prints_vectors(const options *given) {
   return !given->query && (given->json || !given->output);
 }
 
+// A blank line is spacing, yet its vector can be nearer to a query than most texts' are.
+static bool is_blank(pipit_text line) {
+  for (size_t i = 0; i < line.length; i++) {
+    if (line.data[i] != ' ' && line.data[i] != '\t') return false;
+  }
+  return true;
+}
+
 static pipit_status embed_chunk(const text_reader *chunk, void *context) {
   embedding *work = context;
   const options *given = work->given;
@@ -50,7 +58,7 @@ static pipit_status embed_chunk(const text_reader *chunk, void *context) {
   for (size_t i = 0; i < chunk->count; i++) {
     const float *vector = (const float *)vectors.data + i * dimension;
     if (prints_vectors(given)) print_vector(vector, dimension, given->json);
-    if (!given->query) continue;
+    if (!given->query || (given->lines && is_blank(chunk->texts[i]))) continue;
     float score = pipit_embedder_similarity(work->embedder, work->query.data, vector, dimension);
     matches_offer(&work->nearest, chunk->first + i, chunk->texts[i], score);
   }
