@@ -21,6 +21,7 @@ pipit_library(
         "//ops/core",
         "//ops/elementwise",
         "//ops/gemm",
+        "//ops/linear",
         "//ops/movement",
         "//ops/norm",
         "//ops/pool",

@@ -5,7 +5,7 @@
 // clang-format off
 #define FAMILIES(X)                                                                           \
   X(attention) X(conv) X(elementwise) X(gemm) X(movement) X(norm) X(pool) X(quantized)        \
-  X(random) X(recurrent) X(reduce) X(resize) X(select)
+  X(random) X(recurrent) X(reduce) X(resize) X(select) X(linear)
 // clang-format on
 #define DECLARE(name) extern const op_family op_##name##_family;
 #define ADDRESS(name) &op_##name##_family,

@@ -33,7 +33,7 @@ pipit_library(
 
 pipit_library(
     name = "rewrite",
-    srcs = glob(["rewrite/*.c"]),
+    srcs = ["rewrite/packing.h"] + glob(["rewrite/*.c"]),
     hdrs = ["rewrite/passes.h"],
     copts = ["-ftree-vectorize"],
     deps = [
@@ -44,6 +44,7 @@ pipit_library(
         "//ops/conv",
         "//ops/core",
         "//ops/elementwise",
+        "//ops/linear",
         "//ops/movement",
         "//ops/norm",
         "//ops/pool",

@@ -9,7 +9,7 @@
   X(attention) X(einsum) X(elementwise) X(fourier) X(microsoft) X(microsoft_attention)     \
   X(movement) X(norm) X(products) X(quantize) X(quantized) X(quantized_products) X(random) \
   X(recurrent) X(reduce) X(resize) X(scan) X(scatter) X(sequence) X(shape) X(signal)       \
-  X(unique) X(vision)
+  X(unique) X(vision) X(block_products)
 // clang-format on
 #define DECLARE(name) extern const lower_family lower_##name##_family;
 #define ADDRESS(name) &lower_##name##_family,

@@ -6,8 +6,11 @@ pipit_library(
         "levels.c",
         "products.c",
         "quantized.c",
+        "unpack.c",
     ],
     hdrs = glob(["*.h"]),
+    cuda_deps = ["//ops/cuda"],
+    cuda_srcs = glob(["*.cu"]),
     simd_srcs = glob(["*_cpu.c"]),
     visibility = [
         "//engine:__subpackages__",

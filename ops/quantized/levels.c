@@ -81,36 +81,3 @@ static const op_kernel reference = {"levels_reference", OP_REFERENCE, NULL, leve
 
 OP_DECLARE_CPU_KERNELS(levels);
 const op_kernel *const levels_kernels[] = {OP_CPU_KERNELS(levels) & reference, NULL};
-
-// ---- pipit.Unpack
-
-pipit_status unpack_infer(op_attrs attrs, op_call *call) {
-  pipit_tensor y = call->inputs[0];
-  OP_REQUIRE(y.rank > 0, "packed values need an axis");
-  int bits = *(int *)call->params = (int)op_attr_int(attrs, "bits", 4);
-  y.shape[y.rank - 1] *= 8 / bits;
-  y.type = op_attr_int(attrs, "signed", 0) ? PIPIT_INT8 : PIPIT_UINT8;
-  call->outputs[0] = op_tensor(y.type, y.rank, y.shape);
-  return PIPIT_OK;
-}
-
-static void unpack_bytes(const void *context, int64_t first, int64_t end) {
-  const op_call *call = context;
-  const uint8_t *from = call->inputs[0].data;
-  int bits = *(const int *)call->params, mask = (1 << bits) - 1;
-  int sign = call->outputs[0].type == PIPIT_INT8 ? 1 << (bits - 1) : 0;
-  uint8_t *to = (uint8_t *)call->outputs[0].data + first * (8 / bits);
-  for (int64_t i = first; i < end; i++) {
-    for (int shift = 0, byte = from[i]; shift < 8; shift += bits) {
-      *to++ = (uint8_t)(((byte >> shift & mask) ^ sign) - sign);
-    }
-  }
-}
-
-static pipit_status run_unpack(const op_call *call, const op_context *context) {
-  op_parallel(context->threads, pipit_tensor_count(call->inputs), 3, unpack_bytes, call);
-  return PIPIT_OK;
-}
-
-static const op_kernel unpack = {"unpack", OP_REFERENCE, .run = run_unpack};
-const op_kernel *const unpack_kernels[] = {&unpack, NULL};

@@ -36,11 +36,6 @@ void levels_arrange(op_call *call, const op_target *target);
 levels_job levels_job_make(const op_call *call);
 extern const op_kernel *const levels_kernels[];
 
-// pipit.Unpack spreads each byte over 8 / `bits` elements of the last axis, low bits first. The
-// attribute `signed` makes them int8.
-pipit_status unpack_infer(op_attrs attrs, op_call *call);
-extern const op_kernel *const unpack_kernels[];
-
 static inline float levels_lowest(pipit_type type) { return type == PIPIT_INT8 ? -128 : 0; }
 
 // Rounds halves to even, adds `zero` and saturates. A NaN gives the lowest level.

@@ -2,6 +2,7 @@
 // spell them with other operators.
 #include "ops/quantized/levels.h"
 #include "ops/quantized/products.h"
+#include "ops/quantized/unpack.h"
 
 #define LEVELS(name, inputs, types, function)                                                \
   {                                                                                          \

@@ -28,6 +28,7 @@ pipit_test(
     deps = [
         ":harness",
         "//ops",
+        "//ops/linear",
         "//ops/random",
         "//tests/support",
     ],

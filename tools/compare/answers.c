@@ -2,6 +2,7 @@
 
 #include "ops/attention/attention.h"
 #include "ops/conv/conv.h"
+#include "ops/linear/linear.h"
 #include "ops/norm/norm.h"
 #include "ops/pool/pool.h"
 #include "ops/reduce/reduce.h"
@@ -65,6 +66,35 @@ static double matmul(const problem *p, const int64_t *at) {
   double sum = dot(p, offset_in(p, 0, at, 1), stride_from_end(p, 0, 0), offset_in(p, 1, at, 2),
                    stride_from_end(p, 1, 1), x->shape[x->rank - 1]);
   return apply_epilogue(p, sum, at, at[p->outputs[0].rank - 1]);
+}
+
+static double linear_weight(const problem *p, int row, int64_t column, bool up) {
+  const pipit_tensor *w = &p->inputs[OP_PRODUCT_WEIGHTS];
+  if (w->type != PIPIT_UINT8) {
+    return read_offset(p, up ? LINEAR_UP : OP_PRODUCT_WEIGHTS,
+                       row * w->strides[0] + column * w->strides[1]);
+  }
+  op_call call = problem_call(p);
+  linear_job job = linear_job_make(&call);
+  linear_place at = linear_packed_place(&job, row, (int)column, up);
+  int level = (int)read_offset(p, OP_PRODUCT_WEIGHTS, at.byte) >> at.shift & at.mask;
+  return (level - read_offset(p, LINEAR_ZEROS, at.scale)) * read_offset(p, LINEAR_SCALES, at.scale);
+}
+
+// x is a dense matrix, and a norm has a scale but no bias.
+static double linear(const problem *p, const int64_t *at) {
+  const linear_params *params = (const linear_params *)p->params;
+  int k = (int)p->inputs[OP_PRODUCT_X].shape[1];
+  double sums[2] = {0}, squares = 0;
+  for (int i = 0; i < k; i++) {
+    double x = read_offset(p, OP_PRODUCT_X, at[0] * k + i);
+    squares += x * x;
+    if (params->norm) x *= read_offset(p, LINEAR_NORM_SCALE, i);
+    for (int up = 0; up <= params->gated; up++) sums[up] += x * linear_weight(p, i, at[1], up);
+  }
+  double deviation = params->norm ? sqrt(squares / k + params->epsilon) : 1;
+  return apply_epilogue(p, sums[0] / deviation, at, at[1]) *
+         (params->gated ? sums[1] / deviation : 1);
 }
 
 static double conv(const problem *p, const int64_t *at) {
@@ -172,6 +202,7 @@ static const struct {
   double (*answer)(const problem *p, const int64_t *at);
 } formulas[] = {
     {"MatMul", matmul},
+    {"pipit.Linear", linear},
     {"Conv", conv},
     {"MaxPool", pooled},
     {"AveragePool", pooled},

@@ -29,9 +29,10 @@ OP_INLINE uint32_t answer_hash(uint64_t bits) {
   return (uint32_t)(bits >> 32);
 }
 
-// Uniform within plus or minus `range`, and exact in `type`.
+// Uniform within plus or minus `range`, and exact in `type`. Integers are from 0 to `range`.
 OP_INLINE float answer_input(int input, int64_t offset, float range, pipit_type type) {
   int32_t level = (int32_t)(answer_hash((uint64_t)(input + 1) << 48 | (uint64_t)offset) >> 8);
+  if (OP_TYPE_IN(type, OP_INTEGERS)) return (float)(level % ((int32_t)range + 1));
   float value = (float)(level - (1 << 23)) * 0x1p-23f * range;
   return type == PIPIT_FLOAT16 ? op_half_to_float(op_float_to_half(value)) : value;
 }

@@ -75,6 +75,44 @@ static void list_gemm(problem_list *list) {
   }
 }
 
+// ---- linear
+
+static void add_decoder(problem_list *list, int64_t rows, int64_t width, int64_t keys,
+                        int64_t hidden, int bits) {
+  static const problem_tail added = {false, true}, swish = {.epilogue = {OP_ACTIVATION_SWISH}};
+  bool few = rows == 1;
+  problems_add_linear(list, (problem_linear){rows, width + 2 * keys, width, bits, few}, bare);
+  problems_add_linear(list, (problem_linear){rows, width, width, bits}, added);
+  problems_add_linear(list, (problem_linear){rows, hidden, width, bits, few, true}, swish);
+  problems_add_linear(list, (problem_linear){rows, width, hidden, bits}, added);
+}
+
+// The layers are those of SmolLM2-135M and Llama 3.2 1B.
+static void list_linear(problem_list *list) {
+  for (int bits = 0; bits <= 8; bits += 4) {
+    start_group(list, "token", true);
+    add_decoder(list, 1, 576, 192, 1536, bits);
+    add_decoder(list, 1, 2048, 512, 8192, bits);
+    problems_add_linear(list, (problem_linear){1, 8192, 2048, bits}, bare);
+    problems_add_linear(list, (problem_linear){1, 49152, 576, bits, true}, bare);
+  }
+  start_group(list, "few", true);
+  for (int rows = 1; rows <= 8; rows *= 2) {
+    problems_add_linear(list, (problem_linear){rows, 1000, 512}, bias);
+    problems_add_linear(list, (problem_linear){rows, 1000, 2048}, bias);
+    problems_add_linear(list, (problem_linear){rows, 8192, 2048}, bias);
+    problems_add_linear(list, (problem_linear){rows, 8192, 2048, 4}, bias);
+  }
+  start_group(list, "prompt", true);
+  for (int rows = 32; rows <= 512; rows *= 16) {
+    add_decoder(list, rows, 576, 192, 1536, 4);
+    add_decoder(list, rows, 2048, 512, 8192, 4);
+    problems_add_linear(list, (problem_linear){rows, 8192, 2048, 8}, bare);
+  }
+  problems_add_linear(list, (problem_linear){128, 1536, 384, 4}, gelu);
+  problems_add_linear(list, (problem_linear){128, 768, 3072, 4}, residual);
+}
+
 // ---- conv
 
 typedef struct picture {
@@ -351,6 +389,7 @@ static void list_transpose(problem_list *list) {
 
 const problem_family problem_families[] = {
     {"gemm", list_gemm},
+    {"linear", list_linear},
     {"conv", list_conv},
     {"attention", list_attention},
     {"norm", list_norm},

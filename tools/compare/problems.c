@@ -8,6 +8,7 @@
 #include "ops/attention/attention.h"
 #include "ops/conv/conv.h"
 #include "ops/evaluate.h"
+#include "ops/linear/linear.h"
 #include "ops/norm/norm.h"
 #include "ops/table.h"
 
@@ -99,11 +100,13 @@ static void complete_product(problem_list *list, problem *p, int64_t channels, i
                              problem_tail tail) {
   if (tail.bias) p->inputs[OP_PRODUCT_BIAS] = problem_tensor(list, 1, &channels);
   if (tail.residual) p->inputs[OP_PRODUCT_RESIDUAL] = p->outputs[0];
-  p->input_count = tail.residual ? OP_PRODUCT_RESIDUAL + 1 : OP_PRODUCT_BIAS + tail.bias;
+  int inputs = tail.residual ? OP_PRODUCT_RESIDUAL + 1 : OP_PRODUCT_BIAS + tail.bias;
+  p->input_count = OP_MAX(p->input_count, inputs);
   p->constants |= (unsigned)tail.bias << OP_PRODUCT_BIAS;
   p->cold &= p->constants >> OP_PRODUCT_WEIGHTS & 1;
   // The sums then have a deviation of 2, which exercises every activation.
-  p->ranges[OP_PRODUCT_WEIGHTS] = 6 / sqrtf((float)OP_MAX(terms, 1));
+  bool packed = p->inputs[OP_PRODUCT_WEIGHTS].type == PIPIT_UINT8;
+  p->ranges[OP_PRODUCT_WEIGHTS] = packed ? UINT8_MAX : 6 / sqrtf((float)OP_MAX(terms, 1));
   memcpy(p->params, &tail.epilogue, sizeof tail.epilogue);
   name_more(p, "%s%s%s", tail.bias ? " bias" : "", tail.residual ? " residual" : "",
             activation_name(&tail.epilogue));
@@ -118,6 +121,43 @@ void problems_add_gemm(problem_list *list, int64_t m, int64_t n, int64_t k, prob
   p.constants = 1u << OP_PRODUCT_WEIGHTS;
   name_more(&p, "%" PRId64 "x%" PRId64 "x%" PRId64, m, n, k);
   complete_product(list, &p, n, k, tail);
+}
+
+void problems_add_linear(problem_list *list, problem_linear form, problem_tail tail) {
+  pipit_tensor inputs[LINEAR_INPUTS] = {problem_tensor(list, 2, (int64_t[]){form.m, form.k}),
+                                        problem_tensor(list, 2, (int64_t[]){form.k, form.n})};
+  int64_t tiles = OP_CEIL_DIV(form.n << form.gated, LINEAR_TILE);
+  int64_t slabs = OP_CEIL_DIV(form.k, LINEAR_SLAB), blocks[] = {tiles, slabs, 2, LINEAR_TILE};
+  if (form.bits) {
+    inputs[OP_PRODUCT_WEIGHTS] = op_tensor(
+        PIPIT_UINT8, 3, (int64_t[]){tiles, slabs, LINEAR_TILE * LINEAR_SLAB / 8 * form.bits});
+    inputs[LINEAR_SCALES] = op_tensor(PIPIT_FLOAT32, 4, blocks);
+    inputs[LINEAR_ZEROS] = op_tensor(PIPIT_UINT8, 4, blocks);
+  } else if (form.gated) {
+    inputs[LINEAR_UP] = inputs[OP_PRODUCT_WEIGHTS];
+  }
+  if (form.normalises) inputs[LINEAR_NORM_SCALE] = problem_tensor(list, 1, &form.k);
+  problem p;
+  op_attrs attrs = OP_ATTRS(OP_INT("columns", form.n), OP_INT("gated", form.gated),
+                            OP_INT("norm", form.normalises ? LINEAR_RMS_NORM : LINEAR_NO_NORM));
+  if (!start(list, "pipit.Linear", attrs, inputs, LINEAR_INPUTS, &p)) return;
+  p.constants = ~(1u << OP_PRODUCT_X | 1u << OP_PRODUCT_RESIDUAL);
+  p.ranges[LINEAR_ZEROS] = (float)((1 << form.bits) - 1);
+  p.ranges[LINEAR_SCALES] = (float)(form.bits ? 14 : 6) / sqrtf((float)form.k) / (float)(1 << form.bits);
+  name_more(&p, "%" PRId64 "x%" PRId64 "x%" PRId64, form.m, form.n, form.k);
+  if (form.bits) name_more(&p, " int%d", form.bits);
+  name_more(&p, "%s%s", form.normalises ? " rms" : "", form.gated ? " gated" : "");
+  tail.bias &= !form.gated;
+  complete_product(list, &p, form.n, form.k, tail);
+}
+
+void problems_add_twin(problem_list *list, const problem *p) {
+  if (p->op != op_find("pipit.Linear")) return;
+  const linear_params *params = (const linear_params *)p->params;
+  const int64_t *x = p->inputs[OP_PRODUCT_X].shape;
+  problems_add_gemm(list, x[0], (int64_t)params->columns << params->gated, x[1],
+                    (problem_tail){op_present(&p->inputs[OP_PRODUCT_BIAS]),
+                                   op_present(&p->inputs[OP_PRODUCT_RESIDUAL]), params->epilogue});
 }
 
 // Such as " s2", or " s1x2" where the axes differ; nothing if all are `usual`.
@@ -209,7 +249,34 @@ static void add_attention_step(problem_list *list, const op_call *step, pipit_te
                ATTENTION_MASK + 1);
 }
 
+static problem_tail tail_of(const op_call *step) {
+  return (problem_tail){op_present(&step->inputs[OP_PRODUCT_BIAS]),
+                        op_present(&step->inputs[OP_PRODUCT_RESIDUAL]),
+                        *(const op_epilogue *)step->params};
+}
+
+static void add_linear_step(problem_list *list, const op_call *step) {
+  linear_job job = linear_job_make(step);
+  list->math = step->math;
+  list->group = "linear";
+  problem_linear form = {job.rows,
+                         job.params.columns,
+                         job.k,
+                         job.format <= LINEAR_8_BITS ? 4 << job.format : 0,
+                         job.params.norm != LINEAR_NO_NORM,
+                         job.params.gated};
+  if (form.bits || form.m <= LINEAR_FEW_ROWS) {
+    if (form.m) problems_add_linear(list, form, tail_of(step));
+  } else {
+    problems_add_gemm(list, form.m, form.n << form.gated, form.k, tail_of(step));
+  }
+}
+
 void problems_add_step(problem_list *list, const op_call *step) {
+  if (step->op == op_find("pipit.Linear")) {
+    add_linear_step(list, step);
+    return;
+  }
   pipit_tensor inputs[PROBLEM_SLOTS] = {0};
   for (int i = 0; i < OP_MIN(step->input_count, PROBLEM_SLOTS); i++) {
     const pipit_tensor *given = &step->inputs[i];
@@ -221,11 +288,8 @@ void problems_add_step(problem_list *list, const op_call *step) {
   const char *op = step->op->signature.name;
   bool conv = !strcmp(op, "Conv");
   if (conv || !strcmp(op, "MatMul")) {
-    problem_tail tail = {op_present(&inputs[OP_PRODUCT_BIAS]),
-                         op_present(&inputs[OP_PRODUCT_RESIDUAL]),
-                         *(const op_epilogue *)step->params};
     list->group = conv ? "conv" : "gemm";
-    (conv ? add_conv_step : add_matmul_step)(list, step, inputs, tail);
+    (conv ? add_conv_step : add_matmul_step)(list, step, inputs, tail_of(step));
   } else if (!strcmp(op, "pipit.RowNorm") || !strcmp(op, "Softmax")) {
     list->group = strcmp(op, "Softmax") ? "norm" : "softmax";
     add_row_step(list, step, inputs);

@@ -56,6 +56,15 @@ pipit_tensor problem_tensor(const problem_list *list, int rank, const int64_t *s
 problem *problems_add(problem_list *list, const char *label, const char *op, op_attrs attrs,
                       const pipit_tensor *inputs, int input_count);
 void problems_add_gemm(problem_list *list, int64_t m, int64_t n, int64_t k, problem_tail tail);
+// A pipit.Linear whose weights have 4 or 8 bits in blocks of 32, or with 0 `bits` are floats.
+typedef struct problem_linear {
+  int64_t m, n, k;
+  int bits;
+  bool normalises, gated;
+} problem_linear;
+void problems_add_linear(problem_list *list, problem_linear form, problem_tail tail);
+// If `p` is a pipit.Linear, adds the plain MatMul of floats that has its size.
+void problems_add_twin(problem_list *list, const problem *p);
 void problems_add_conv(problem_list *list, pipit_tensor x, pipit_tensor w, op_attrs attrs,
                        problem_tail tail);
 // A step of a model's plan, if it is a product, attention, a norm or a softmax.

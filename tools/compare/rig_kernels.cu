@@ -16,7 +16,7 @@ static pipit_status launch(rig *r, void (*kernel)(Params...), int64_t count, Arg
 
 static __global__ void fill_kernel(int64_t count, void *data, pipit_type type, int input,
                                    float range) {
-  FOR_EACH(i, count) op_store_float(data, type, i, answer_input(input, i, range, type));
+  FOR_EACH(i, count) op_store_double(data, type, i, answer_input(input, i, range, type));
 }
 
 pipit_status rig_fill(rig *r, const pipit_tensor *tensor, int input, float range) {

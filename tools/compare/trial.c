@@ -32,8 +32,8 @@ typedef struct entry {
   unsigned copied;  // inputs that each launch first copies into the kernel's layout
   int repeats;      // in `graph`
   // With cold weights, each launch in a graph has its own copy of them.
-  char *weights;
-  size_t weights_bytes;
+  char *copies[PROBLEM_SLOTS];
+  size_t weight_bytes[PROBLEM_SLOTS];  // 0 for an input that is no weight
   void *states[MOST_REPEATS];
   void *graph;
   int rounds;
@@ -56,14 +56,18 @@ static pipit_status copy(rig *r, pipit_tensor destination, pipit_tensor source) 
 
 // A vendor's binding is slow to make and holds no address of the weights, so one serves all.
 static int binding_of(const entry *e, int launch) {
-  return e->weights && e->kernel->backend != OP_VENDOR ? launch : 0;
+  return e->copies[OP_PRODUCT_WEIGHTS] && e->kernel->backend != OP_VENDOR ? launch : 0;
 }
 
-static size_t weights_step(const entry *e) { return OP_ROUND_UP(e->weights_bytes, 256); }
+static size_t copy_step(const entry *e, int input) {
+  return OP_ROUND_UP(e->weight_bytes[input], 256);
+}
 
 static void select_launch(entry *e, int launch) {
   if (e->variant->select) e->variant->select(e->variant->setting);
-  if (e->weights) e->own.inputs[OP_PRODUCT_WEIGHTS].data = e->weights + launch * weights_step(e);
+  for (int i = 0; i < PROBLEM_SLOTS; i++) {
+    if (e->copies[i]) e->own.inputs[i].data = e->copies[i] + launch * copy_step(e, i);
+  }
   e->call.state = e->states[binding_of(e, launch)];
 }
 
@@ -108,8 +112,8 @@ static pipit_status pack_weights(entry *e) {
   op_packing packing = e->kernel->packing(&e->call);
   pipit_tensor *weights = &e->own.inputs[OP_PRODUCT_WEIGHTS];
   packing.source.data = weights->data;
-  e->weights_bytes = op_tensor_bytes(&packing.packed);
-  OP_TRY(rig_alloc(e->rig, e->weights_bytes, &packing.packed.data));
+  e->weight_bytes[OP_PRODUCT_WEIGHTS] = op_tensor_bytes(&packing.packed);
+  OP_TRY(rig_alloc(e->rig, e->weight_bytes[OP_PRODUCT_WEIGHTS], &packing.packed.data));
   weights->data = packing.packed.data;
   max_align_t params[4] = {0};
   op_call call = {op_find("pipit.Copy"), &packing.source, &packing.packed, 1, 1, params};
@@ -129,7 +133,11 @@ static pipit_status arrange(entry *e) {
     OP_TRY(copy(r, *own, e->given->inputs[i]));
     if (!(e->own.constants >> i & 1)) e->copied |= 1u << i;
   }
-  e->weights_bytes = op_tensor_bytes(&e->own.inputs[OP_PRODUCT_WEIGHTS]);
+  for (int i = 0; i < e->own.input_count; i++) {
+    bool is_weight = op_present(&e->own.inputs[i]) && e->own.inputs[i].rank > 1 &&
+                     OP_HAS_BIT(e->own.constants, i);
+    if (is_weight) e->weight_bytes[i] = op_tensor_bytes(&e->own.inputs[i]);
+  }
   if (e->kernel->packing) OP_TRY(pack_weights(e));
   OP_TRY(rig_alloc(r, op_tensor_bytes(e->own.outputs), &e->own.outputs[0].data));
   if (e->call.workspace_size) OP_TRY(rig_alloc(r, e->call.workspace_size, &e->call.workspace));
@@ -137,15 +145,17 @@ static pipit_status arrange(entry *e) {
 }
 
 static pipit_status multiply_weights(entry *e, int count) {
-  const pipit_tensor *weights = &e->own.inputs[OP_PRODUCT_WEIGHTS];
   void *stream = e->rig->context.stream, *copies = NULL;
-  size_t step = weights_step(e);
-  OP_TRY(rig_alloc(e->rig, count * step, &copies));
-  OP_TRY(device_copy(copies, weights->data, e->weights_bytes, stream));
-  e->weights = copies;
-  for (int made = 1; made < count; made *= 2) {
-    OP_TRY(
-        device_copy(e->weights + made * step, copies, OP_MIN(made, count - made) * step, stream));
+  for (int i = 0; i < PROBLEM_SLOTS; i++) {
+    size_t step = copy_step(e, i);
+    if (!step) continue;
+    OP_TRY(rig_alloc(e->rig, count * step, &copies));
+    OP_TRY(device_copy(copies, e->own.inputs[i].data, e->weight_bytes[i], stream));
+    e->copies[i] = copies;
+    for (int made = 1; made < count; made *= 2) {
+      OP_TRY(device_copy(e->copies[i] + made * step, copies, OP_MIN(made, count - made) * step,
+                         stream));
+    }
   }
   for (int i = 1; i < count; i++) OP_TRY(bind(e, i));
   return device_stream_wait(stream);
@@ -376,10 +386,26 @@ pipit_status trial_run_variants(rig *r, const problem *p, const trial_variant *v
   return PIPIT_OK;
 }
 
-pipit_status trial_run(rig *r, const problem *p, bool with_vendor, trial_result *result) {
+static pipit_status run_kernels(rig *r, const problem *p, bool with_vendor, trial_result *result) {
   const op_kernel *kernels[COMPARE_MOST_KERNELS], *chosen = NULL;
   int count = compare_kernels(p, &r->context.target, with_vendor, kernels, &chosen);
   trial_variant variants[COMPARE_MOST_KERNELS];
   for (int i = 0; i < count; i++) variants[i] = (trial_variant){kernels[i], kernels[i] == chosen};
   return trial_run_variants(r, p, variants, count, result);
+}
+
+pipit_status trial_run(rig *r, const problem *p, bool with_vendor, trial_result *result) {
+  OP_TRY(run_kernels(r, p, with_vendor, result));
+  problem_list twins = {p->math, p->group, p->cold};
+  problems_add_twin(&twins, p);
+  trial_result twin = {0};
+  pipit_status status = twins.count ? run_kernels(r, twins.items, with_vendor, &twin) : twins.status;
+  free(twins.items);
+  for (trial_row *row = twin.rows; row < twin.rows + twin.row_count; row++) {
+    bool wanted = row->chosen || row->kind == TRIAL_VENDOR;
+    row->chosen = false;
+    row->serial_us = 0;
+    if (wanted && result->row_count < OP_COUNT(result->rows)) result->rows[result->row_count++] = *row;
+  }
+  return status;
 }

@@ -5,6 +5,7 @@
 
 #include "ops/attention/attention.h"
 #include "ops/conv/expanding.h"
+#include "ops/linear/linear.h"
 
 static bool is(const op_call *call, const char *op) {
   return !strcmp(call->op->signature.name, op);
@@ -24,6 +25,10 @@ static double multiplications(const op_call *call) {
   const pipit_tensor *x = &call->inputs[0], *w = x + 1, *y = &call->outputs[0];
   if (strstr(call->op->signature.name, "MatMul"))
     return count_of(y) * (double)x->shape[x->rank - 1];
+  if (is(call, "pipit.Linear")) {
+    int gated = ((const linear_params *)call->params)->gated;
+    return count_of(y) * (double)(x->shape[x->rank - 1] << gated);
+  }
   if (is(call, "Conv") || is(call, "pipit.IntegerConv"))
     return count_of(y) * (double)op_tensor_extent(w, 1, w->rank);
   if (is(call, "ConvTranspose")) return count_of(x) * (double)op_tensor_extent(w, 1, w->rank);

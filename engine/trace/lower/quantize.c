@@ -48,22 +48,9 @@ trace_value *lower_dequantize(trace *t, trace_value *x, trace_value *scale, trac
 }
 
 trace_value *lower_unpack(trace *t, trace_value *packed, int bits, bool is_signed) {
-  pipit_tensor result = packed->tensor;
-  if (bits == 8 || result.rank == 0) return packed;
-  if (!t->target.cuda) {
-    return TRACE_WITH(t, "pipit.Unpack",
-                      OP_ATTRS(OP_INT("bits", bits), OP_INT("signed", is_signed)), packed);
-  }
-  trace_value *shifts = trace_cast(t, trace_ints(t, 8 / bits, LIST(0, bits, 4, 6)), PIPIT_UINT8);
-  trace_value *x = trace_reshape(t, packed, 2, LIST(pipit_tensor_count(&result), 1));
-  x = TRACE(t, "BitwiseAnd", TRACE(t, "pipit.ShiftRight", x, shifts),
-            trace_scalar(t, PIPIT_UINT8, (1 << bits) - 1));
-  if (is_signed) {
-    trace_value *sign = trace_scalar(t, PIPIT_INT8, 1 << (bits - 1));
-    x = TRACE(t, "Sub", TRACE(t, "BitwiseXor", trace_cast(t, x, PIPIT_INT8), sign), sign);
-  }
-  result.shape[result.rank - 1] *= 8 / bits;
-  return trace_reshape(t, x, result.rank, result.shape);
+  if (bits == 8 || packed->tensor.rank == 0) return packed;
+  return TRACE_WITH(t, "pipit.Unpack", OP_ATTRS(OP_INT("bits", bits), OP_INT("signed", is_signed)),
+                    packed);
 }
 
 pipit_status lower_per_tensor(trace *t, lower_call *call, int first, int end) {

@@ -3,6 +3,7 @@
 
 #include "engine/trace/rewrite/passes.h"
 #include "ops/conv/conv.h"
+#include "ops/quantized/products.h"
 
 // Parts of a joined result must start on 16 bytes, or their readers would copy them.
 #define PART_MULTIPLE 8
@@ -68,41 +69,60 @@ void rewrite_patch_convolution(trace *t, trace_node *node) {
   rewrite_replace(t, node->outputs[0], trace_transpose(t, y, (int64_t[]){0, 3, 1, 2}));
 }
 
-static bool can_join(const trace_node *node) {
-  if (!is_linear_layer(node) || !node->inputs[OP_PRODUCT_WEIGHTS]->constant) return false;
-  const trace_value *bias = node->inputs[OP_PRODUCT_BIAS], *result = node->outputs[0];
-  return (!bias || bias->constant) && width_of(node) % PART_MULTIPLE == 0 &&
-         result->producer == node && result->readers > 0 && !result->is_output;
+static bool can_join(const trace *t, const trace_node *node) {
+  bool blocks =
+      t->target.cuda && rewrite_is(node, "pipit.BlockMatMul") && !node->inputs[OP_PRODUCT_RESIDUAL];
+  if (!blocks && !is_linear_layer(node)) return false;
+  for (int i = OP_PRODUCT_WEIGHTS; i < node->input_count; i++) {
+    if (node->inputs[i] && !node->inputs[i]->constant) return false;
+  }
+  const trace_value *result = node->outputs[0];
+  return width_of(node) % PART_MULTIPLE == 0 && result->producer == node && result->readers > 0 &&
+         !result->is_output;
+}
+
+static bool are_alike(const trace_node *a, const trace_node *b) {
+  if (a->op != b->op || memcmp(a->params, b->params, a->op->params_size)) return false;
+  return rewrite_is(a, "MatMul") ||
+         (a->inputs[OP_PRODUCT_WEIGHTS]->tensor.type == b->inputs[OP_PRODUCT_WEIGHTS]->tensor.type &&
+          a->inputs[QUANTIZED_W_ZERO]->tensor.type == b->inputs[QUANTIZED_W_ZERO]->tensor.type);
 }
 
 // Layers that read one input, such as attention's Q, K and V, become one with a wider result.
 void rewrite_sibling_matmuls(trace *t, trace_node *node) {
-  if (!can_join(node)) return;
+  if (!can_join(t, node)) return;
   trace_value *x = node->inputs[OP_PRODUCT_X];
   trace_node *siblings[TRACE_USER_LIMIT], *user = x->users;
   int count = 0;
   for (int i = 0; user && i < TRACE_USER_LIMIT; i++, user = user->next_user) {
-    if (can_join(user) && !memcmp(user->params, node->params, sizeof(op_epilogue))) {
-      siblings[count++] = user;
-    }
+    if (can_join(t, user) && are_alike(user, node)) siblings[count++] = user;
   }
   if (count < 2) return;
 
-  trace_value *weights[TRACE_USER_LIMIT], *biases[TRACE_USER_LIMIT];
-  for (int i = 0; i < count; i++) {
-    weights[i] = siblings[i]->inputs[OP_PRODUCT_WEIGHTS];
-    biases[i] = siblings[i]->inputs[OP_PRODUCT_BIAS];
-    if (biases[i]) continue;
-    trace_value *neutral = trace_scalar(t, x->tensor.type, -0.0);  // +0 would turn a -0 into +0
-    biases[i] = trace_expand(t, neutral, 1, &(int64_t){width_of(siblings[i])});
+  trace_value *inputs[QUANTIZED_INPUTS] = {x}, *parts[TRACE_USER_LIMIT];
+  for (int input = OP_PRODUCT_WEIGHTS; input < node->input_slots; input++) {
+    if (input != OP_PRODUCT_BIAS && !node->inputs[input]) continue;
+    for (int i = 0; i < count; i++) {
+      parts[i] = input == OP_PRODUCT_BIAS ? rewrite_bias_of(t, siblings[i])
+                                          : siblings[i]->inputs[input];
+    }
+    inputs[input] = trace_apply_one(t, "Concat", OP_ATTRS(OP_INT("axis", -1)), parts, count);
   }
-  op_attrs last_axis = OP_ATTRS(OP_INT("axis", -1));
-  trace_value *joined =
-      apply_like(t, node, x, trace_apply_one(t, "Concat", last_axis, weights, count),
-                 trace_apply_one(t, "Concat", last_axis, biases, count));
+  trace_node like = *node;
+  like.input_count = OP_MAX(node->input_count, OP_PRODUCT_BIAS + 1);
+  pipit_tensor result = node->outputs[0]->tensor;
+  result.shape[result.rank - 1] = inputs[OP_PRODUCT_WEIGHTS]->tensor.shape[1];
+  trace_value *joined = rewrite_repeat(t, &like, inputs, result);
   int64_t start = 0;
   for (int i = 0; i < count; start += width_of(siblings[i++])) {
     trace_value *part = trace_slice(t, joined, -1, start, start + width_of(siblings[i]));
     rewrite_replace(t, siblings[i]->outputs[0], part);
   }
+}
+
+trace_value *rewrite_bias_of(trace *t, const trace_node *matmul) {
+  if (matmul->inputs[OP_PRODUCT_BIAS]) return matmul->inputs[OP_PRODUCT_BIAS];
+  // +0 would turn a -0 into +0.
+  trace_value *neutral = trace_scalar(t, matmul->outputs[0]->tensor.type, -0.0);
+  return trace_expand(t, neutral, 1, &(int64_t){width_of(matmul)});
 }

@@ -32,6 +32,9 @@ void rewrite_transposed_convolution(trace *t, trace_node *node);
 void rewrite_expansion(trace *t, trace_node *node);
 void rewrite_sibling_matmuls(trace *t, trace_node *node);
 void rewrite_into_norm(trace *t, trace_node *node);
+void rewrite_gate(trace *t, trace_node *node);
+void rewrite_linear(trace *t, trace_node *node);
+void rewrite_norm_into_linear(trace *t, trace_node *node);
 void rewrite_multiply_add(trace *t, trace_node *node);
 void rewrite_slice_assignment(trace *t, trace_node *node);
 void rewrite_requantizing(trace *t, trace_node *node);
@@ -68,6 +71,8 @@ graph_magnitudes rewrite_magnitudes(trace *t, trace_value *value);
 bool rewrite_fold_scale(trace *t, trace_node *product, trace_value *scale, bool divides);
 // The same for a product of levels, where it may be computed.
 bool rewrite_scale_levels(trace_node *product, trace_value *scale);
+// The bias of a product with one matrix, or else one that changes nothing.
+trace_value *rewrite_bias_of(trace *t, const trace_node *matmul);
 // Whether two tensors have the same last two sizes.
 bool rewrite_same_matrices(const pipit_tensor *a, const pipit_tensor *b);
 bool rewrite_swaps_last_axes(const trace_node *node);

@@ -1,0 +1,180 @@
+// On a GPU, products of few rows and those whose weights are to stay small become pipit.Linear,
+// which also takes in a gate after them and a norm before them.
+#include "ops/linear/linear.h"
+
+#include "engine/trace/rewrite/packing.h"
+#include "engine/trace/rewrite/passes.h"
+#include "ops/norm/norm.h"
+#include "ops/quantized/products.h"
+
+// At full accuracy each row takes its own time, so MatMul's tensor cores overtake sooner.
+#define FEW_FULL_ROWS 4
+
+static bool has_blocks(const trace_node *node) { return rewrite_is(node, "pipit.BlockMatMul"); }
+
+static int64_t row_count(const trace_node *product) {
+  const pipit_tensor *x = &product->inputs[OP_PRODUCT_X]->tensor;
+  return op_tensor_extent(x, 0, x->rank - 1);
+}
+
+static bool in_halves(const trace *t, const trace_node *product) {
+  return t->math == OP_MATH_FP16 || product->outputs[0]->tensor.type == PIPIT_FLOAT16;
+}
+
+// The model's tensor of 16-bit floats of which `value` is a widened view, or the first of several
+// that are joined. Otherwise NULL.
+static trace_value *narrow_source(trace_value *value, bool may_join) {
+  while (value->producer && value->producer->op->view) value = value->producer->inputs[0];
+  const trace_node *maker = value->producer;
+  if (may_join && rewrite_is(maker, "Concat")) {
+    trace_value *first = narrow_source(maker->inputs[0], false);
+    for (int i = 1; first && i < maker->input_count; i++) {
+      const trace_value *other = narrow_source(maker->inputs[i], false);
+      if (!other || other->tensor.type != first->tensor.type) return NULL;
+    }
+    return first;
+  }
+  if (!rewrite_is(maker, "Cast") || value->tensor.type != PIPIT_FLOAT32) return NULL;
+  pipit_type type = maker->inputs[0]->tensor.type;
+  return type == PIPIT_FLOAT16 || type == PIPIT_BFLOAT16 ? maker->inputs[0] : NULL;
+}
+
+// Weights that have a narrow source, in its type. After a Transpose alone they need no copy.
+static trace_value *narrowed(trace *t, trace_value *weights) {
+  trace_value *source = narrow_source(weights, true);
+  const trace_node *maker = weights->producer;
+  bool swapped = rewrite_swaps_last_axes(maker);
+  if ((swapped ? maker->inputs[0]->producer : maker)->inputs[0] != source ||
+      !rewrite_is(swapped ? maker->inputs[0]->producer : maker, "Cast")) {
+    return trace_cast(t, weights, source->tensor.type);
+  }
+  return swapped ? trace_swap_last_axes(t, source) : source;
+}
+
+// In fp16 the planner narrows weights itself, and as it does for MatMul. That would make a second
+// copy of weights that are also a table of embeddings.
+static bool keeps_narrow(const trace *t, const trace_node *matmul) {
+  trace_value *weights = matmul->inputs[OP_PRODUCT_WEIGHTS];
+  if (!in_halves(t, matmul)) return narrow_source(weights, true);
+  const trace_value *source = narrow_source(weights, false);
+  return source && source->readers > 1;
+}
+
+static bool suits_linear(const trace *t, const trace_node *node) {
+  if (!t->target.cuda || (!has_blocks(node) && !rewrite_is(node, "MatMul"))) return false;
+  const trace_value *weights = node->inputs[OP_PRODUCT_WEIGHTS];
+  int64_t k = weights->tensor.shape[0], rows = row_count(node);
+  if (!weights->constant || weights->tensor.rank != 2 || k % LINEAR_K_MULTIPLE != 0 ||
+      pipit_tensor_count(&weights->tensor) == 0 || OP_MAX(rows * k, weights->tensor.shape[1]) > 1 << 29) {
+    return false;
+  }
+  if (has_blocks(node)) return packing_fits(node);
+  if (t->vendor_first) return false;
+  bool halves = in_halves(t, node);
+  return (!halves && keeps_narrow(t, node)) ||
+         ((halves || rows <= FEW_FULL_ROWS) && linear_rows_are_few(rows, k, false, &t->target));
+}
+
+// A pipit.Linear that computes `product`, times `up` if there is one.
+static trace_value *linear_for(trace *t, const trace_node *product, const trace_node *up) {
+  trace_value *const *in = product->inputs, *bias = in[OP_PRODUCT_BIAS];
+  trace_value *inputs[LINEAR_INPUTS] = {in[OP_PRODUCT_X], in[OP_PRODUCT_WEIGHTS], bias,
+                                        in[OP_PRODUCT_RESIDUAL]};
+  const pipit_tensor *y = &product->outputs[0]->tensor;
+  t->node_name = product->name;
+  if (up && (bias || up->inputs[OP_PRODUCT_BIAS])) {
+    inputs[OP_PRODUCT_BIAS] = trace_concat(t, 0, rewrite_bias_of(t, product), rewrite_bias_of(t, up));
+  } else if (bias && !bias->constant && !in[OP_PRODUCT_RESIDUAL]) {
+    // A single row's residual passes for a bias, but the kernel reads a bias ahead of its time.
+    inputs[OP_PRODUCT_RESIDUAL] = trace_expand(t, bias, y->rank, y->shape);
+    inputs[OP_PRODUCT_BIAS] = NULL;
+  }
+  if (up) inputs[LINEAR_UP] = up->inputs[OP_PRODUCT_WEIGHTS];
+  if (has_blocks(product)) packing_apply(t, product, up, inputs);
+  trace_value *result = trace_apply_one(
+      t, "pipit.Linear",
+      OP_ATTRS(OP_INT("gated", up != NULL), OP_INT("columns", y->shape[y->rank - 1])), inputs,
+      LINEAR_INPUTS);
+  if (t->status != PIPIT_OK) return result;
+  trace_node *linear = result->producer;
+  memcpy(linear->params, product->params, sizeof(op_epilogue));
+  if (has_blocks(product) || !keeps_narrow(t, product)) return result;
+  // As an operand of a new node, bfloat16 would be widened again.
+  linear->inputs[OP_PRODUCT_WEIGHTS] = narrowed(t, inputs[OP_PRODUCT_WEIGHTS]);
+  if (up) linear->inputs[LINEAR_UP] = narrowed(t, inputs[LINEAR_UP]);
+  return result;
+}
+
+static pipit_type kept_type(const trace *t, const trace_node *matmul) {
+  if (!keeps_narrow(t, matmul)) return PIPIT_NO_TYPE;
+  return narrow_source(matmul->inputs[OP_PRODUCT_WEIGHTS], true)->tensor.type;
+}
+
+static bool can_gate(const trace *t, const trace_node *gate, const trace_node *up) {
+  if (!gate || !up || !suits_linear(t, gate) || !suits_linear(t, up) || gate->op != up->op ||
+      gate->inputs[OP_PRODUCT_X] != up->inputs[OP_PRODUCT_X] ||
+      !op_same_shape(&gate->outputs[0]->tensor, &up->outputs[0]->tensor) ||
+      gate->inputs[OP_PRODUCT_RESIDUAL] || up->inputs[OP_PRODUCT_RESIDUAL] ||
+      ((const op_epilogue *)up->params)->activation) {
+    return false;
+  }
+  const quantized_params *a = gate->params, *b = up->params;
+  return has_blocks(gate) ? a->bits == b->bits && a->block_size == b->block_size
+                          : kept_type(t, gate) == kept_type(t, up);
+}
+
+// activation(x a) * (x b)
+void rewrite_gate(trace *t, trace_node *node) {
+  for (int side = 0; rewrite_is(node, "Mul") && side < 2; side++) {
+    const trace_node *gate = rewrite_sole(node->inputs[side], NULL);
+    const trace_node *up = rewrite_sole(node->inputs[1 - side], NULL);
+    if (!can_gate(t, gate, up)) continue;
+    rewrite_replace(t, node->outputs[0], linear_for(t, gate, up));
+    return;
+  }
+}
+
+// A GPU has no kernel for pipit.BlockMatMul itself.
+static trace_value *with_float_weights(trace *t, const trace_node *node) {
+  trace_value *const *in = node->inputs;
+  int block_size = ((const quantized_params *)node->params)->block_size;
+  trace_value *weights = TRACE_WITH(
+      t, "DequantizeLinear", OP_ATTRS(OP_INT("axis", 0), OP_INT("block_size", block_size)),
+      in[OP_PRODUCT_WEIGHTS], in[QUANTIZED_SCALE], in[QUANTIZED_W_ZERO]);
+  trace_value *y =
+      TRACE(t, "MatMul", in[OP_PRODUCT_X], trace_cast(t, weights, in[OP_PRODUCT_X]->tensor.type),
+            in[OP_PRODUCT_BIAS], in[OP_PRODUCT_RESIDUAL]);
+  if (t->status == PIPIT_OK) memcpy(y->producer->params, node->params, sizeof(op_epilogue));
+  return y;
+}
+
+void rewrite_linear(trace *t, trace_node *node) {
+  if (suits_linear(t, node)) {
+    rewrite_replace(t, node->outputs[0], linear_for(t, node, NULL));
+  } else if (t->target.cuda && has_blocks(node)) {
+    rewrite_replace(t, node->outputs[0], with_float_weights(t, node));
+  }
+}
+
+// Every block works out the norm for itself, which is cheap only for few rows.
+void rewrite_norm_into_linear(trace *t, trace_node *node) {
+  if (!rewrite_is(node, "pipit.Linear")) return;
+  const trace_node *norm = rewrite_sole(node->inputs[OP_PRODUCT_X], "pipit.RowNorm");
+  if (!norm || norm->output_count > 1 || norm->inputs[NORM_RESIDUAL]) return;
+  const norm_params *given = norm->params;
+  const pipit_tensor *x = &norm->inputs[NORM_X]->tensor;
+  int64_t k = x->shape[x->rank - 1];
+  if (given->kind > NORM_RMS || given->first_axis != x->rank - 1 ||
+      !linear_rows_are_few(row_count(node), k, true, &t->target)) {
+    return;
+  }
+  linear_params *params = node->params;
+  params->norm = given->kind == NORM_RMS ? LINEAR_RMS_NORM : LINEAR_LAYER_NORM;
+  params->epsilon = given->epsilon;
+  node->inputs[OP_PRODUCT_X] = norm->inputs[NORM_X];
+  for (int i = NORM_SCALE; i <= NORM_BIAS; i++) {
+    if (!norm->inputs[i]) continue;
+    rewrite_set_input(node, i == NORM_SCALE ? LINEAR_NORM_SCALE : LINEAR_NORM_BIAS,
+                      trace_reshape(t, norm->inputs[i], 1, &k));
+  }
+}

@@ -1,0 +1,286 @@
+// pipit.Linear for many rows, on tensor cores. The weights are unpacked in registers.
+//
+// A warp has two tiles of columns, for all the block's rows. The block's eight warps form groups,
+// which split K. The warps of a group stand side by side and share their loads of x. The groups'
+// sums meet in shared memory, where they are added in a fixed order.
+#include <stdlib.h>
+
+#include "ops/linear/slabs.cuh"
+#define TUNE(name, value) (getenv(name) ? atoi(getenv(name)) : (value))
+
+namespace {
+
+constexpr int WARPS = 8, THREADS = WARPS * 32, WARP_TILES = 2;
+constexpr int WARP_COLUMNS = WARP_TILES * LINEAR_TILE;
+constexpr int SUMS_PITCH = WARP_COLUMNS + 4;  // staggers the rows' banks
+constexpr int FEWEST_ROWS = 16;
+
+struct tiles_job : linear_job {
+  int groups, group_warps;
+  int row_blocks;
+};
+
+template <linear_format Format, bool Halves, int Rows>
+struct block_shape {
+  using Slab = linear_slab<Format, Halves>;
+  using T = linear_element<Halves>;
+  static constexpr int STAGES = Slab::PACKED ? 3 : 2;
+  static constexpr int X_BYTES = Rows * LINEAR_SLAB * sizeof(T);
+  static constexpr int WEIGHT_BYTES = WARPS * WARP_TILES * Slab::BYTES;
+
+  // A stage has each warp's weights, and then each group's x.
+  static __host__ __device__ int stage_bytes(int groups) { return WEIGHT_BYTES + groups * X_BYTES; }
+  static size_t shared_bytes(int groups) {
+    return OP_MAX(size_t(STAGES) * stage_bytes(groups), WARPS * Rows * SUMS_PITCH * sizeof(float));
+  }
+};
+
+template <typename Slab, int RowTiles>
+__device__ __forceinline__ void multiply(const Slab (&slabs)[WARP_TILES], const __half *x,
+                                         float (&sums)[RowTiles][WARP_TILES][4]) {
+  int lane = threadIdx.x % 32;
+#pragma unroll
+  for (int step = 0; step < SLAB_STEPS; step += 2) {
+    uint32_t pairs[WARP_TILES][2][4];
+    float2 scales[WARP_TILES];
+    for (int tile = 0; tile < WARP_TILES; tile++) {
+      slabs[tile].read(step, pairs[tile][0]);
+      slabs[tile].read(step + 1, pairs[tile][1]);
+      scales[tile] = slabs[tile].scales(step);
+    }
+    uint32_t row = op_shared_address(x) + linear_swizzled<__half>(lane % 8, 2 * step + lane / 8);
+#pragma unroll
+    for (int i = 0; i < RowTiles; i++) {
+      uint32_t elements[4];
+      op_load_matrices(elements, row + i * 8 * LINEAR_SLAB * sizeof *x);
+      for (int tile = 0; tile < WARP_TILES; tile++)
+        linear_add_halves(sums[i][tile], pairs[tile], elements, scales[tile]);
+    }
+  }
+}
+
+// d += a b, for 16x8x8. TF32 ignores a float's last 13 bits.
+__device__ __forceinline__ void mma_tf32(float (&d)[4], const float2 *a, float2 b) {
+  auto bits = [](float value) { return __float_as_uint(value); };
+  asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7},"
+      " {%8, %9}, {%0, %1, %2, %3};"
+      : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
+      : "r"(bits(a[0].x)), "r"(bits(a[1].x)), "r"(bits(a[0].y)), "r"(bits(a[1].y)), "r"(bits(b.x)),
+        "r"(bits(b.y)));
+}
+
+__device__ __forceinline__ float tf32_remainder(float x) {
+  return x - __uint_as_float(__float_as_uint(x) & ~0x1fff);
+}
+
+// The weights are exact in TF32, so full accuracy takes two products: with x, and with the
+// remainder that TF32 leaves of it.
+template <typename Slab, int RowTiles>
+__device__ __forceinline__ void multiply(const Slab (&slabs)[WARP_TILES], const float *x,
+                                         float (&sums)[RowTiles][WARP_TILES][4]) {
+  int lane = threadIdx.x % 32;
+#pragma unroll
+  for (int step = 0; step < SLAB_STEPS; step++) {
+    float2 pairs[WARP_TILES][4];
+    for (int tile = 0; tile < WARP_TILES; tile++) slabs[tile].read(step, pairs[tile]);
+#pragma unroll
+    for (int i = 0; i < RowTiles; i++) {
+      float highs[WARP_TILES][4] = {}, lows[WARP_TILES][4] = {};
+      for (int half = 0; half < 2; half++) {
+        int chunk = 4 * step + 2 * half + lane % 4 / 2;
+        float2 high = *reinterpret_cast<const float2 *>(
+            reinterpret_cast<const char *>(x + i * 8 * LINEAR_SLAB + lane % 2 * 2) +
+            linear_swizzled<float>(lane / 4, chunk));
+        float2 low = {tf32_remainder(high.x), tf32_remainder(high.y)};
+        for (int tile = 0; tile < WARP_TILES; tile++) {
+          mma_tf32(highs[tile], pairs[tile] + 2 * half, high);
+          mma_tf32(lows[tile], pairs[tile] + 2 * half, low);
+        }
+      }
+      for (int tile = 0; tile < WARP_TILES; tile++) {
+        for (int k = 0; k < 4; k++) {
+          if (isfinite(highs[tile][k])) highs[tile][k] += lows[tile][k];  // else that may be NaN
+        }
+        linear_add_scaled(sums[i][tile], highs[tile], slabs[tile].scales(step));
+      }
+    }
+  }
+}
+
+// `sums` is [warp][row][SUMS_PITCH]. A thread finishes one column of several rows.
+template <int Rows>
+__device__ __forceinline__ void finish(const tiles_job &job, const float *sums, int first_row,
+                                       int first_tile) {
+  constexpr int AT_ONCE = Rows / 8;
+  const op_result &result = job.result;
+  int gated = job.params.gated, outputs = job.group_warps * WARP_COLUMNS >> gated;
+  int own = threadIdx.x & (outputs - 1), row_step = THREADS / outputs;
+  int column = first_tile * (LINEAR_TILE >> gated) + own;
+  if (column >= job.params.columns) return;
+  if (gated) own += own / 8 * 8;
+  sums += own / WARP_COLUMNS * Rows * SUMS_PITCH + own % WARP_COLUMNS;
+  int end_row = min(job.rows, first_row + Rows);
+#pragma unroll 1
+  for (int row = first_row + threadIdx.x / outputs; row < end_row; row += AT_ONCE * row_step) {
+    const op_rows rows = {row, column, row_step, end_row};
+    auto add_up = [&](op_fragment<1>(&totals)[AT_ONCE], int up) {
+      op_addend<1> bias = {};
+      bias.load(result.bias, {0, column + up * job.params.columns});
+      const float *first = sums + (row - first_row) * SUMS_PITCH + up * 8;
+#pragma unroll 1
+      for (int group = 0; group < job.groups; group++) {
+        for (int i = 0; i < AT_ONCE; i++) {
+          if (rows.has(i)) totals[i].at[0] += first[i * row_step * SUMS_PITCH];
+        }
+        first += job.group_warps * Rows * SUMS_PITCH;
+      }
+      bias.add_to(totals, result.bias.type);
+    };
+    op_addend<1, AT_ONCE> residual = {};
+    residual.load(result.residual, rows);
+    op_fragment<1> totals[AT_ONCE] = {}, ups[AT_ONCE] = {};
+    add_up(totals, 0);
+    residual.add_to(totals, result.residual.type);
+    auto &all = reinterpret_cast<op_fragment<AT_ONCE> &>(totals);
+    all.activate(result.epilogue);
+    if (gated) add_up(ups, 1);
+    for (int i = 0; gated && i < AT_ONCE; i++) totals[i].scale(ups[i].at[0]);
+    op_activate_and_store({}, result.output, rows, totals);
+  }
+}
+
+template <linear_format Format, bool Halves, int Rows>
+__global__ __launch_bounds__(THREADS, 2) void many_rows_kernel(
+    const __grid_constant__ tiles_job job) {
+  using Shape = block_shape<Format, Halves, Rows>;
+  using Slab = typename Shape::Slab;
+  using T = typename Shape::T;
+  constexpr int STAGES = Shape::STAGES;
+  extern __shared__ __align__(128) char shared[];
+  int warp = threadIdx.x / 32, lane = threadIdx.x % 32, group = warp / job.group_warps;
+  // Blocks that read the same weights run at the same time.
+  int first_row = blockIdx.x % job.row_blocks * Rows;
+  int first_tile = blockIdx.x / job.row_blocks * job.group_warps * WARP_TILES;
+  int own_tile = first_tile + warp % job.group_warps * WARP_TILES;
+  int stage_bytes = Shape::stage_bytes(job.groups), turns = OP_CEIL_DIV(job.slabs, job.groups);
+  char *weights = shared + warp * WARP_TILES * Slab::BYTES;
+  char *x = shared + Shape::WEIGHT_BYTES + group * Shape::X_BYTES;
+
+  const typename Slab::loader loader = {job};
+  auto load_weights = [&](int turn, int stage) {
+    int slab = turn * job.groups + group;
+    for (int i = 0; i < WARP_TILES && slab < job.slabs; i++) {
+      loader.load(weights + stage * stage_bytes + i * Slab::BYTES, min(own_tile + i, job.tiles - 1),
+                  slab);
+    }
+  };
+  // Rows past the last are left as they are: they reach only results that are not stored.
+  constexpr int CHUNKS = LINEAR_SLAB * sizeof(T) / PRODUCT_CHUNK;
+  int chunk = lane % CHUNKS, own_row = threadIdx.x % (job.group_warps * 32) / CHUNKS;
+  int row_step = job.group_warps * 32 / CHUNKS, rows = min(Rows, job.rows - first_row);
+  const T *own_x = static_cast<const T *>(job.x.data) + (first_row + own_row) * job.x.row_stride;
+  auto load_x = [&](int turn, int stage) {
+    int slab = turn * job.groups + group, at = slab * LINEAR_SLAB + chunk * (LINEAR_SLAB / CHUNKS);
+    const T *from = own_x + (at < job.k ? at : 0);
+    uint32_t to = op_shared_address(x + stage * stage_bytes);
+#pragma unroll 2
+    for (int row = own_row; row < rows; row += row_step, from += row_step * job.x.row_stride)
+      op_copy_async(to + linear_swizzled<T>(row, chunk), from, slab < job.slabs, at >= job.k);
+    op_copy_commit();
+  };
+
+  if (!job.constant) op_await_inputs();
+  for (int stage = 0; stage < STAGES - 1; stage++) load_weights(stage, stage);
+  op_await_inputs();
+  for (int stage = 0; stage < STAGES - 1; stage++) load_x(stage, stage);
+  float sums[Rows / 8][WARP_TILES][4] = {};
+#pragma unroll 1
+  for (int turn = 0, stage = 0, spare = STAGES - 1; turn < turns; turn++) {
+    op_copy_wait<STAGES - 2>();
+    __syncthreads();
+    load_weights(turn + STAGES - 1, spare);
+    load_x(turn + STAGES - 1, spare);
+    if (turn * job.groups + group < job.slabs) {
+      const char *own = weights + stage * stage_bytes;
+      const Slab slabs[] = {{job, own}, {job, own + Slab::BYTES}};
+      multiply(slabs, reinterpret_cast<const T *>(x + stage * stage_bytes), sums);
+    }
+    spare = stage;
+    stage = stage + 1 == STAGES ? 0 : stage + 1;
+  }
+
+  __syncthreads();
+  float *all_sums = reinterpret_cast<float *>(shared);
+  float *own_sums = all_sums + (warp * Rows + lane % 4 * 2) * SUMS_PITCH + lane / 4;
+#pragma unroll
+  for (int i = 0; i < Rows / 8; i++) {
+    for (int tile = 0; tile < WARP_TILES; tile++) {
+      for (int k = 0; k < 4; k++)
+        own_sums[(i * 8 + k % 2) * SUMS_PITCH + tile * LINEAR_TILE + k / 2 * 8] = sums[i][tile][k];
+    }
+  }
+  __syncthreads();
+  finish<Rows>(job, all_sums, first_row, first_tile);
+}
+
+int64_t block_count(const linear_job &job, int rows, int groups) {
+  return int64_t{OP_CEIL_DIV(job.rows, rows)} * OP_CEIL_DIV(job.tiles, WARPS / groups * WARP_TILES);
+}
+
+// K is split until the blocks fill the card.
+template <linear_format Format, bool Halves, int Rows>
+pipit_status launch(const op_context *context, tiles_job job) {
+  using Shape = block_shape<Format, Halves, Rows>;
+  const op_target &target = context->target;
+  job.groups = 1;
+  while (job.groups < OP_MIN(WARPS, job.slabs) &&
+         block_count(job, Rows, 2 * job.groups) <= TUNE("T_FILL", 2) * target.multiprocessors &&
+         Shape::shared_bytes(2 * job.groups) <= target.shared_memory) {
+    job.groups *= 2;
+  }
+  job.group_warps = WARPS / job.groups;
+  job.row_blocks = OP_CEIL_DIV(job.rows, Rows);
+  return op_launch(context, many_rows_kernel<Format, Halves, Rows>,
+                   {dim3(block_count(job, Rows, job.groups)), THREADS, Shape::shared_bytes(job.groups)},
+                   job);
+}
+
+template <linear_format Format>
+pipit_status launch_packed(const op_context *context, const tiles_job &job) {
+  if (!job.halves) return launch<Format, false, 32>(context, job);
+  bool tall = job.rows > 2 * FEWEST_ROWS &&
+              block_count(job, 64, 4) * 100 >= TUNE("T_TALL", 70) * context->target.multiprocessors;
+  return tall ? launch<Format, true, 64>(context, job)
+              : launch<Format, true, FEWEST_ROWS>(context, job);
+}
+
+pipit_status run(const op_call *call, const op_context *context) {
+  tiles_job job = {linear_job_make(call)};
+  switch (job.format) {
+    case LINEAR_4_BITS: return launch_packed<LINEAR_4_BITS>(context, job);
+    case LINEAR_8_BITS: return launch_packed<LINEAR_8_BITS>(context, job);
+    case LINEAR_FLOAT16: return launch<LINEAR_FLOAT16, false, 32>(context, job);
+    default: return launch<LINEAR_BFLOAT16, false, 32>(context, job);
+  }
+}
+
+// Float weights in fp16 arithmetic are matmul_hopper's, and so are those of float32.
+bool supports(const op_call *call, const op_target *target) {
+  linear_job job = linear_job_make(call);
+  bool packed = job.format <= LINEAR_8_BITS;
+  bool narrow = job.format != LINEAR_FLOAT32 &&
+                (!job.params.gated || call->inputs[LINEAR_UP].type == call->inputs[1].type);
+  return !job.params.norm && (packed || (narrow && call->math != OP_MATH_FP16));
+}
+
+void arrange(op_call *call, const op_target *target) {
+  pipit_tensor *x = &call->inputs[OP_PRODUCT_X];
+  product_arrange_chunks(x, linear_job_make(call).halves ? PIPIT_FLOAT16 : PIPIT_FLOAT32,
+                         x->rank - 1);
+  linear_arrange(call, target);
+}
+
+}  // namespace
+
+const op_kernel linear_many_rows = {"linear_many_rows", OP_CUDA, supports,
+                                    arrange,            run,     LINEAR_ALIGNED};
