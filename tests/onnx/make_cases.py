@@ -7,6 +7,7 @@ import attribute_cases
 import control_cases
 import edge_cases
 import graph_cases
+import linear_cases
 import microsoft_cases
 import movement_cases
 import pitfall_cases
@@ -25,6 +26,7 @@ FAMILIES = [
     arithmetic_cases.family,
     control_cases.family,
     graph_cases.family,
+    linear_cases.family,
     microsoft_cases.family,
     movement_cases.family,
     product_cases.family,

@@ -86,8 +86,10 @@ problem *problems_add(problem_list *list, const char *label, const char *op, op_
 }
 
 static const char *activation_name(const op_epilogue *epilogue) {
-  static const char *const names[] = {"",           " clip", " leaky", " sigmoid",  " swish",
-                                      " hardswish", " tanh", " gelu",  " gelu_tanh"};
+  static const char *const names[] = {[OP_ACTIVATION_NONE] = "", [OP_ACTIVATION_CLIP] = " clip",
+      [OP_ACTIVATION_GELU] = " gelu", [OP_ACTIVATION_SWISH] = " swish", [OP_ACTIVATION_LEAKY] = " leaky",
+      [OP_ACTIVATION_SIGMOID] = " sigmoid", [OP_ACTIVATION_HARD_SWISH] = " hardswish",
+      [OP_ACTIVATION_TANH] = " tanh", [OP_ACTIVATION_GELU_TANH] = " gelu_tanh"};
   if (epilogue->activation == OP_ACTIVATION_CLIP && epilogue->alpha == 0) {
     if (epilogue->beta == INFINITY) return " relu";
     if (epilogue->beta == 6) return " relu6";
