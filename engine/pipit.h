@@ -67,6 +67,10 @@ PIPIT_CALL pipit_builder_create(int opset, pipit_builder **builder);
 // A size of -1 is dynamic; a rank of -1 accepts any shape.
 PIPIT_CALL pipit_builder_add_input(pipit_builder *builder, const char *name, pipit_type type,
                                    int rank, const int64_t *shape);
+// A tensor that each runner owns, and keeps from run to run. It starts as zeros. Any node may read
+// it, and the operators that generate tokens change it in place: see docs/c-api.md.
+PIPIT_CALL pipit_builder_add_state(pipit_builder *builder, const char *name, pipit_type type,
+                                   int rank, const int64_t *shape);
 // Copies a dense host tensor.
 PIPIT_CALL pipit_builder_add_constant(pipit_builder *builder, const char *name,
                                       const pipit_tensor *value);
@@ -197,12 +201,18 @@ PIPIT_CALL pipit_runner_set_input(pipit_runner *runner, const char *name,
 // NULL goes back to the runner's own memory.
 PIPIT_CALL pipit_runner_set_output(pipit_runner *runner, const char *name,
                                    const pipit_tensor *tensor);
+// Copies a tensor of a state's type and shape into it, after the runs that are queued. Its memory
+// is read as an input's is.
+PIPIT_CALL pipit_runner_set_state(pipit_runner *runner, const char *name,
+                                  const pipit_tensor *tensor);
 // Starts a run, planning first if the input shapes are new. A GPU may still be working on return:
 // once the shapes in use have run a few times, with tensors in pinned or device memory, the call
 // only queues work. It still waits for data that decides a size or a path, or that the CPU reads.
 PIPIT_CALL pipit_runner_run(pipit_runner *runner);
 // Waits for the run, and returns an error that it met on the way, such as an index out of range.
 PIPIT_CALL pipit_runner_wait(pipit_runner *runner);
+// The same for the run before the last. If the model has state, the last may still be working.
+PIPIT_CALL pipit_runner_wait_previous(pipit_runner *runner);
 // Makes a pipit_runner_run that is under way return PIPIT_CANCELLED, before its next CPU kernel or
 // its next trip of a Loop. Work that is queued on a GPU still runs. It does nothing between runs,
 // and the runner works as before. Any thread, or a signal handler, may call it. NULL is ignored.

@@ -4,9 +4,17 @@
 #include <math.h>
 #include <string.h>
 
+net_value block_product(net *n, net_value x, net_value weights, decoder_weights kind) {
+  if (kind == DECODER_AS_STORED) {
+    return NET(n, "MatMul", x, NET(n, "Transpose", net_to_float(n, weights)));
+  }
+  return NET_WITH(n, "pipit.QuantizedLinear",
+                  ATTRIBUTES(INTS("bits", kind == DECODER_INT4 ? 4 : 8)), x, weights);
+}
+
 net_value block_unbiased_linear(net *n, const char *module, net_value x, int64_t from, int64_t to) {
-  net_value weight = net_weight(n, net_text(n, "%s.weight", module), NET_LIST(to, from));
-  return NET(n, "MatMul", x, NET(n, "Transpose", weight));
+  net_value weights = net_stored_weight(n, net_text(n, "%s.weight", module), NET_LIST(to, from));
+  return block_product(n, x, weights, n->options.weights);
 }
 
 net_value block_linear(net *n, const char *module, net_value x, int64_t from, int64_t to) {

@@ -5,6 +5,9 @@
 
 #include "models/config.h"
 
+// Multiplies by stored weights, which have a row for each output. They are quantised as `kind`
+// says.
+net_value block_product(net *n, net_value x, net_value weights, decoder_weights kind);
 net_value block_linear(net *n, const char *module, net_value x, int64_t from, int64_t to);
 net_value block_unbiased_linear(net *n, const char *module, net_value x, int64_t from, int64_t to);
 // A linear layer with an output for each of the config's labels.

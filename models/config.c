@@ -89,6 +89,7 @@ config_head config_head_of(net *n, unsigned allowed) {
     const char *ending;
     config_head head;
   } classes[] = {
+      {"LMHeadModel", HEAD_NEXT_TOKEN},
       {"Model", HEAD_NONE},
       {"ForMaskedLM", HEAD_NONE},
       {"ForPreTraining", HEAD_NONE},
@@ -97,6 +98,7 @@ config_head config_head_of(net *n, unsigned allowed) {
       {"ForTokenClassification", HEAD_TOKEN_CLASSES},
       {"ForQuestionAnswering", HEAD_ANSWER_SPAN},
       {"ForImageClassification", HEAD_IMAGE_CLASSES},
+      {"ForCausalLM", HEAD_NEXT_TOKEN},
   };
   const json_t *list = value_of(n, "architectures");
   if (!list || (json_is_array(list) && !json_array_size(list))) return HEAD_NONE;

@@ -54,13 +54,14 @@ pipit_status models_find_onnx(const char *folder, char **path) {
   return *path ? PIPIT_OK : MODELS_NO_MEMORY();
 }
 
-static pipit_status load_safetensors(const char *folder, pipit_model **model) {
+static pipit_status load_safetensors(const char *folder, const decoder_options *options,
+                                     decoder *built) {
   json_t *config;
   MODELS_TRY(models_json_read(folder, MODELS_CONFIG, &config));
   MODELS_REQUIRE(
       config, "the folder %s holds no .onnx file, and no " MODELS_CONFIG " to build a model from",
       folder);
-  pipit_status status = architectures_build(folder, config, model);
+  pipit_status status = architectures_build(folder, config, options, built);
   json_decref(config);
   return status;
 }
@@ -70,7 +71,15 @@ pipit_status models_load_folder(const char *folder, pipit_model **model) {
   *model = NULL;
   char *onnx;
   MODELS_TRY(models_find_onnx(folder, &onnx));
-  pipit_status status = onnx ? pipit_model_load(onnx, model) : load_safetensors(folder, model);
+  decoder built = {0};
+  pipit_status status =
+      onnx ? pipit_model_load(onnx, &built.model) : load_safetensors(folder, NULL, &built);
   free(onnx);
+  *model = built.model;
   return status;
+}
+
+pipit_status decoder_load(const char *path, const decoder_options *options, decoder *loaded) {
+  *loaded = (decoder){0};
+  return load_safetensors(path, options, loaded);
 }

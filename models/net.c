@@ -8,21 +8,28 @@
 
 static void release_checkpoint(void *weights) { checkpoint_close(weights); }
 
-pipit_status net_build(void (*architecture)(net *), const json_t *config, checkpoint *weights,
-                       const char *base, pipit_model **model) {
-  net n = {config, weights, .module = "", .texts = json_array()};
-  n.scope = n.base = checkpoint_has_prefix(weights, base) ? base : "";
-  n.status = pipit_builder_create(0, &n.builder);
-  if (net_ok(&n)) {
-    n.status = pipit_builder_add_release(n.builder, release_checkpoint, weights);
+pipit_status net_complete(net *n, void (*architecture)(net *), const char *base,
+                          pipit_model **model) {
+  checkpoint *weights = (checkpoint *)n->weights;
+  n->module = "";
+  n->texts = json_array();
+  n->scope = n->base = weights && checkpoint_has_prefix(weights, base) ? base : "";
+  n->status = pipit_builder_create(0, &n->builder);
+  if (net_ok(n)) {
+    n->status = pipit_builder_add_release(n->builder, release_checkpoint, weights);
   } else {
     checkpoint_close(weights);
   }
-  if (net_ok(&n)) architecture(&n);
-  if (net_ok(&n)) n.status = pipit_builder_finish(n.builder, model);
-  pipit_builder_destroy(n.builder);
-  json_decref(n.texts);
-  return n.status;
+  if (net_ok(n)) architecture(n);
+  if (net_ok(n)) n->status = pipit_builder_finish(n->builder, model);
+  pipit_builder_destroy(n->builder);
+  json_decref(n->texts);
+  return n->status;
+}
+
+pipit_status net_build(void (*architecture)(net *), const json_t *config, checkpoint *weights,
+                       const char *base, pipit_model **model) {
+  return net_complete(&(net){config, weights}, architecture, base, model);
 }
 
 const char *net_text(net *n, const char *format, ...) {
@@ -74,28 +81,38 @@ net_value net_input(net *n, const char *name, pipit_type type, int rank, const i
   return name;
 }
 
-void net_output(net *n, const char *name, net_value value, int rank, const int64_t *shape) {
-  add_node(n, "Identity", NULL, (const net_value[]){value, NULL}, name);
-  if (net_ok(n)) n->status = pipit_builder_add_output(n->builder, name);
-  if (net_ok(n)) declare(n, name, PIPIT_FLOAT32, rank, shape);
+net_value net_state(net *n, const char *name, pipit_type type, int rank, const int64_t *shape) {
+  if (net_ok(n)) n->status = pipit_builder_add_state(n->builder, name, type, rank, shape);
+  return name;
 }
 
-static net_value add_constant(net *n, pipit_tensor value) {
+void net_typed_output(net *n, const char *name, net_value value, pipit_type type, int rank,
+                      const int64_t *shape) {
+  add_node(n, "Identity", NULL, (const net_value[]){value, NULL}, name);
+  if (net_ok(n)) n->status = pipit_builder_add_output(n->builder, name);
+  if (net_ok(n)) declare(n, name, type, rank, shape);
+}
+
+void net_output(net *n, const char *name, net_value value, int rank, const int64_t *shape) {
+  net_typed_output(n, name, value, PIPIT_FLOAT32, rank, shape);
+}
+
+net_value net_constant(net *n, pipit_tensor value) {
   net_value name = new_value(n, "Constant");
   if (net_ok(n)) n->status = pipit_builder_add_constant(n->builder, name, &value);
   return name;
 }
 
 net_value net_float(net *n, float value) {
-  return add_constant(n, (pipit_tensor){&value, PIPIT_FLOAT32});
+  return net_constant(n, (pipit_tensor){&value, PIPIT_FLOAT32});
 }
 
 net_value net_int(net *n, int64_t value) {
-  return add_constant(n, (pipit_tensor){&value, PIPIT_INT64});
+  return net_constant(n, (pipit_tensor){&value, PIPIT_INT64});
 }
 
 net_value net_ints(net *n, int count, const int64_t *values) {
-  return add_constant(n, (pipit_tensor){(void *)values, PIPIT_INT64, .rank = 1, .shape = {count}});
+  return net_constant(n, (pipit_tensor){(void *)values, PIPIT_INT64, .rank = 1, .shape = {count}});
 }
 
 void net_enter(net *n, const char *module) { n->scope = net_text(n, "%s%s", n->base, module); }

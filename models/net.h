@@ -8,6 +8,7 @@
 #include <jansson.h>
 
 #include "models/checkpoint.h"
+#include "models/decoder.h"
 #include "models/status.h"
 
 typedef const char *net_value;  // a tensor's name in the graph
@@ -22,11 +23,18 @@ typedef struct net {
   const char *module;  // that of the latest weight, after which nodes are named
   json_t *texts;       // owns every string
   int value_count;
+  decoder_options options;  // their `weights` hold for any linear layer
+  decoder sizes;            // which a decoder fills in, but for the model
 } net;
 
 // Runs `architecture`, and gives the checkpoint to the model that it makes, or else closes it.
 PIPIT_MUST_USE pipit_status net_build(void (*architecture)(net *), const json_t *config,
                                       checkpoint *weights, const char *base, pipit_model **model);
+
+// The same for a net whose config, weights and options are set, and that is otherwise zero. It may
+// have no weights.
+PIPIT_MUST_USE pipit_status net_complete(net *n, void (*architecture)(net *), const char *base,
+                                         pipit_model **model);
 
 static inline bool net_ok(const net *n) { return n->status == PIPIT_OK; }
 #define NET_FAIL(n, failure, ...) \
@@ -45,9 +53,14 @@ __attribute__((format(printf, 2, 3))) const char *net_text(net *n, const char *f
 enum { NET_DYNAMIC = -1, NET_BATCH = -2, NET_LENGTH = -3, NET_HEIGHT = -4, NET_WIDTH = -5 };
 
 net_value net_input(net *n, const char *name, pipit_type type, int rank, const int64_t *shape);
-// Outputs are float32.
+// A tensor that each runner keeps from run to run.
+net_value net_state(net *n, const char *name, pipit_type type, int rank, const int64_t *shape);
+void net_typed_output(net *n, const char *name, net_value value, pipit_type type, int rank,
+                      const int64_t *shape);
+// The same for float32.
 void net_output(net *n, const char *name, net_value value, int rank, const int64_t *shape);
 
+net_value net_constant(net *n, pipit_tensor value);  // it is copied
 net_value net_float(net *n, float value);
 net_value net_int(net *n, int64_t value);
 net_value net_ints(net *n, int count, const int64_t *values);

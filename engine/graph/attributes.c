@@ -168,6 +168,8 @@ static const attribute_row rows[] = {
     {"com.microsoft.RotaryEmbedding ",
      {INTS "interleaved is_packed_batching num_heads rotary_embedding_dim ", FLOATS "scale "}},
     {"com.microsoft.SkipSimplifiedLayerNormalization ", {FLOATS "epsilon "}},
+    {"pipit.CachedAttention ", {INTS "interleaved window ", FLOATS "epsilon scale "}},
+    {"pipit.QuantizedLinear ", {INTS "bits "}},
 };
 
 bool graph_is_listed(const char *list, const char *word) {

@@ -10,6 +10,11 @@
 #include "engine/trace/custom.h"
 #include "engine/trace/lower.h"
 
+// Of pipit's own operators, those that an application may add.
+#define BUILDERS_OWN                                                                             \
+  "pipit.CachedAttention pipit.LastToken pipit.NextToken pipit.Positions pipit.QuantizedLinear " \
+  "pipit.UnlessEmpty "
+
 pipit_status pipit_builder_create(int opset, pipit_builder **builder) {
   OP_REQUIRE(builder, "the place for the builder is NULL");
   *builder = NULL;
@@ -208,7 +213,9 @@ static pipit_status add_operator(const graph_scope *scope, graph_node node, cons
     builder->has_sequences |= graph_is_sequence_operator(op);
     OP_TRY(graph_upgrade(scope, &node, opset));
   }
-  if (strchr(op, '.') || !strncmp(node.op, "pipit.", 6) || !lower_signature(node.op)) {
+  bool internal = !strncmp(node.op, "pipit.", 6) &&
+                  (builder->reading_file || !graph_is_listed(BUILDERS_OWN, node.op));
+  if (strchr(op, '.') || internal || !lower_signature(node.op)) {
     graph_refuse(builder, "node", node.name, "%.64s (%.48s, opset %" PRId64 ")", op,
                  *domain ? domain : "ai.onnx", opset);
     return PIPIT_OK;

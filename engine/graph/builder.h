@@ -28,7 +28,7 @@ typedef struct graph_scope {
 typedef struct graph_name {
   const graph_scope *scope;
   const char *text;
-  const pipit_tensor *constant;
+  const pipit_tensor *constant, *state_tensor;
   uint32_t hash;
   enum { GRAPH_UNDEFINED, GRAPH_DEFINED, GRAPH_ALIAS } state;
   int target;  // defined: the value. Alias: another name, or GRAPH_ABSENT.
@@ -40,6 +40,7 @@ struct pipit_builder {
   int opset;    // of the nodes that come through the public API
   bool closed;  // by a failure, or by finishing
   bool has_sequences;
+  bool reading_file;  // whose nodes may not be pipit's own
   int node_count;
 
   graph_name *names;

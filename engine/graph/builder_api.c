@@ -97,6 +97,22 @@ static pipit_status add_input(const graph_scope *scope, const char *text, pipit_
   return graph_add_input(scope, name, port);
 }
 
+static pipit_status add_state(const graph_scope *scope, const char *text, pipit_type type, int rank,
+                              const int64_t *shape) {
+  int name;
+  pipit_port port = {0};
+  pipit_tensor *state;
+  OP_TRY(get_name(scope, text, &name));
+  OP_TRY(make_port("state", text, type, rank, shape, &port));
+  GRAPH_NEW(scope, state, 1);
+  *state = op_tensor(type, rank, port.shape);
+  OP_TRY_IN(op_tensor_check(state), "state '%s'", text);
+  OP_REQUIRE(pipit_tensor_count(state) > 0, "state '%s' has no elements", text);
+  OP_TRY(graph_name_define(scope->builder, name, NULL));
+  scope->builder->names[name].state_tensor = state;
+  return PIPIT_OK;
+}
+
 static pipit_status declare(const graph_scope *scope, const char *text, pipit_type type, int rank,
                             const int64_t *shape, const char *const *size_names) {
   OP_REQUIRE(text, "a name is NULL");
@@ -178,6 +194,12 @@ static pipit_status add_output(const graph_scope *scope, const char *text) {
 pipit_status pipit_builder_add_input(pipit_builder *builder, const char *name, pipit_type type,
                                      int rank, const int64_t *shape) {
   WHILE_OPEN(builder, add_input(&builder->main, name, type, rank, shape));
+  return PIPIT_OK;
+}
+
+pipit_status pipit_builder_add_state(pipit_builder *builder, const char *name, pipit_type type,
+                                     int rank, const int64_t *shape) {
+  WHILE_OPEN(builder, add_state(&builder->main, name, type, rank, shape));
   return PIPIT_OK;
 }
 

@@ -23,6 +23,7 @@ typedef struct graph_value {
   // op_present() for a weight or a Constant node's result. Dense; its data may be misaligned, as
   // it stays where the file has it.
   pipit_tensor constant;
+  const pipit_tensor *state;  // its type and shape, if each runner owns one
   // Among the nodes of its own graph. INT_MAX is the last reader of that graph's outputs.
   int producer, last_reader;
   _Atomic graph_magnitudes magnitudes;  // zeros until a rewrite has needed them

@@ -32,6 +32,7 @@ static pipit_status make_values(linker *l) {
     l->values[name->target] = (value_link){.owner = name->scope->graph, .producer = -1};
     graph_value *value = &model->values[name->target];
     if (name->constant) value->constant = *name->constant;
+    value->state = name->state_tensor;
     value->name = name->text;
     value->producer = value->last_reader = -1;
     if (name->scope->prefix && *name->text) {

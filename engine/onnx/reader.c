@@ -203,6 +203,7 @@ static pipit_status load(const char *path, proto_bytes bytes, pipit_model **mode
   pipit_builder *builder;
   OP_TRY(pipit_builder_create(0, &builder));
   onnx_reader reader = {.files = {builder->model, path}};
+  builder->reading_file = true;
   pipit_status status = read_model(&reader, builder, bytes);
   onnx_files_close(&reader.files);
   if (status == PIPIT_OK) status = pipit_builder_finish(builder, model);

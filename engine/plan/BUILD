@@ -15,6 +15,7 @@ pipit_library(
         "//ops",
         "//ops/core",
         "//ops/cuda",
+        "//ops/decoding",
         "//ops/movement",
     ],
 )

@@ -91,3 +91,9 @@ pipit_type plan_choose_type(const trace_node *node, const trace_value *result, p
   if (plan_choose_math(node, options) != OP_MATH_FP16) return declared;
   return use->is_factor || (node->op->flags & OP_PRODUCT) ? PIPIT_FLOAT16 : leading;
 }
+
+pipit_type plan_state_type(pipit_type declared, const plan_options *options) {
+  if (!OP_TYPE_IN(declared, OP_FAST_FLOATS)) return declared;
+  if (!options->target.cuda) return PIPIT_FLOAT32;
+  return options->math == OP_MATH_FP16 ? PIPIT_FLOAT16 : declared;
+}

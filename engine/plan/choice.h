@@ -24,5 +24,7 @@ pipit_type plan_leading_type(const trace_node *node, const trace_value *result,
                              const pipit_tensor *inputs);
 pipit_type plan_choose_type(const trace_node *node, const trace_value *result, pipit_type leading,
                             const plan_use *uses, const plan_options *options);
+// The type in which a runner keeps state.
+pipit_type plan_state_type(pipit_type declared, const plan_options *options);
 
 #endif  // ENGINE_PLAN_CHOICE_H

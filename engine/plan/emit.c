@@ -38,10 +38,14 @@ void plan_keep(plan_buffer *buffer, int first, int last) {
 stored *plan_home(scheduler *s, const trace_value *value) {
   stored **home = &s->homes[value->id];
   if (*home) return *home;
-  *home = plan_new_buffer(s, &value->tensor, value->constant ? PLAN_GIVEN : PLAN_ARENA);
+  pipit_tensor tensor = value->tensor;
+  if (value->is_state) tensor.type = plan_state_type(tensor.type, s->options);
+  *home = plan_new_buffer(s, &tensor, value->constant ? PLAN_GIVEN : PLAN_ARENA);
   if (!*home) return NULL;
   plan_buffer *buffer = plan_buffer_of(s, *home);
   buffer->data = value->tensor.data;
+  if (value->is_state)
+    *buffer = (plan_buffer){PLAN_ARENA, .is_state = true, .value = value->source};
   if (!value->constant) {
     // An input never shares memory with an output, which may be the next run's input.
     plan_keep(buffer, -1, INT_MAX);

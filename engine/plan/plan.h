@@ -38,6 +38,8 @@ typedef struct plan_buffer {
   bool aligned;        // to its elements
   plan_digest digest;  // of a constant
   bool is_weight;      // a constant that runs read, and not only setup steps
+  bool is_state;       // it has no room in the arena, but lies where the runner has `value`
+  int value;
 } plan_buffer;
 
 typedef struct plan_step {

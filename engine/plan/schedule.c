@@ -3,6 +3,7 @@
 #include <limits.h>
 
 #include "engine/plan/emit.h"
+#include "ops/decoding/decoding.h"
 #include "ops/evaluate.h"
 #include "ops/table.h"
 
@@ -79,6 +80,10 @@ static void schedule_kernel(scheduler *s, const trace_node *node, plan_step *ste
     const pipit_tensor *wanted = &call->inputs[i];
     if (OP_HAS_BIT(moved, i) || op_needs_copy(&home->tensor, wanted))
       home = plan_converted(s, home, wanted);
+    if (OP_HAS_BIT(decoding_written_inputs(call), i) && home != s->homes[node->inputs[i]->id]) {
+      trace_check(s->trace, OP_FAIL(PIPIT_UNSUPPORTED, "%s cannot change state where it lies",
+                                    step->kernel->name));
+    }
     bool packs = home && i == 1 && step->kernel->packing;
     if (packs) home = plan_packed(s, home, step->kernel->packing(call));
     if (!home) return;

@@ -24,7 +24,7 @@ static trace_value *set_traced(plan_segment *s, int id, trace_value *value) {
   return value;
 }
 
-// Values that no traced node made are weights, or inputs of the plan.
+// Values that no traced node made are weights, state, or inputs of the plan.
 static trace_value *value_of(plan_segment *s, plan *p, int id) {
   if (id == GRAPH_ABSENT) return NULL;
   if (plan_traced(s, id)) return plan_traced(s, id);
@@ -33,6 +33,11 @@ static trace_value *value_of(plan_segment *s, plan *p, int id) {
   if (op_present(weight)) {
     bool small = pipit_tensor_count(weight) <= TRACE_SMALL;
     return set_traced(s, id, small ? trace_constant(t, weight) : trace_leaf(t, weight, id));
+  }
+  if (s->model->values[id].state) {
+    trace_value *state = trace_leaf(t, s->model->values[id].state, id);
+    state->is_state = true;
+    return set_traced(s, id, state);
   }
   pipit_tensor input = s->source->values[id];
   input.data = NULL;

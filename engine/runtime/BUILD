@@ -39,6 +39,7 @@ pipit_library(
         "queue.c",
         "runner.c",
         "runner_setup.c",
+        "state.c",
         "values.c",
         "weights.c",
     ],
@@ -49,6 +50,7 @@ pipit_library(
         "program.h",
         "queue.h",
         "runner.h",
+        "state.h",
         "values.h",
         "weights.h",
     ],
@@ -58,5 +60,6 @@ pipit_library(
         "//engine/trace",
         "//ops",
         "//ops/cuda",
+        "//ops/decoding",
     ],
 )

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "engine/runtime/device.h"
+#include "ops/decoding/decoding.h"
 #include "ops/evaluate.h"
 
 static void *address_of(plan_place place, void *const *addresses) {
@@ -59,7 +60,8 @@ static pipit_status run_through(queue *q, const plan_step *step, const pipit_ten
   OP_TRY(queue_drain(q));
   op_call call = call_on(step, operands, memory);
   OP_TRY(step->kernel->run(&call, context));
-  for (int i = plan_first_output(step); i < plan_first_output(step) + call.output_count; i++) {
+  for (int i = 0; i < plan_first_output(step) + call.output_count; i++) {
+    if (i < plan_first_output(step) && !OP_HAS_BIT(decoding_written_inputs(&call), i)) continue;
     size_t lead = op_tensor_lead(&own[i]);
     OP_TRY(queue_copy(q, (char *)own[i].data - lead, (char *)operands[i].data - lead,
                       op_tensor_bytes(&own[i])));

@@ -116,7 +116,8 @@ static pipit_status run_trips(executor *e, const graph_node *node, scan *scans, 
     OP_TRY(values_store(&e->values, parameters[i], tensor_of(e, node->inputs.ids[i])));
   }
   for (int i = 0; limit > 1 && going && i < node->captures.count; i++) {
-    OP_TRY(values_lend(&e->values, node->captures.ids[i]));
+    int id = node->captures.ids[i];
+    if (!e->model->values[id].state) OP_TRY(values_lend(&e->values, id));
   }
   for (;; trip++) {
     OP_TRY(values_store(&e->values, parameters[0], &(pipit_tensor){&trip, PIPIT_INT64}));

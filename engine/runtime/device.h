@@ -53,6 +53,7 @@ void device_memory_destroy(pipit_memory memory, void *data);
 // Queues a copy between any kinds of memory. A pageable source has been read on return.
 PIPIT_MUST_USE pipit_status device_copy(void *destination, const void *source, size_t bytes,
                                         void *stream);
+PIPIT_MUST_USE pipit_status device_zero(void *data, size_t bytes, void *stream);
 
 PIPIT_MUST_USE pipit_status device_event_create(bool timed, void **event);
 PIPIT_MUST_USE pipit_status device_event_record(void *event, void *stream);

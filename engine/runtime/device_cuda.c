@@ -194,6 +194,10 @@ pipit_status device_copy(void *destination, const void *source, size_t bytes, vo
                         "copying a tensor");
 }
 
+pipit_status device_zero(void *data, size_t bytes, void *stream) {
+  return op_cuda_status(cudaMemsetAsync(data, 0, bytes, stream), "zeroing a tensor");
+}
+
 pipit_status device_event_create(bool timed, void **event) {
   cudaEvent_t created = NULL;
   cudaError_t error =

@@ -12,6 +12,7 @@ typedef struct executor {
   plan_options options;
   queue queue;
   value_table values;
+  bool has_state;
   queue_block arena;
   queue_block staging;  // pinned memory through which host inputs reach the GPU
   void *staging_read;   // an event

@@ -10,19 +10,21 @@ static void unbind(program_form *form) {
   binding_destroy(&form->binding);
 }
 
-static pipit_status bind(queue *q, const program *p, char *arena, program_form *form) {
+static pipit_status bind(const value_table *values, const program *p, char *arena,
+                         program_form *form) {
   const plan *plan = &p->plan;
   void **addresses = calloc((size_t)plan->buffer_count + 1, sizeof *addresses);
   if (!addresses) return OP_NO_MEMORY();
   for (int i = 0; i < plan->buffer_count; i++) {
     addresses[i] = p->weights[i] ? p->weights[i]->data : arena + plan->buffers[i].offset;
+    if (plan->buffers[i].is_state) addresses[i] = values->tensors[plan->buffers[i].value].data;
   }
   for (int i = 0; i < plan->input_count; i++) {
     if (form->inputs[i]) addresses[plan->inputs[i].place.buffer] = (void *)form->inputs[i];
   }
   unbind(form);
   pipit_status status =
-      binding_create(q, plan->run.items, plan->run.count, addresses, &form->binding);
+      binding_create(values->queue, plan->run.items, plan->run.count, addresses, &form->binding);
   free(addresses);
   return status;
 }
@@ -57,7 +59,7 @@ static pipit_status bind_anew(program *p, const value_table *values, const queue
     p->usual.inputs[i] = in_place ? values->tensors[port->value].data : NULL;
     p->resident.inputs[i] = resident_address(values, arena, port);
   }
-  OP_TRY(bind(values->queue, p, arena->data, &p->usual));
+  OP_TRY(bind(values, p, arena->data, &p->usual));
   p->arena = arena->data;
   return PIPIT_OK;
 }
@@ -77,7 +79,7 @@ static pipit_status make_graphs(program *p, const value_table *values, const que
   // Binding a vendor's kernel again would repeat its search for an algorithm.
   for (int i = 0; i < count; i++) any_resident &= p->plan.run.items[i].kernel->backend != OP_VENDOR;
   if (!any_resident || !p->usual.graph) return PIPIT_OK;
-  OP_TRY(bind(q, p, arena->data, &p->resident));
+  OP_TRY(bind(values, p, arena->data, &p->resident));
   return binding_make_graph(q, &p->resident.binding, 0, count, 1, &p->resident.graph);
 }
 

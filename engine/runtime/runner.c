@@ -1,4 +1,4 @@
-// A runner's inputs, runs and outputs.
+// A runner's inputs, state, runs and outputs.
 #include "engine/runtime/runner.h"
 
 #include <inttypes.h>
@@ -116,6 +116,15 @@ static pipit_status detach_inputs(pipit_runner *runner) {
   return PIPIT_OK;
 }
 
+static pipit_status copy_by_kernel(queue *q, pipit_tensor to, pipit_tensor from) {
+  bool on_gpu = q->device >= 0 && to.memory != PIPIT_HOST;
+  max_align_t params[4] = {0};
+  op_call call = {op_find("pipit.Copy"), &from, &to, 1, 1, params};
+  const plan_options *options = &(plan_options){on_gpu ? q->context.target : (op_target){0}};
+  q->busy |= on_gpu;
+  return plan_choose_kernel(&call, options, true)->run(&call, &q->context);
+}
+
 // Plans take dense inputs. Making one so is a copy outside the plan, which thus serves any strides.
 static pipit_status gather(queue *q, runner_input *input, pipit_tensor *dense) {
   pipit_tensor view = *dense = input->tensor;
@@ -131,11 +140,57 @@ static pipit_status gather(queue *q, runner_input *input, pipit_tensor *dense) {
   }
   OP_TRY(queue_reserve(q, &input->gathered, op_tensor_bytes(dense)));
   dense->data = input->gathered.data;
-  max_align_t params[4] = {0};
-  op_call call = {op_find("pipit.Copy"), &view, dense, 1, 1, params};
-  const plan_options *options = &(plan_options){on_gpu ? q->context.target : (op_target){0}};
-  q->busy |= on_gpu;
-  return plan_choose_kernel(&call, options, true)->run(&call, &q->context);
+  return copy_by_kernel(q, *dense, view);
+}
+
+typedef struct state_change {
+  const pipit_tensor *state;
+  runner_input source;
+} state_change;
+
+static pipit_status copy_to_state(queue *q, const pipit_tensor *state, runner_input *source) {
+  pipit_tensor dense;
+  OP_TRY(gather(q, source, &dense));
+  size_t bytes = op_tensor_bytes(&dense);
+  if (dense.type == state->type) return queue_copy(q, state->data, dense.data, bytes);
+  if (q->device >= 0 && (dense.memory != PIPIT_DEVICE || dense.device != q->device)) {
+    source->detached.memory = PIPIT_DEVICE;
+    OP_TRY(queue_reserve(q, &source->detached, bytes));
+    OP_TRY(queue_copy(q, source->detached.data, dense.data, bytes));
+    dense.data = source->detached.data;
+  }
+  return copy_by_kernel(q, *state, dense);
+}
+
+static pipit_status change_state(pipit_runner *runner, void *context) {
+  queue *q = &runner->executor.queue;
+  state_change *change = context;
+  runner_input *source = &change->source;
+  pipit_status status = copy_to_state(q, change->state, source);
+  pipit_status drained = source->gathered.data || source->detached.data ? queue_drain(q) : PIPIT_OK;
+  queue_release(q, &source->gathered);
+  queue_release(q, &source->detached);
+  return status == PIPIT_OK ? drained : status;
+}
+
+pipit_status pipit_runner_set_state(pipit_runner *runner, const char *name,
+                                    const pipit_tensor *tensor) {
+  OP_REQUIRE(runner && name && tensor,
+             "pipit_runner_set_state needs a runner, a name and a tensor");
+  const executor *e = &runner->executor;
+  for (int id = 0; id < e->model->value_count; id++) {
+    const pipit_tensor *declared = e->model->values[id].state;
+    if (!declared || strcmp(e->model->values[id].name, name) != 0) continue;
+    state_change change = {&e->values.tensors[id]};
+    OP_TRY_IN(tensor_accept_strided(tensor, &change.source.tensor), "the tensor for '%s'", name);
+    OP_TRY(check_device(runner, name, &change.source.tensor));
+    OP_REQUIRE(tensor->type == declared->type && op_same_shape(tensor, declared),
+               "the state '%s' is %s %s, and the tensor for it is %s %s", name,
+               pipit_type_name(declared->type), op_shape_text(declared).text,
+               pipit_type_name(tensor->type), op_shape_text(tensor).text);
+    return runner_on_device(runner, change_state, &change);
+  }
+  return OP_FAIL(PIPIT_INVALID, "the model has no state named '%s'", name);
 }
 
 static pipit_status deliver(queue *q, runner_output *output, pipit_tensor result, char *pinned) {
@@ -196,6 +251,12 @@ static pipit_status run(pipit_runner *runner, void *context) {
   OP_TRY(control_run_graph(e, first, &last));
   OP_TRY(deliver_all(runner, last));
   if (e->queue.device < 0) OP_TRY(queue_wait(&e->queue));
+  if (runner->ends[0]) {
+    void *oldest = runner->ends[1];
+    runner->ends[1] = runner->ends[0];
+    runner->ends[0] = oldest;
+    OP_TRY(device_event_record(oldest, e->queue.context.stream));
+  }
   runner->has_results = true;
   return PIPIT_OK;
 }
@@ -214,6 +275,16 @@ static pipit_status wait_for_run(pipit_runner *runner, void *context) {
 
 pipit_status pipit_runner_wait(pipit_runner *runner) {
   return runner_on_device(runner, wait_for_run, NULL);
+}
+
+static pipit_status wait_for_previous_run(pipit_runner *runner, void *context) {
+  if (runner->ends[1]) OP_TRY(device_event_wait(runner->ends[1]));
+  bool ended_well = runner->ends[1] && !runner->executor.queue.context.fault->step;
+  return ended_well ? PIPIT_OK : wait_for_run(runner, NULL);
+}
+
+pipit_status pipit_runner_wait_previous(pipit_runner *runner) {
+  return runner_on_device(runner, wait_for_previous_run, NULL);
 }
 
 pipit_status pipit_runner_get_output(pipit_runner *runner, const char *name, pipit_tensor *tensor) {

@@ -30,6 +30,7 @@ struct pipit_runner {
   bool has_results;
   bool told_of_host_node;
   void *timers[2];  // events
+  void *ends[2];    // events after the last run and the one before, if a GPU holds state
   // Also called with each program as it starts, if set.
   pipit_status (*watch)(void *context, const plan *started);
   void *watch_context;

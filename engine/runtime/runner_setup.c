@@ -4,6 +4,7 @@
 
 #include "engine/api.h"
 #include "engine/runtime/runner.h"
+#include "engine/runtime/state.h"
 #include "ops/core/machine.h"
 
 pipit_status runner_read_options(const pipit_runner_options *given, pipit_runner_options *options) {
@@ -116,7 +117,12 @@ static pipit_status open_runner(pipit_runner *runner, void *context) {
   e->observe = observe;
   e->observe_context = runner;
   runner->pinned.memory = PIPIT_PINNED;
-  return executor_open(e, &runner->options);
+  OP_TRY(executor_open(e, &runner->options));
+  OP_TRY(state_open(e));
+  for (int i = 0; e->has_state && e->queue.device >= 0 && i < OP_COUNT(runner->ends); i++) {
+    OP_TRY(device_event_create(false, &runner->ends[i]));
+  }
+  return PIPIT_OK;
 }
 
 pipit_status pipit_runner_create(const pipit_model *model, const pipit_runner_options *options,
@@ -153,6 +159,8 @@ static pipit_status close_runner(pipit_runner *runner, void *context) {
   }
   queue_release(&e->queue, &runner->pinned);
   for (int i = 0; i < OP_COUNT(runner->timers); i++) device_event_destroy(runner->timers[i]);
+  for (int i = 0; i < OP_COUNT(runner->ends); i++) device_event_destroy(runner->ends[i]);
+  state_close(e);
   executor_close(e);
   return PIPIT_OK;
 }

@@ -24,6 +24,7 @@ pipit_library(
         "//engine/graph:region",
         "//ops",
         "//ops/core",
+        "//ops/decoding",
         "//ops/movement",
         "//ops/norm",
         "//ops/random",

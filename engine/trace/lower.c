@@ -6,7 +6,7 @@
 
 // clang-format off
 #define FAMILIES(X)                                                                        \
-  X(attention) X(einsum) X(elementwise) X(fourier) X(microsoft) X(microsoft_attention)     \
+  X(attention) X(decoding) X(einsum) X(elementwise) X(fourier) X(microsoft) X(microsoft_attention)     \
   X(movement) X(norm) X(products) X(quantize) X(quantized) X(quantized_products) X(random) \
   X(recurrent) X(reduce) X(resize) X(scan) X(scatter) X(sequence) X(shape) X(signal)       \
   X(unique) X(vision)

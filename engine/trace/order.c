@@ -131,7 +131,11 @@ static bool is_unread_input(const trace_value *value) {
 
 static void make_key(trace *t, trace_value *input) {
   const void *data = NULL;
-  if (!trace_check(t, t->fetch(t->fetch_context, input->source, &data))) return;
+  if (input->is_state) {
+    trace_check(t, OP_FAIL(PIPIT_UNSUPPORTED, "a shape or a path cannot depend on state"));
+  }
+  if (t->status != PIPIT_OK || !trace_check(t, t->fetch(t->fetch_context, input->source, &data)))
+    return;
   copy_data(t, input, data);
   input->constant = input->is_key = true;
 }

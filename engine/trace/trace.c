@@ -10,6 +10,7 @@
 #include "engine/trace/lower.h"
 #include "engine/trace/many_axes.h"
 #include "ops/core/element.h"
+#include "ops/decoding/decoding.h"
 #include "ops/evaluate.h"
 #include "ops/movement/movement.h"
 
@@ -118,6 +119,11 @@ static pipit_status infer(trace *t, trace_node *node, op_attrs attrs, pipit_tens
     if (read) node->inputs[i] = NULL;
   }
   OP_TRY(op->infer(attrs, &call));
+  unsigned written = decoding_written_inputs(&call);
+  for (int i = 0; written && i < node->input_count; i++) {
+    OP_REQUIRE(!OP_HAS_BIT(written, i) || node->inputs[i]->is_state,
+               "%s changes its input %d, which must therefore be state", op->signature.name, i);
+  }
   for (int i = 0; i < node->output_count; i++) {
     call.outputs[i].data = NULL;
     node->outputs[i] = trace_leaf(t, &call.outputs[i], -1);

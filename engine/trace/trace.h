@@ -24,6 +24,7 @@ typedef struct trace_value {
   int readers;       // as of the last trace_sort(); being an output of the trace counts
   bool is_output;    // likewise
   bool is_key;       // an input whose data decided something, so the plan holds for that data alone
+  bool is_state;     // a leaf that the runner owns, and that a node may change
   const char *name;  // the model's name for it, or NULL
   // The nodes whose first computed input this was when they were made, newest first.
   struct trace_node *users;

@@ -1,16 +1,17 @@
 // pipit.CachedAttention: attention over a cache of keys and values, to which it appends.
 //
-// Token t of the call stands at `position + t`. Its query and key are rotated, its key and value
-// are stored at that place, and it attends to the places up to its own, as they are stored. What
-// lies further on in the cache, even a NaN, has no effect. So a prompt may be padded: the padding
-// is stored too, and later tokens write over it. A token whose place is outside the cache is not
-// stored, and gives zeros.
+// Token t of the call stands at `position + t`. Its query and key are normalised and rotated, its
+// key and value are stored at that place, and it attends to the places up to its own, as they are
+// stored. What the cache holds after the call's last token, even a NaN, has no effect. So a prompt
+// may be padded: the padding is stored too, and later tokens write over it. A token whose place is
+// outside the cache is not stored, and gives zeros.
 //
 // Without K, V and POSITION nothing is stored, and each query attends to the whole cache.
 #ifndef OPS_DECODING_CACHED_ATTENTION_H
 #define OPS_DECODING_CACHED_ATTENTION_H
 
 #include "ops/core/each.h"
+#include "ops/decoding/decoding.h"
 
 OP_BEGIN_C
 
@@ -24,6 +25,9 @@ enum {
   CACHED_POSITION,  // one int32
   CACHED_COSINES,   // [at least the capacity, rotated / 2], or absent
   CACHED_SINES,     // likewise
+  CACHED_Q_NORM,    // [head_size]: the weights of an RMSNorm over each head, or absent
+  CACHED_K_NORM,    // likewise
+  CACHED_TICKETS,   // see DECODING_TICKETS, or absent
   CACHED_INPUTS
 };
 
@@ -34,6 +38,7 @@ typedef struct cached_params {
   float scale;      // of the scores; the default is 1 / sqrt(head_size)
   int interleaved;  // pair i is the features 2i and 2i + 1, and not i and i + rotated / 2
   int window;       // a token attends to at most this many places, its own included; 0 is all
+  float epsilon;    // of the norms
 } cached_params;
 
 // Features are neighbours. Strides count elements.
@@ -41,6 +46,7 @@ typedef struct cached_operand {
   void *data;
   pipit_type type;
   int64_t batch_stride, head_stride, token_stride;
+  const float *norm;  // NULL if it has none
 } cached_operand;
 
 typedef struct cached_job {
@@ -48,18 +54,18 @@ typedef struct cached_job {
   cached_operand q, keys, values, k, v, y;
   const int32_t *position;  // NULL if nothing is appended
   const float *cosines, *sines;
+  int32_t *tickets;  // may be NULL
   int batch, tokens, heads, key_heads, head_size, capacity;
   int pairs;  // of features that are rotated; also the length of a row of the tables
 } cached_job;
 
 pipit_status cached_attention_infer(op_attrs attrs, op_call *call);
-// Asks for features that are neighbours, and for dense float32 tables. An `arrange` must leave the
-// caches as they are if it appends: they are dense and aligned, and both of one type.
+// Asks for features that are neighbours, and for dense float32 tables and norms. An `arrange` must
+// leave the caches as they are if it appends: they are dense and aligned, and both of one type.
 void cached_attention_arrange(op_call *call, const op_target *target);
 cached_job cached_job_make(const op_call *call);
 
-extern const op_kernel *const cached_attention_kernels[];
-extern const op_kernel cached_attention_plain;
+extern const op_kernel cached_attention_plain, cached_attention_reference;
 
 OP_END_C
 
@@ -81,15 +87,26 @@ OP_INLINE cached_span cached_visible(const cached_job *job, int token) {
   return span;
 }
 
-// A feature of the row of `x` that starts at `row`, rotated for `place`.
+// A feature of the row of `x` that starts at `row`, after its norm.
+OP_INLINE float cached_normalised(const cached_job *job, const cached_operand *x, int64_t row,
+                                  int feature) {
+  float value = op_load_float(x->data, x->type, row + feature), squares = 0;
+  if (!x->norm) return value;
+  for (int i = 0; i < job->head_size; i++) {
+    squares += op_load_float(x->data, x->type, row + i) * op_load_float(x->data, x->type, row + i);
+  }
+  return value / sqrtf(squares / (float)job->head_size + job->params.epsilon) * x->norm[feature];
+}
+
+// The same, rotated for `place`.
 OP_INLINE float cached_rotated(const cached_job *job, const cached_operand *x, int64_t row,
                                int64_t place, int feature) {
-  float own = op_load_float(x->data, x->type, row + feature);
+  float own = cached_normalised(job, x, row, feature);
   if (feature >= 2 * job->pairs) return own;
   bool interleaved = job->params.interleaved;
   bool second = interleaved ? feature & 1 : feature >= job->pairs;
   int apart = interleaved ? 1 : job->pairs;
-  float other = op_load_float(x->data, x->type, row + feature + (second ? -apart : apart));
+  float other = cached_normalised(job, x, row, feature + (second ? -apart : apart));
   int64_t at = place * job->pairs + (interleaved ? feature / 2 : feature - second * apart);
   return own * job->cosines[at] + (second ? other : -other) * job->sines[at];
 }
@@ -114,9 +131,11 @@ OP_INLINE void cached_attend(const cached_job *job, int64_t index) {
   int64_t head = index % job->heads, key_head = head / (job->heads / job->key_heads);
   int64_t token = index / job->heads % job->tokens, batch = index / job->heads / job->tokens;
   cached_span span = cached_visible(job, (int)token);
-  float query[CACHED_MAX_HEAD_SIZE], sums[CACHED_MAX_HEAD_SIZE], highest = -INFINITY, total = 0;
+  float query[CACHED_MAX_HEAD_SIZE], highest = -INFINITY;
+  double sums[CACHED_MAX_HEAD_SIZE], total = 0;
   for (int i = 0; i < job->head_size && span.end; i++) {
-    query[i] = cached_rotated(job, &job->q, cached_row(&job->q, batch, head, token), span.end - 1, i);
+    query[i] =
+        cached_rotated(job, &job->q, cached_row(&job->q, batch, head, token), span.end - 1, i);
     sums[i] = 0;
   }
   for (int place = span.first; place < span.end; place++) {
@@ -132,12 +151,13 @@ OP_INLINE void cached_attend(const cached_job *job, int64_t index) {
     float weight = score == -INFINITY ? 0 : expf(score - highest);
     total = total * kept + weight;
     for (int i = 0; i < job->head_size; i++) {
-      sums[i] = sums[i] * kept + weight * op_load_float(job->values.data, job->values.type, value + i);
+      sums[i] =
+          sums[i] * kept + weight * op_load_float(job->values.data, job->values.type, value + i);
     }
   }
   for (int i = 0; i < job->head_size; i++) {
     op_store_float(job->y.data, job->y.type, cached_row(&job->y, batch, head, token) + i,
-                   span.end ? sums[i] / total : 0);
+                   span.end ? (float)(sums[i] / total) : 0);
   }
 }
 

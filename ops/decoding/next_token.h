@@ -9,6 +9,7 @@
 #ifndef OPS_DECODING_NEXT_TOKEN_H
 #define OPS_DECODING_NEXT_TOKEN_H
 
+#include "ops/decoding/decoding.h"
 #include "ops/random/random.h"
 
 OP_BEGIN_C
@@ -20,6 +21,7 @@ enum {
   NEXT_HISTORY,   // int32 [capacity]
   NEXT_SAMPLING,  // float64: a next_sampling
   NEXT_SEED,      // one uint64
+  NEXT_TICKETS,   // see DECODING_TICKETS, or absent
   NEXT_INPUTS
 };
 
@@ -41,13 +43,13 @@ typedef struct next_job {
   int32_t *history, *token;
   const next_sampling *sampling;
   const uint64_t *seed;
+  int32_t *tickets;  // may be NULL
 } next_job;
 
 pipit_status next_token_infer(op_attrs attrs, op_call *call);
 next_job next_job_make(const op_call *call);
 
-extern const op_kernel *const next_token_kernels[];
-extern const op_kernel next_token_plain;
+extern const op_kernel next_token_radix, next_token_reference;
 
 OP_END_C
 

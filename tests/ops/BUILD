@@ -18,6 +18,7 @@ pipit_library(
         "//engine/runtime:device",
         "//ops",
         "//ops/cuda",
+        "//ops/decoding",
     ],
 )
 
@@ -28,6 +29,7 @@ pipit_test(
     deps = [
         ":harness",
         "//ops",
+        "//ops/decoding",
         "//ops/random",
         "//tests/support",
     ],

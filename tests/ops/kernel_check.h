@@ -17,7 +17,7 @@ typedef struct kernel_input {
 // A float32 case also runs with its float32 operands stored as float16.
 typedef struct kernel_case {
   const char *op;
-  kernel_input inputs[8];
+  kernel_input inputs[12];
   pipit_attribute attrs[8];
   int output_count;      // 0 means 1
   op_epilogue epilogue;  // for a product, set after its shape rule as a rewrite would

@@ -111,8 +111,11 @@ static pipit_status compare_output(const op_kernel *kernel, const op_call *call,
     double rounding = expected->type == PIPIT_FLOAT64 ? 0x1p-52 : FLOAT_ROUNDING;
     allowed = call->op->flags & OP_PRODUCT ? for_product(kernel, call, values, rounding, half)
                                            : for_others(values, output, rounding);
-    bool attends = !strcmp(call->op->signature.name, "pipit.Attention");
-    if (attends && kernel->backend == OP_CUDA && (half || call->math != OP_MATH_FULL)) {
+    bool attends = output == 0 && strstr(call->op->signature.name, "Attention");
+    // A key that lies at a tie may be rounded either way as it enters a cache of halves.
+    bool half_cache = op_present(&values->outputs[1]) && values->outputs[1].type == PIPIT_FLOAT16;
+    if (attends && kernel->backend == OP_CUDA &&
+        (half || half_cache || call->math != OP_MATH_FULL)) {
       // A mean of values, in which the values and their weights are rounded to ten bits.
       allowed.absolute += 2 * HALF_ROUNDING * largest_ordinary(&values->inputs[2]);
       if (!half) allowed.relative += 2 * HALF_ROUNDING;  // as halves get below
@@ -154,7 +157,7 @@ pipit_status kernel_compare(const op_kernel *kernel, const op_call *call,
                             const kernel_values *expected, const kernel_values *got) {
   OP_REQUIRE(got->faulted == expected->faulted, "only the %s reported an index out of range",
              got->faulted ? "kernel" : "reference");
-  for (int i = 0; i < call->output_count && !expected->faulted; i++) {
+  for (int i = 0; i < MAX_OUTPUTS && !expected->faulted; i++) {
     if (!op_present(&expected->outputs[i])) continue;
     OP_TRY(compare_output(kernel, call, expected, i, &got->outputs[i]));
   }

@@ -49,7 +49,7 @@ typedef struct kernel_call {
   _Alignas(16) char params[MAX_PARAMS];
 } kernel_call;
 
-// Dense host tensors, owned.
+// Dense host tensors, owned. The inputs that a call changes follow its outputs, as it left them.
 typedef struct kernel_values {
   pipit_tensor inputs[MAX_INPUTS], outputs[MAX_OUTPUTS];
   bool faulted;

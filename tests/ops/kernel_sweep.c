@@ -114,7 +114,7 @@ static op_target limit_target(op_target target, const kernel_variant *variant) {
 }
 
 static int math_count(const kernel_case *test, const op_def *op, const op_target *target) {
-  bool multiplies = op->flags & OP_PRODUCT || !strcmp(op->signature.name, "pipit.Attention");
+  bool multiplies = op->flags & OP_PRODUCT || strstr(op->signature.name, "Attention");
   return multiplies && target->cuda && !test->full_math ? OP_MATH_FP16 + 1 : 1;
 }
 

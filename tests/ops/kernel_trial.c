@@ -3,6 +3,7 @@
 
 #include "engine/runtime/device.h"
 #include "engine/runtime/pool.h"
+#include "ops/decoding/decoding.h"
 #include "ops/evaluate.h"
 #include "tests/ops/kernel_harness.h"
 
@@ -86,6 +87,10 @@ static void seed(const kernel_input *input, uint64_t state, bool repeated, pipit
 
 static bool is_read(const op_def *op, int input) { return (op->reads >> input & 1) != 0; }
 
+static bool is_written(const op_call *call, int input) {
+  return OP_HAS_BIT(decoding_written_inputs(call), input);
+}
+
 pipit_status kernel_prepare(const kernel_case *test, const op_def *op,
                             const kernel_variant *variant, kernel_call *prepared,
                             kernel_values *values) {
@@ -94,6 +99,7 @@ pipit_status kernel_prepare(const kernel_case *test, const op_def *op,
   op_call *call = &prepared->call;
   call->params = prepared->params;
   call->output_count = OP_MAX(test->output_count, 1);
+  for (int i = 0; i < OP_COUNT(test->inputs); i++) call->inputs[i].type = test->inputs[i].type;
   OP_REQUIRE(op->params_size <= MAX_PARAMS && call->output_count <= MAX_OUTPUTS,
              "the case is too large for the harness");
   for (int i = 0; i < OP_COUNT(test->inputs); i++) {
@@ -102,8 +108,9 @@ pipit_status kernel_prepare(const kernel_case *test, const op_def *op,
     call->input_count = i + 1;
     call->inputs[i] = op_tensor(input->type, input->rank, input->shape);
     pipit_tensor stored = call->inputs[i];
+    bool odd = i % 2 || is_written(call, i);  // a runner stores all its state alike
     bool half = variant->storage == STORE_HALF ||
-                variant->storage == (i % 2 ? STORE_ODD_HALF : STORE_EVEN_HALF);
+                variant->storage == (odd ? STORE_ODD_HALF : STORE_EVEN_HALF);
     if (half && stored.type == PIPIT_FLOAT32 && !is_read(op, i)) stored.type = PIPIT_FLOAT16;
     OP_TRY(dense_like(&stored, &values->inputs[i]));
     bool repeated = variant->layout == LAY_REPEATED && !is_read(op, i);
@@ -191,7 +198,8 @@ pipit_status kernel_arrange(const op_kernel *kernel, kernel_layout layout, const
   op_call *call = &arranged->call;
   for (int i = 0; i < call->input_count; i++) {
     if (!op_present(&call->inputs[i]) || is_read(call->op, i)) continue;
-    lay_out(&call->inputs[i], layout == LAY_ASSORTED ? assorted[i % OP_COUNT(assorted)] : layout);
+    kernel_layout own = layout == LAY_ASSORTED ? assorted[i % OP_COUNT(assorted)] : layout;
+    lay_out(&call->inputs[i], is_written(call, i) ? LAY_DENSE : own);
   }
   // A copy also writes through any strides, as into a part of a Concat.
   bool copies = strstr(call->op->signature.name, "pipit.Copy") && layout != LAY_DENSE;
@@ -209,6 +217,7 @@ pipit_status kernel_arrange(const op_kernel *kernel, kernel_layout layout, const
     pipit_tensor *input = &call->inputs[i];
     OP_REQUIRE(op_same_shape(input, &offered.inputs[i]), "arrange changed input %d's shape", i);
     if (OP_HAS_BIT(moved, i) || op_needs_copy(&offered.inputs[i], input)) {
+      OP_REQUIRE(!is_written(call, i), "arrange moved input %d, which is state", i);
       input->data = (void *)(POOL_ALIGNMENT + op_tensor_lead(input));
     }
   }
@@ -368,6 +377,13 @@ static pipit_status collect(const kernel_trial *trial, kernel_values *result) {
     pipit_tensor image = placed_at(call->outputs[i], trial->after + trial->output_at[i]);
     OP_TRY(dense_like(&image, &result->outputs[i]));
     copy_elements(&result->outputs[i], &image, true);
+  }
+  for (int i = 0, output = call->output_count; i < call->input_count; i++) {
+    if (!is_written(call, i)) continue;
+    pipit_tensor image = placed_at(call->inputs[i], trial->after + trial->input_at[i]);
+    OP_TRY(dense_like(&image, &result->outputs[output]));
+    copy_elements(&result->outputs[output++], &image, false);
+    memcpy(image.data, trial->before + trial->input_at[i], op_tensor_bytes(&image));
   }
   result->faulted = ((const op_fault *)trial->after)->step != NULL;
   const size_t spans[][2] = {{sizeof(op_fault), trial->workspace_at},
