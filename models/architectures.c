@@ -11,13 +11,18 @@ typedef struct architecture {
   const char *model_type;
   const char *base;  // what a checkpoint with a head puts before the other weights' names
   void (*write)(net *n);
+  bool is_decoder;
 } architecture;
 
 static const architecture architectures[] = {
     {"bert", "bert.", architecture_bert},
     {"dinov2", "dinov2.", architecture_dinov2},
     {"distilbert", "distilbert.", architecture_distilbert},
+    {"gpt2", "transformer.", architecture_gpt2, true},
+    {"llama", "model.", architecture_llama, true},
     {"mpnet", "mpnet.", architecture_mpnet},
+    {"qwen2", "model.", architecture_qwen2, true},
+    {"qwen3", "model.", architecture_qwen3, true},
     {"resnet", "resnet.", architecture_resnet},
     {"roberta", "roberta.", architecture_roberta},
     {"vit", "vit.", architecture_vit},
@@ -32,6 +37,11 @@ static const architecture *find_architecture(const char *model_type) {
 }
 
 bool models_has_architecture(const char *model_type) { return find_architecture(model_type); }
+
+bool decoder_has_architecture(const char *model_type) {
+  const architecture *found = find_architecture(model_type);
+  return found && found->is_decoder;
+}
 
 static pipit_status refuse_type(const char *model_type) {
   if (model_type) {
@@ -56,13 +66,21 @@ static pipit_status refuse_alterations(const json_t *config) {
   return PIPIT_OK;
 }
 
-pipit_status architectures_build(const char *folder, const json_t *config, pipit_model **model) {
+pipit_status architectures_build(const char *folder, const json_t *config,
+                                 const decoder_options *options, decoder *built) {
   const char *model_type = json_string_value(json_object_get(config, "model_type"));
   const architecture *chosen = find_architecture(model_type);
   models_path path = models_path_join(folder, MODELS_CONFIG);
   if (!chosen) return models_status_in(path.text, refuse_type(model_type));
   MODELS_TRY(models_status_in(path.text, refuse_alterations(config)));
+  MODELS_REQUIRE(!options || chosen->is_decoder,
+                 "%s: a model of the type '%s' does not generate text from a prompt", path.text,
+                 model_type);
   checkpoint *weights;
   MODELS_TRY(checkpoint_open(folder, &weights));
-  return models_status_in(folder, net_build(chosen->write, config, weights, chosen->base, model));
+  net n = {config, weights, .options = options ? *options : (decoder_options){0}};
+  MODELS_TRY(
+      models_status_in(folder, net_complete(&n, chosen->write, chosen->base, &n.sizes.model)));
+  *built = n.sizes;
+  return PIPIT_OK;
 }

@@ -19,6 +19,7 @@ pipit_library(
         "//ops/attention",
         "//ops/conv",
         "//ops/core",
+        "//ops/decoding",
         "//ops/elementwise",
         "//ops/gemm",
         "//ops/movement",

@@ -4,7 +4,7 @@
 
 // clang-format off
 #define FAMILIES(X)                                                                           \
-  X(attention) X(conv) X(elementwise) X(gemm) X(movement) X(norm) X(pool) X(quantized)        \
+  X(attention) X(conv) X(decoding) X(elementwise) X(gemm) X(movement) X(norm) X(pool) X(quantized)        \
   X(random) X(recurrent) X(reduce) X(resize) X(select)
 // clang-format on
 #define DECLARE(name) extern const op_family op_##name##_family;
