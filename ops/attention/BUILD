@@ -8,6 +8,7 @@ pipit_library(
     cuda_hdrs = [
         "attention_hopper.h",
         "softmax.cuh",
+        "warp_tiles.cuh",
     ],
     cuda_srcs = [
         "attention_hopper.c",

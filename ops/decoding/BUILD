@@ -8,7 +8,10 @@ pipit_library(
         "next_token.c",
     ],
     hdrs = glob(["*.h"]),
-    cuda_deps = ["//ops/cuda"],
+    cuda_deps = [
+        "//ops/attention",
+        "//ops/cuda",
+    ],
     cuda_hdrs = glob(["*.cuh"]),
     cuda_srcs = glob(["*.cu"]),
     simd_srcs = ["cached_attention_cpu.c"],

@@ -65,7 +65,7 @@ pipit_status cached_attention_infer(op_attrs attrs, op_call *call);
 void cached_attention_arrange(op_call *call, const op_target *target);
 cached_job cached_job_make(const op_call *call);
 
-extern const op_kernel cached_attention_plain, cached_attention_reference;
+extern const op_kernel cached_attention_token, cached_attention_prompt, cached_attention_plain, cached_attention_reference;
 
 OP_END_C
 

@@ -49,7 +49,7 @@ typedef struct next_job {
 pipit_status next_token_infer(op_attrs attrs, op_call *call);
 next_job next_job_make(const op_call *call);
 
-extern const op_kernel next_token_radix, next_token_reference;
+extern const op_kernel next_token_cuda, next_token_radix, next_token_reference;
 
 OP_END_C
 

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "ops/cuda/any_vector.cuh"
+#include "ops/cuda/overlap.cuh"
 #include "ops/linear/slabs.cuh"
 
 #ifndef RING
@@ -207,17 +208,6 @@ struct own_result {
   }
 };
 
-__device__ __forceinline__ void release_next() {
-#if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
-#endif
-}
-__device__ __forceinline__ void await_previous() {
-#if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.wait;" ::: "memory");
-#endif
-}
-
 template <linear_format Format, bool Halves>
 __global__ __launch_bounds__(MOST_WARPS * 32, 2) void few_rows_kernel(
     const __grid_constant__ rows_job job) {
@@ -225,8 +215,8 @@ __global__ __launch_bounds__(MOST_WARPS * 32, 2) void few_rows_kernel(
   using T = linear_element<Halves>;
   extern __shared__ __align__(128) char shared[];
   block_sums &exchange = *reinterpret_cast<block_sums *>(shared);
-  if (!job.constant) await_previous();
-  if (job.trigger == 0) release_next();
+  if (!job.constant) op_await_previous();
+  if (job.trigger == 0) op_release_next();
 
   int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
   int first_slab = min(warp * job.warp_slabs, job.slabs);
@@ -240,9 +230,9 @@ __global__ __launch_bounds__(MOST_WARPS * 32, 2) void few_rows_kernel(
     if (left > 0) loader.load(stages + stage * Slab::BYTES, next_tile, next_slab);
     op_copy_commit();
     if (++next_slab == end_slab) next_slab = first_slab, next_tile++;
-    if (--left == 0 && job.trigger == 2) release_next();
+    if (--left == 0 && job.trigger == 2) op_release_next();
   };
-  if (left == 0 && job.trigger == 2) release_next();
+  if (left == 0 && job.trigger == 2) op_release_next();
 #pragma unroll 1
   for (int stage = 0; stage < STAGES<Slab> && left > 0; stage++) load_next(stage);
   x_part x = {job, shared, first_slab * LINEAR_SLAB, end_slab * LINEAR_SLAB};
@@ -251,8 +241,8 @@ __global__ __launch_bounds__(MOST_WARPS * 32, 2) void few_rows_kernel(
   if (warp == 0 && lane % MOST_WARPS >= blockDim.x / 32)
     exchange.of_warps[lane / MOST_WARPS][lane % MOST_WARPS] = 0;
 
-  await_previous();
-  if (job.trigger == 1) release_next();
+  op_await_previous();
+  if (job.trigger == 1) op_release_next();
   result.load_residual();
   x.load();
   if (job.params.norm) {

@@ -1,0 +1,133 @@
+// pipit.CachedAttention for many tokens. One launch appends the keys and values, and rotates the
+// queries into the workspace. A second attends, with 64 queries of one key head in each block.
+#include "ops/decoding/cached_tiles.cuh"
+
+namespace {
+
+constexpr int WARPS = 4, THREADS = 32 * WARPS, BLOCK_QUERIES = WARPS * WARP_ROWS, STAGES = 2;
+
+struct prompt_job : cached_tiled_job {
+  using cached_tiled_job::cached_tiled_job;
+  void *queries = nullptr;  // [batch, key_heads, tokens, group, head_size], in the cache's type
+};
+
+// A warp takes a query head of a token, or a key head.
+template <typename T, int Width>
+__global__ __launch_bounds__(THREADS) void prepare_kernel(const __grid_constant__ prompt_job job) {
+  int head = blockIdx.y * WARPS + threadIdx.x / 32, key_head = head - job.heads;
+  int token = blockIdx.x % job.tokens, batch = blockIdx.x / job.tokens;
+  op_await_inputs();
+  bool is_query = head < job.heads;
+  if (!is_query && (!job.position || key_head >= job.key_heads)) return;
+  const cached_operand &x = is_query ? job.q : job.k;
+  cached_head<Width> own = {job}, v = {job};
+  own.load(x, cached_row(&x, batch, is_query ? head : key_head, token));
+  if (!is_query) v.load(job.v, cached_row(&job.v, batch, key_head, token));
+  int place = job.visible(job.position ? *job.position : 0, token).end - 1;
+  if (place >= 0) own.load_tables(x, place);
+  own.widen(x);
+  own.normalise_and_rotate(x);
+  if (is_query) {
+    int64_t row = (int64_t{batch} * job.key_heads + head / job.group) * job.tokens + token;
+    own.store(static_cast<T *>(job.queries) + (row * job.group + head % job.group) * job.head_size);
+  } else if (place >= 0) {
+    v.widen(job.v);
+    own.store(static_cast<T *>(job.keys.data) + cached_row(&job.keys, batch, key_head, place));
+    v.store(static_cast<T *>(job.values.data) + cached_row(&job.values, batch, key_head, place));
+  }
+}
+
+template <typename T, int Width>
+struct prompt_memory {
+  static constexpr int KEYS = sizeof(T) == 2 ? 64 : 2048 / Width;
+  T q[BLOCK_QUERIES][Width], k[STAGES][KEYS][Width], v[STAGES][KEYS][Width];
+};
+
+template <typename T, int Width>
+__global__ __launch_bounds__(THREADS, Width > 64 ? 2 : 4) void prompt_kernel(
+    const __grid_constant__ prompt_job job) {
+  constexpr int KEYS = prompt_memory<T, Width>::KEYS;
+  extern __shared__ __align__(128) char memory[];
+  auto &shared = *reinterpret_cast<prompt_memory<T, Width> *>(memory);
+  // The last queries have the most keys, so they start first.
+  int all_heads = job.batch * job.key_heads, queries = job.tokens * job.group;
+  int block = gridDim.x - 1 - blockIdx.x, first_query = block / all_heads * BLOCK_QUERIES;
+  int batch = block % all_heads / job.key_heads, key_head = block % job.key_heads;
+  int own_row = threadIdx.x / 32 * WARP_ROWS, lane = threadIdx.x % 32;
+  const T *k = static_cast<const T *>(job.keys.data) + cached_row(&job.keys, batch, key_head, 0);
+  const T *v = static_cast<const T *>(job.values.data) + cached_row(&job.values, batch, key_head, 0);
+  const T *q = static_cast<const T *>(job.queries) + int64_t{block % all_heads} * queries * job.head_size;
+
+  op_await_inputs();
+  load_rows<THREADS>(shared.q, q, job.head_size, first_query, queries, job.head_size);
+  int position = job.position ? *job.position : 0;
+  int64_t earliest = int64_t{position} + first_query / job.group;
+  int64_t latest = int64_t{position} + (min(first_query + BLOCK_QUERIES, queries) - 1) / job.group;
+  int end = job.position ? OP_MIN(OP_MAX(latest + 1, 0), job.capacity) : job.capacity;
+  int first = job.params.window ? OP_MIN(OP_MAX(earliest + 1 - job.params.window, 0), end) : 0;
+  auto load_stage = [&](int stage, int key) {
+    if (key < end) {
+      load_rows<THREADS>(shared.k[stage], k, job.keys.token_stride, key, end, job.head_size);
+      load_rows<THREADS>(shared.v[stage], v, job.values.token_stride, key, end, job.head_size);
+    }
+    op_copy_commit();
+  };
+  load_stage(0, first);
+  cached_mask mask;
+  int own_query = first_query + own_row + lane / 4;
+  for (int row = 0; row < 2; row++)
+    mask.spans[row] = job.visible(position, min(own_query + 8 * row, queries - 1) / job.group);
+  online_softmax<T, Width> state;
+#pragma unroll 1
+  for (int key = first, stage = 0; key < end; key += KEYS, stage ^= 1) {
+    op_copy_wait<0>();
+    __syncthreads();
+    load_stage(stage ^ 1, key + KEYS);
+    cached_attend_tile<KEYS>(state, shared.q + own_row, shared.k[stage], shared.v[stage], job, mask,
+                             key);
+  }
+  op_copy_wait<0>();
+
+#pragma unroll
+  for (int row = 0; row < 2; row++) {
+    int query = own_query + 8 * row, head = key_head * job.group + query % job.group;
+    float inverse = inverse_of<T>(job.softmax, state.row_total(row));
+    int64_t at = cached_row(&job.y, batch, head, query / job.group) + lane % 4 * 2;
+    bool has_keys = mask.spans[row].end > 0;
+#pragma unroll
+    for (int i = 2 * row; i < Width / 2; i += 4) {
+      const float results[] = {has_keys ? state.accumulators[i] * inverse : 0,
+                               has_keys ? state.accumulators[i + 1] * inverse : 0};
+      if (query < queries && column_of(i) < job.head_size)
+        op_any_store<2>({job.y.data, job.y.type}, at + column_of(i), results);
+    }
+  }
+}
+
+bool supports(const op_call *call, const op_target *target) {
+  return cached_tiles_support(call) && call->inputs[CACHED_Q].shape[2] <= UINT16_MAX;
+}
+
+void arrange(op_call *call, const op_target *target) {
+  cached_tiles_arrange(call, target);
+  call->workspace_size =
+      pipit_tensor_count(call->outputs) * pipit_type_size(call->inputs[CACHED_KEYS].type);
+}
+
+pipit_status run(const op_call *call, const op_context *context) {
+  prompt_job job(call);
+  job.queries = call->workspace;
+  dim3 heads(job.batch * job.tokens, OP_CEIL_DIV(job.heads + job.key_heads, WARPS));
+  dim3 tiles(job.batch * job.key_heads * OP_CEIL_DIV(job.tokens * job.group, BLOCK_QUERIES));
+  return cached_with_tiles(job, [&](auto element, auto width) {
+    using T = decltype(element);
+    OP_TRY(op_launch(context, prepare_kernel<T, width>, {heads, THREADS}, job));
+    return op_launch(context, prompt_kernel<T, width>,
+                     {tiles, THREADS, sizeof(prompt_memory<T, width>)}, job);
+  });
+}
+
+}  // namespace
+
+const op_kernel cached_attention_prompt = {
+    "cached_attention_prompt", OP_CUDA, supports, arrange, run, CACHED_CACHES};
