@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "ops/evaluate.h"
+
 // Opening a vendor's library takes about a second, and its plan gets no CUDA graph.
 #define WORTH_A_VENDOR_US 500
 
@@ -84,6 +86,9 @@ pipit_type plan_choose_type(const trace_node *node, const trace_value *result, p
   pipit_type declared = result->tensor.type;
   if (!OP_TYPE_IN(declared, OP_FAST_FLOATS) || (node->op->flags & OP_EXACT_TYPE)) return declared;
   if (use->is_exact && (declared == PIPIT_FLOAT32 || result->readers == 1)) return declared;
+  // Weights that are only put side by side stay as narrow as they came.
+  if (!options->target.cuda && result->constant && use->is_factor && op_is_concat(node->op))
+    return declared;
   // A lone value is a statistic or a scale, where precision counts and size does not.
   bool wide =
       result->constant || trace_outgrows_half(node) || pipit_tensor_count(&result->tensor) == 1;

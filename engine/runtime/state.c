@@ -12,6 +12,7 @@
 static void zero_lazily(char *data, size_t bytes) {
   size_t page = (size_t)sysconf(_SC_PAGESIZE), lead = OP_MIN(-(uintptr_t)data % page, bytes);
   size_t pages = (bytes - lead) / page * page;
+  madvise(data + lead, pages, MADV_NOHUGEPAGE);
   if (madvise(data + lead, pages, MADV_DONTNEED) != 0) pages = 0;
   memset(data, 0, lead);
   memset(data + lead + pages, 0, bytes - lead - pages);

@@ -27,6 +27,7 @@ pipit_library(
         "//ops/decoding",
         "//ops/movement",
         "//ops/norm",
+        "//ops/quantized",
         "//ops/random",
         "//ops/recurrent",
     ],

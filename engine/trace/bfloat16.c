@@ -22,6 +22,7 @@ static bool takes_bfloat16(const char *op, const trace_value *input) {
   bool selects = (own && own->view) || !strcmp(op, "Gather") || !strcmp(op, "pipit.Gather");
   if (selects) return !unrounded(input);
   return !strcmp(op, "Cast") || !strcmp(op, "CastLike") || !strcmp(op, "BitCast") ||
+         !strcmp(op, "pipit.ChooseLevels") || !strcmp(op, "pipit.QuantizedLinear") ||
          custom_find(op);
 }
 

@@ -24,6 +24,7 @@ pipit_library(
         "gemm_cpu.c",
         "gemm_cpu_tiles.c",
         "matmul_cpu.c",
+        "matmul_narrow_cpu.c",
     ],
     visibility = [
         "//engine:__subpackages__",

@@ -43,6 +43,10 @@ void gemm_cpu_pack(op_threads *threads, const pipit_tensor *source, float *panel
 #define gemm_cpu_packing SIMD_NAME(gemm_cpu_packing)
 op_packing gemm_cpu_packing(const pipit_tensor *source);
 
+// Asks for float32, and for rows whose elements are neighbours in all but the weights.
+#define gemm_cpu_arrange_matmul SIMD_NAME(gemm_cpu_arrange_matmul)
+void gemm_cpu_arrange_matmul(op_call *call, const op_target *target);
+
 // ---- Tiles
 
 enum { GEMM_TO_Y, GEMM_TO_RESIDUAL };

@@ -85,7 +85,9 @@ void matmul_arrange_chunks(op_call *call, const op_target *target) {
 
 // Sums run along memory, or the cache makes them many times slower.
 static void arrange_reference(op_call *call, const op_target *target) {
-  product_repack(&call->inputs[1], call->inputs[1].type, matmul_k_axis(call, 1), 1);
+  pipit_type type = call->inputs[1].type;
+  product_repack(&call->inputs[1], type == PIPIT_BFLOAT16 ? PIPIT_FLOAT32 : type,
+                 matmul_k_axis(call, 1), 1);
 }
 
 static pipit_status run_reference(const op_call *call, const op_context *context) {
@@ -97,11 +99,13 @@ static pipit_status run_reference(const op_call *call, const op_context *context
 static const op_kernel reference = {"matmul_reference", OP_REFERENCE, NULL, arrange_reference,
                                     run_reference};
 
+OP_DECLARE_CPU_KERNELS(matmul_narrow);
 OP_DECLARE_CPU_KERNELS(matmul);
-static const op_kernel *const kernels[] = {OP_IF_CUDA(&matmul_hopper, &matmul_wmma, &matmul_direct,
-                                                      &matmul_cublas) OP_CPU_KERNELS(matmul) &
-                                               reference,
-                                           NULL};
+static const op_kernel *const kernels[] = {
+    OP_IF_CUDA(&matmul_hopper, &matmul_wmma, &matmul_direct, &matmul_cublas)
+            OP_CPU_KERNELS(matmul_narrow) OP_CPU_KERNELS(matmul) &
+        reference,
+    NULL};
 
 static const op_def ops[] = {
     {{"MatMul", 2, OP_PRODUCT_INPUTS, 1, OP_NUMBERS},

@@ -8,7 +8,7 @@ static bool supports(const op_call *call, const op_target *target) {
          op_tensor_extent(call->outputs, 0, call->outputs[0].rank - 1) <= 1 << 29;
 }
 
-static void arrange(op_call *call, const op_target *target) {
+void gemm_cpu_arrange_matmul(op_call *call, const op_target *target) {
   simd_widen_all(call);
   for (int i = 0; i < call->input_count; i++) {
     pipit_tensor *input = &call->inputs[i];
@@ -61,4 +61,5 @@ static pipit_status run(const op_call *call, const op_context *context) {
   return PIPIT_OK;
 }
 
-SIMD_KERNEL(matmul, .supports = supports, .arrange = arrange, .packing = packing, .run = run);
+SIMD_KERNEL(matmul, .supports = supports, .arrange = gemm_cpu_arrange_matmul, .packing = packing,
+            .run = run);

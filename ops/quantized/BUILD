@@ -3,11 +3,14 @@ load("//tools/build:defs.bzl", "pipit_library")
 pipit_library(
     name = "quantized",
     srcs = [
+        "choosing.c",
         "levels.c",
         "products.c",
         "quantized.c",
     ],
     hdrs = glob(["*.h"]),
+    cuda_deps = ["//ops/cuda"],
+    cuda_srcs = glob(["*.cu"]),
     simd_srcs = glob(["*_cpu.c"]),
     visibility = [
         "//engine:__subpackages__",

@@ -1,5 +1,6 @@
 // The table of quantised primitives. They have kernels on the CPU alone: for a GPU, the lowerings
 // spell them with other operators.
+#include "ops/quantized/choosing.h"
 #include "ops/quantized/levels.h"
 #include "ops/quantized/products.h"
 
@@ -17,6 +18,11 @@
 static const op_def ops[] = {
     LEVELS("pipit.AddLevels", 2, OP_BYTES, LEVELS_ADD),
     PRODUCT("pipit.BlockMatMul", OP_FAST_FLOATS, QUANTIZED_BLOCKS, block_kernels),
+    {{"pipit.ChooseLevels", 1, 1, CHOSEN_OUTPUTS, OP_FAST_FLOATS | OP_TYPE_BIT(PIPIT_BFLOAT16)},
+     .flags = OP_EXACT_TYPE,
+     .params_size = sizeof(int),
+     .infer = choosing_infer,
+     .kernels = choosing_kernels},
     LEVELS("pipit.Dequantize", 3, OP_BYTES, LEVELS_DEQUANTIZE),
     PRODUCT("pipit.IntegerConv", OP_BYTES, QUANTIZED_CONV, integer_kernels),
     PRODUCT("pipit.IntegerMatMul", OP_BYTES, QUANTIZED_MATMUL, integer_kernels),

@@ -96,6 +96,16 @@ static const kernel_case cases[] = {
     {"pipit.BlockMatMul",
      {F32(200, 16), U4(16, 3), NO_ADDENDS, U4(1, 3), F32(1, 3)},
      {BLOCKS(4, 16)}},
+
+    {"pipit.ChooseLevels", {F32(9, 70)}, {OP_INT("bits", 8)}, 3},
+    {"pipit.ChooseLevels", {TYPED(PIPIT_BFLOAT16, -1, 3, 300, 64)}, {OP_INT("bits", 4)}, 3},
+    {"pipit.ChooseLevels",
+     {{PIPIT_FLOAT32,
+       2,
+       {7, 2},
+       .values = (const double[]){0, 0, 1, 2, -3, -3, NAN, 1, 1, INFINITY, 3e38, -3e38, 1e-44, 0}}},
+     {OP_INT("bits", 4)},
+     3},
 };
 
 KERNEL_CASES(quantized, cases);

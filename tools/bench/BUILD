@@ -1,6 +1,12 @@
 load("//tools/build:defs.bzl", "pipit_binary")
 
 pipit_binary(
+    name = "measure_decoder",
+    srcs = ["measure_decoder.c"],
+    deps = ["//models"],
+)
+
+pipit_binary(
     name = "new_shapes",
     srcs = ["new_shapes.c"],
     deps = [

@@ -1,5 +1,6 @@
-// What a decoder does differently for one token and for a prompt.
+// The operators that a decoder needs beside those of ops/decoding.
 #include "engine/trace/lower.h"
+#include "ops/quantized/choosing.h"
 
 // pipit.LastToken(x, count): of [batch, tokens, ...], the token before `count`, which is one int32.
 static pipit_status lower_last_token(trace *t, lower_call *call) {
@@ -26,6 +27,25 @@ static pipit_status lower_positions(trace *t, lower_call *call) {
   return PIPIT_OK;
 }
 
+// pipit.QuantizedLinear(x, weights): x times the transpose of the weights, quantised to `bits`. On
+// the CPU, x is rounded to int8 too.
+static pipit_status lower_quantized_linear(trace *t, lower_call *call) {
+  trace_value *chosen[CHOSEN_OUTPUTS];
+  trace_apply(t, "pipit.ChooseLevels", call->attrs, &call->inputs[1], 1, chosen, CHOSEN_OUTPUTS);
+  int64_t bits = op_attr_int(call->attrs, "bits", 8);
+  if (bits == 8) {
+    chosen[CHOSEN_ZEROS] =
+        trace_expand(t, trace_scalar(t, PIPIT_INT8, 0), 2, chosen[CHOSEN_ZEROS]->tensor.shape);
+  }
+  for (int i = 0; i < CHOSEN_OUTPUTS; i++) chosen[i] = trace_swap_last_axes(t, chosen[i]);
+  op_attrs attrs = OP_ATTRS(OP_INT("bits", bits), OP_INT("block_size", CHOOSING_BLOCK),
+                            OP_INT("rounds_x", !t->target.cuda));
+  call->outputs[0] =
+      TRACE_WITH(t, "pipit.BlockMatMul", attrs, call->inputs[0], chosen[CHOSEN_LEVELS], NULL, NULL,
+                 chosen[CHOSEN_ZEROS], chosen[CHOSEN_SCALES]);
+  return PIPIT_OK;
+}
+
 // pipit.UnlessEmpty(x, other): x, or `other` if x has no elements.
 static pipit_status lower_unless_empty(trace *t, lower_call *call) {
   call->outputs[0] = call->inputs[pipit_tensor_count(&call->inputs[0]->tensor) == 0];
@@ -35,6 +55,7 @@ static pipit_status lower_unless_empty(trace *t, lower_call *call) {
 static const lower_def defs[] = {
     {{"pipit.LastToken", 2, 2, 1, OP_ALL_TYPES}, lower_last_token},
     {{"pipit.Positions", 3, 3, 1, OP_INTEGERS}, lower_positions},
+    {{"pipit.QuantizedLinear", 2, 2, 1, OP_FAST_FLOATS}, lower_quantized_linear},
     {{"pipit.UnlessEmpty", 2, 2, 1, OP_ALL_TYPES}, lower_unless_empty},
 };
 
