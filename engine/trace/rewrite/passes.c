@@ -21,6 +21,7 @@ static void (*const passes[])(trace *, trace_node *) = {
     rewrite_rotation,
     rewrite_multiply_add,
     rewrite_slice_assignment,
+    rewrite_narrow_weights,
 };
 
 void rewrite_each(trace *t, void (*pass)(trace *, trace_node *)) {

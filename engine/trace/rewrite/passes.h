@@ -34,6 +34,7 @@ void rewrite_sibling_matmuls(trace *t, trace_node *node);
 void rewrite_into_norm(trace *t, trace_node *node);
 void rewrite_multiply_add(trace *t, trace_node *node);
 void rewrite_slice_assignment(trace *t, trace_node *node);
+void rewrite_narrow_weights(trace *t, trace_node *node);
 void rewrite_requantizing(trace *t, trace_node *node);
 // These take the whole trace. Chains come last, as no other pass looks inside a chain.
 bool rewrite_has_levels(const trace *t);
