@@ -3,6 +3,7 @@ load("//tools/build:defs.bzl", "pipit_library")
 pipit_library(
     name = "quantized",
     srcs = [
+        "choosing.c",
         "levels.c",
         "products.c",
         "quantized.c",
