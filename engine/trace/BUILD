@@ -44,6 +44,7 @@ pipit_library(
         "//ops/conv",
         "//ops/core",
         "//ops/elementwise",
+        "//ops/gemm",
         "//ops/movement",
         "//ops/norm",
         "//ops/pool",

@@ -24,7 +24,7 @@ typedef struct conv_job {
   op_result result;
 } conv_job;
 
-extern const op_kernel conv_depthwise, conv_stem, conv_narrow, conv_hopper, conv_gather, conv_wmma,
+extern const op_kernel conv_depthwise, conv_fours, conv_stem, conv_narrow, conv_hopper, conv_gather, conv_wmma,
     conv_cudnn, conv_direct;
 
 conv_job conv_job_make(const op_call *call);

@@ -2,7 +2,9 @@
 #include "ops/conv/conv.h"
 #include "ops/gemm/gemm_cpu.h"
 
-static bool supports(const op_call *call, const op_target *target) { return product_is_fast(call); }
+static bool supports(const op_call *call, const op_target *target) {
+  return product_is_fast(call) && !op_is_limited(call->params);
+}
 
 static void arrange(op_call *call, const op_target *target) {
   pipit_tensor *in = call->inputs;

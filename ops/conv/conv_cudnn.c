@@ -145,7 +145,7 @@ static bool may_fuse(const op_call *call) {
   const op_epilogue *epilogue = call->params;
   const pipit_tensor *residual = &call->inputs[OP_PRODUCT_RESIDUAL];
   return call->op->variant == CONV_FORWARD && (op_is_relu(epilogue) || !epilogue->activation) &&
-         op_present(&call->inputs[OP_PRODUCT_BIAS]) &&
+         !op_is_limited(epilogue) && op_present(&call->inputs[OP_PRODUCT_BIAS]) &&
          (!op_present(residual) || residual->type == call->outputs[0].type);
 }
 

@@ -1,4 +1,5 @@
-// Depthwise Conv: a kernel for the common windows on large tensors, and one for any window.
+// Depthwise Conv: a kernel for the common windows on large tensors, and one for any window. The
+// first also takes groups of four channels, which would leave a tensor core mostly idle.
 #include "ops/conv/geometry.cuh"
 #include "ops/cuda/epilogue_io.cuh"
 #include "ops/cuda/launch.cuh"
@@ -65,6 +66,7 @@ __global__ __launch_bounds__(Shared ? 32 * MAX_SHARES : THREADS) void depthwise_
   }
   op_rows own = {static_cast<int>(pixel), channel};
   addend.add_to(accumulators, job.result.bias.type);
+  op_limit(job.result.epilogue, accumulators);
   addend.load(job.result.residual, own);
   addend.add_to(accumulators, job.result.residual.type);
   op_activate_and_store(job.result.epilogue, job.result.output, own, accumulators);
@@ -76,10 +78,10 @@ __host__ __device__ constexpr int strip_rows(int stride) { return 8 / stride; }
 constexpr int MIN_STRIPS = 128;
 
 // A thread computes a strip of pixels down a column. Their windows overlap, so it loads and
-// converts each input and each weight once for several uses.
-template <typename T, int Size, int Stride>
+// converts each input and each weight once for several uses. A group has `Group` channels.
+template <typename T, int Size, int Stride, int Group = 1>
 __global__ __launch_bounds__(THREADS,
-                             5) void strips_kernel(const __grid_constant__ depthwise_job job,
+                             Group == 1 ? 5 : 4) void strips_kernel(const __grid_constant__ depthwise_job job,
                                                    op_divisor strips, unsigned images) {
   constexpr int N = STRIP_CHANNELS, ROWS = strip_rows(Stride), SPAN = (ROWS - 1) * Stride + Size;
   const conv_geometry<2> &geometry = job.geometry;
@@ -99,23 +101,25 @@ __global__ __launch_bounds__(THREADS,
   op_fragment<N> accumulators[ROWS] = {};
 #pragma unroll 1
   for (int j = 0; j < Size; j++) {
-    op_vector<T, N> inputs[SPAN] = {}, weights[Size];
+    op_vector<T, N> inputs[SPAN] = {}, weights[Group][Size];
 #pragma unroll
     for (int i = 0; i < SPAN; i++) {
       int offset = corner + i * geometry.input_stride[0] + j * geometry.input_stride[1];
       if (geometry.inside({{top, left}}, {{i, j}})) op_load<N>(inputs[i].words, x + offset);
-      if (i < Size) op_load<N>(weights[i].words, w + (i * Size + j) * job.channels);
+      for (int c = 0; c < Group && i < Size; c++)
+        op_load<N>(weights[c][i].words, w + ((c * Size + i) * Size + j) * job.channels);
     }
 #pragma unroll
-    for (int k = 0; k < ROWS * Size * N; k++) {
-      int r = k / N / Size, i = k / N % Size, e = k % N;
-      accumulators[r].at[e] += inputs[r * Stride + i][e] * weights[i][e];
+    for (int k = 0; k < Group * ROWS * Size * N; k++) {
+      int c = k / N / Size / ROWS, r = k / N / Size % ROWS, i = k / N % Size, e = k % N;
+      accumulators[r].at[e] += inputs[r * Stride + i][Group == 1 ? e : c] * weights[c][i][e];
     }
   }
   int height = geometry.output[0].value, width = geometry.output[1].value;
   int first = image * height * width;
   op_rows own = {first + row * width + column, channel, width, first + height * width};
   bias.add_to(accumulators, job.result.bias.type);
+  op_limit(job.result.epilogue, accumulators);
   op_activate_and_store(job.result.epilogue, job.result.output, own, accumulators);
 }
 
@@ -133,14 +137,47 @@ void arrange_depthwise(op_call *call, const op_target *target) {
   conv_arrange_result(call);
 }
 
+// Seen as one product, with a column for each channel.
+gemm_problem channels_problem(const op_call *call) {
+  gemm_problem problem = conv_problem(call);
+  problem.n *= problem.batch.count;
+  problem.batch = {};
+  problem.bias_batch_stride = 0;
+  return problem;
+}
+
+depthwise_job describe(const conv_job &conv, const gemm_problem &problem, int thread_channels) {
+  return {conv_geometry<2>(conv),
+          op_divisor_make(problem.n / thread_channels),
+          static_cast<unsigned>(problem.m),
+          static_cast<int>(problem.n),
+          static_cast<int>(problem.k),
+          conv.x.data,
+          conv.w.data,
+          problem.result};
+}
+
+int strips_down(const op_window &window) {
+  return OP_CEIL_DIV(window.output[1], strip_rows(OP_MIN(window.stride[2], 2)));
+}
+
+int64_t count_strips(const conv_job &conv) {
+  return conv.y.shape[0] * strips_down(conv.window) * conv.window.output[2] *
+         (conv.y.shape[1] / STRIP_CHANNELS);
+}
+
+pipit_status launch_strips(void (*kernel)(depthwise_job, op_divisor, unsigned), const op_call *call,
+                           const op_context *context) {
+  conv_job conv = conv_job_make(call);
+  return op_launch(context, kernel, {unsigned(OP_CEIL_DIV(count_strips(conv), THREADS)), THREADS},
+                   describe(conv, channels_problem(call), STRIP_CHANNELS),
+                   op_divisor_make(strips_down(conv.window)), unsigned(conv.y.shape[0]));
+}
+
 template <typename T>
 pipit_status launch_depthwise(const op_call *call, const op_context *context) {
   conv_job conv = conv_job_make(call);
-  // Seen as one product, with a column for each channel.
-  gemm_problem problem = conv_problem(call);
-  problem.n = problem.batch.count;
-  problem.batch = {};
-  problem.bias_batch_stride = 0;
+  gemm_problem problem = channels_problem(call);
   constexpr int wide = PRODUCT_CHUNK / sizeof(T);
   bool vectors =
       gemm_has_vectors(&problem, wide) && product_has_chunks(&conv.x, 1) &&
@@ -148,31 +185,18 @@ pipit_status launch_depthwise(const op_call *call, const op_context *context) {
               PRODUCT_CHUNK ==
           0;
   int64_t in_pixel = problem.n / (vectors ? wide : 1);
-  depthwise_job job = {conv_geometry<2>(conv),
-                       op_divisor_make(in_pixel),
-                       static_cast<unsigned>(problem.m),
-                       static_cast<int>(problem.n),
-                       static_cast<int>(problem.k),
-                       conv.x.data,
-                       conv.w.data,
-                       problem.result};
+  depthwise_job job = describe(conv, problem, vectors ? wide : 1);
   int size = conv.window.kernel[2], stride = conv.window.stride[2];
-  op_divisor down =
-      op_divisor_make(OP_CEIL_DIV(conv.window.output[1], strip_rows(OP_MIN(stride, 2))));
-  int64_t strips = problem.m / conv.window.output[1] * down.value * (problem.n / STRIP_CHANNELS);
   op_window like_common = conv.window;  // 7x7 of stride 1 has strips too
   if (size == 7 && stride == 1 && conv.window.kernel[1] == 7)
     like_common.kernel[1] = like_common.kernel[2] = 5;
   if (vectors && conv_is_common_window(&like_common) && !op_present(&conv.residual) &&
-      strips >= MIN_STRIPS * context->target.multiprocessors) {
+      count_strips(conv) >= MIN_STRIPS * context->target.multiprocessors) {
     auto kernel = size == 7     ? strips_kernel<T, 7, 1>
                   : size == 3   ? stride == 1 ? strips_kernel<T, 3, 1> : strips_kernel<T, 3, 2>
                     : stride == 1 ? strips_kernel<T, 5, 1>
                                 : strips_kernel<T, 5, 2>;
-    job.vectors = op_divisor_make(problem.n / STRIP_CHANNELS);
-    return op_launch(context, kernel,
-                     {static_cast<unsigned>(OP_CEIL_DIV(strips, THREADS)), THREADS}, job, down,
-                     static_cast<unsigned>(conv.y.shape[0]));
+    return launch_strips(kernel, call, context);
   }
   unsigned shares = OP_MIN(OP_CEIL_DIV(job.taps, TAPS_AT_ONCE), MAX_SHARES);
   if (vectors && shares > 1 &&
@@ -190,7 +214,37 @@ pipit_status run_depthwise(const op_call *call, const op_context *context) {
                                              : launch_depthwise<float>(call, context);
 }
 
+bool supports_fours(const op_call *call, const op_target *target) {
+  conv_job job = conv_job_make(call);
+  return product_is_fast(call) && call->inputs[OP_PRODUCT_X].rank == 4 &&
+         job.group_inputs == STRIP_CHANNELS && job.group_outputs == STRIP_CHANNELS &&
+         job.y.shape[1] % 8 == 0 && conv_is_common_window(&job.window) &&
+         job.window.kernel[2] == 3 && !op_present(&job.residual) &&
+         count_strips(job) >= MIN_STRIPS * target->multiprocessors;
+}
+
+void arrange_fours(op_call *call, const op_target *target) {
+  product_arrange_chunks(&call->inputs[OP_PRODUCT_X], product_type(call), 1);
+  pipit_tensor *bias = &call->inputs[OP_PRODUCT_BIAS];
+  if (op_present(bias)) product_arrange_chunks(bias, bias->type, 0);
+  arrange_depthwise(call, target);
+}
+
+template <typename T>
+auto fours_kernel(int stride) {
+  return stride == 1 ? strips_kernel<T, 3, 1, STRIP_CHANNELS> : strips_kernel<T, 3, 2, STRIP_CHANNELS>;
+}
+
+pipit_status run_fours(const op_call *call, const op_context *context) {
+  int stride = conv_job_make(call).window.stride[2];
+  bool halves = product_type(call) == PIPIT_FLOAT16;
+  return launch_strips(halves ? fours_kernel<__half>(stride) : fours_kernel<float>(stride), call,
+                       context);
+}
+
 }  // namespace
 
 const op_kernel conv_depthwise = {"conv_depthwise", OP_CUDA, supports_depthwise, arrange_depthwise,
                                   run_depthwise};
+const op_kernel conv_fours = {"conv_fours",  OP_CUDA,   supports_fours,
+                              arrange_fours, run_fours, PRODUCT_FACTORS_AND_BIAS};

@@ -3,12 +3,13 @@
 #include "ops/gemm/hopper.h"
 
 // Each tap takes at least one step of the main loop, which few channels leave nearly empty.
-#define MIN_CHANNELS 16
+#define MIN_TAP_BYTES 32
 
 static bool supports(const op_call *call, const op_target *target) {
   const conv_params *params = call->params;
   const pipit_tensor *x = &call->inputs[OP_PRODUCT_X];
-  return hopper_supports(call, target) && params->groups == 1 && x->shape[1] >= MIN_CHANNELS &&
+  int64_t tap_bytes = x->shape[1] * (int64_t)pipit_type_size(product_type(call));
+  return hopper_supports(call, target) && params->groups == 1 && tap_bytes >= MIN_TAP_BYTES &&
          hopper_can_slide(&params->window);
 }
 
@@ -32,10 +33,10 @@ static pipit_status bind(op_call *call, const op_context *context) {
   op_walk pixels = op_walk_make(both, 2, OP_ALL_AXES & ~(1u << 1));
   if (conv_is_pointwise(&job.window) && pixels.rank == 1) {
     problem.a.row_stride = pixels.strides[1][0];
-    return hopper_bind(call, context, &problem, NULL);
+    return hopper_bind(call, context, &problem, NULL, NULL);
   }
   hopper_image image = {&job.x, &job.window, OP_ROUND_UP(job.group_inputs, 8)};
-  return hopper_bind(call, context, &problem, &image);
+  return hopper_bind(call, context, &problem, &image, NULL);
 }
 
 const op_kernel conv_hopper = {"conv_hopper", OP_CUDA,           supports,

@@ -140,6 +140,7 @@ __device__ void compute_set(const stem_job &job, const __half *patch, const __ha
     for (int e = 0; e < 16; e++)
       values[e / 8].at[e % 8] = accumulators[i][e % 8 / 2][e / 8 * 2 + e % 2];
     bias.add_to(values, job.result.bias.type);
+    op_limit(job.result.epilogue, values);
     int start = (image * height + y) * width, own = left + threadIdx.x % 32 / 4;
     op_activate_and_store(job.result.epilogue, job.result.output,
                           {start + own, filter, 8, start + width}, values);

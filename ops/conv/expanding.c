@@ -9,11 +9,13 @@ static pipit_status read_activations(op_attrs attrs, expanding_params *params) {
   const int64_t *kinds;
   int count = op_attr_ints(attrs, "activations", &kinds);
   const pipit_attribute *coefficients = op_attr_find(attrs, "coefficients", PIPIT_ATTRIBUTE_FLOATS);
-  OP_REQUIRE(count == 2 && coefficients && coefficients->count == 4,
-             "there must be 2 activations and 4 coefficients");
+  OP_REQUIRE(count == 2 && coefficients && coefficients->count == 8,
+             "there must be 2 activations and 8 coefficients");
   const float *numbers = coefficients->values;
-  params->expansion = (op_epilogue){(op_activation)kinds[0], numbers[0], numbers[1]};
-  params->depthwise.epilogue = (op_epilogue){(op_activation)kinds[1], numbers[2], numbers[3]};
+  op_epilogue *stages[] = {&params->expansion, &params->depthwise.epilogue};
+  for (int i = 0; i < 2; i++, numbers += 2) {
+    *stages[i] = (op_epilogue){(op_activation)kinds[i], numbers[0], numbers[1], numbers[4], numbers[5]};
+  }
   return PIPIT_OK;
 }
 

@@ -1,7 +1,8 @@
 // "pipit.ExpandingConv": a 1x1 convolution and the 2-D depthwise one that reads its result, which
 // is usually the largest tensor of a mobile network, and here never reaches memory.
 // Attributes: the depthwise convolution's strides and pads, and for the two stages in order,
-// `activations` (each an op_activation) and `coefficients` (alpha and beta of each).
+// `activations` (each an op_activation) and `coefficients` (alpha and beta of each, and then the
+// limits of each).
 #ifndef OPS_CONV_EXPANDING_H
 #define OPS_CONV_EXPANDING_H
 

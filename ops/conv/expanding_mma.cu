@@ -68,7 +68,7 @@ struct activation {
 
   // Such a Clip takes an overflow back into range, so rounding need not saturate.
   bool is_bounded() const {
-    return epilogue.activation == OP_ACTIVATION_CLIP &&
+    return epilogue.activation == OP_ACTIVATION_CLIP && !op_is_limited(&epilogue) &&
            fmaxf(fabsf(epilogue.alpha), fabsf(epilogue.beta)) <= OP_HALF_MAX;
   }
 
@@ -77,10 +77,11 @@ struct activation {
   __device__ __forceinline__ op_vector<__half, 8> apply(const float (&accumulators)[2][4]) const {
     op_fragment<8> fragment;
     memcpy(fragment.at, accumulators, sizeof fragment);
+    if (!Bounded) fragment.limit(epilogue);
     if (!Bounded && epilogue.activation == OP_ACTIVATION_SWISH) {
       fragment.activate<OP_ACTIVATION_SWISH>(epilogue);
     } else if (!Bounded && epilogue.activation > OP_ACTIVATION_CLIP) {
-      fragment = op_activated(epilogue, fragment);
+      fragment = op_activated(epilogue.activation, epilogue.alpha, fragment);
     }
     return fragment.complete<__half, OP_ACTIVATION_CLIP>({OP_ACTIVATION_CLIP}, bounds, !Bounded);
   }

@@ -1,4 +1,5 @@
-// What a product does to each result before storing it: activation(accumulator + bias + residual).
+// What a product does to each result before storing it:
+//   activation(limit(accumulator + bias) + residual)
 #ifndef OPS_CORE_EPILOGUE_H
 #define OPS_CORE_EPILOGUE_H
 
@@ -25,7 +26,10 @@ typedef enum op_activation {
 typedef struct op_epilogue {
   op_activation activation;
   float alpha, beta;
+  float low, high;  // the limits, if low < high: a Clip that a residual or an activation follows
 } op_epilogue;
+
+OP_INLINE bool op_is_limited(const op_epilogue *epilogue) { return epilogue->low < epilogue->high; }
 
 static inline bool op_is_relu(const op_epilogue *epilogue) {
   return epilogue->activation == OP_ACTIVATION_CLIP && epilogue->alpha == 0 &&

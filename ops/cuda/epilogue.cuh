@@ -1,7 +1,6 @@
-// The one epilogue of every fast product: activation(accumulator * scale + bias + residual),
-// rounded to the stored type. It acts on a fragment, which is any N results in one thread's
-// registers. Each kernel does its own loads and stores, and may add its addends early to hide their
-// latency.
+// The one epilogue of every fast product, as ops/core/epilogue.h defines it, with the rounding to
+// the stored type. It acts on a fragment, which is any N results in one thread's registers. Each
+// kernel does its own loads and stores, and may add its addends early to hide their latency.
 #ifndef OPS_CUDA_EPILOGUE_CUH
 #define OPS_CUDA_EPILOGUE_CUH
 
@@ -39,6 +38,12 @@ struct alignas(OP_MIN(4 * N, 16)) op_fragment {
     for (int i = 0; i < Count; i++) at[first + i] += op_traits<T>::widen(words, i);
   }
 
+  __device__ __forceinline__ void limit(const op_epilogue &epilogue) {
+    if (!op_is_limited(&epilogue)) return;
+#pragma unroll
+    for (float &x : at) x = op_clip(x, epilogue.low, epilogue.high);
+  }
+
   // Each kind is tested once for all the results, so that their work interleaves.
   template <op_activation Known = OP_ACTIVATION_ANY, int Kind = OP_ACTIVATION_CLIP>
   __device__ __forceinline__ void activate(const op_epilogue &epilogue) {
@@ -74,12 +79,12 @@ struct alignas(OP_MIN(4 * N, 16)) op_fragment {
   }
 };
 
-// For an unrolled caller that must stay small, and has no wgmma in flight, which a call would
-// stall.
+// Any activation but a Clip, for an unrolled caller that must stay small, and has no wgmma in
+// flight, which a call would stall.
 template <int N>
-static __device__ __noinline__ op_fragment<N> op_activated(op_epilogue epilogue,
+static __device__ __noinline__ op_fragment<N> op_activated(op_activation activation, float alpha,
                                                            op_fragment<N> fragment) {
-  fragment.activate(epilogue);
+  fragment.template activate<OP_ACTIVATION_ANY, OP_ACTIVATION_CLIP + 1>({activation, alpha});
   return fragment;
 }
 

@@ -61,6 +61,14 @@ struct op_addend {
   }
 };
 
+template <int N, int Rows>
+__device__ __forceinline__ void op_limit(const op_epilogue &epilogue,
+                                         op_fragment<N> (&fragments)[Rows]) {
+  if (!op_is_limited(&epilogue)) return;
+#pragma unroll
+  for (op_fragment<N> &fragment : fragments) fragment.limit(epilogue);
+}
+
 // For a kernel that has added the bias and the residual.
 template <int N, int Rows>
 __device__ __forceinline__ void op_activate_and_store(op_epilogue epilogue, const op_matrix &output,
@@ -69,7 +77,7 @@ __device__ __forceinline__ void op_activate_and_store(op_epilogue epilogue, cons
   if (epilogue.activation > OP_ACTIVATION_CLIP) {
 #pragma unroll
     for (int i = 0; i < Rows; i++) {
-      if (rows.has(i)) fragments[i] = op_activated(epilogue, fragments[i]);
+      if (rows.has(i)) fragments[i] = op_activated(epilogue.activation, epilogue.alpha, fragments[i]);
     }
     epilogue.activation = OP_ACTIVATION_NONE;
   }
@@ -90,6 +98,7 @@ __device__ __forceinline__ void op_apply_epilogue(const op_result &result, const
   bias.load(result.bias, {0, rows.column});
   residual.load(result.residual, rows);
   bias.add_to(fragments, result.bias.type);
+  op_limit(result.epilogue, fragments);
   residual.add_to(fragments, result.residual.type);
   op_activate_and_store(result.epilogue, result.output, rows, fragments);
 }

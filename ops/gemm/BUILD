@@ -5,6 +5,7 @@ pipit_library(
     srcs = [
         "hopper_tiling.c",
         "matmul.c",
+        "norm_matmul.c",
         "product.c",
         "wmma_tiling.c",
     ],

@@ -107,7 +107,7 @@ static hopper_planes describe_planes(const op_window *window) {
                          window->stride[0], window->dilation[0], window->pad_begin[0]};
 }
 
-static hopper_job describe(const gemm_problem *problem, const hopper_image *image, op_math math,
+static hopper_job describe(const gemm_problem *problem, const hopper_image *image, const hopper_norm *norm, op_math math,
                            const op_target *target) {
   const op_result *result = &problem->result;
   const op_walk *batch = &problem->batch;
@@ -124,7 +124,7 @@ static hopper_job describe(const gemm_problem *problem, const hopper_image *imag
       .windows = image != NULL,
       .volume = image && is_volume(image->window),
       // TMA writes whole chunks, even past the end of a row.
-      .storable = vectors && is_storable(problem, &result->output, GEMM_OUTPUT) &&
+      .storable = vectors && !norm && is_storable(problem, &result->output, GEMM_OUTPUT) &&
                   (!residual || is_storable(problem, &result->residual, GEMM_RESIDUAL)),
       .residual = residual,
       .activates = result->epilogue.activation > OP_ACTIVATION_CLIP,
@@ -140,6 +140,8 @@ static hopper_job describe(const gemm_problem *problem, const hopper_image *imag
       .batched_a = batch->strides[GEMM_A][0] != 0,
       .batched_b = batch->strides[GEMM_B][0] != 0,
       .vectors = vectors,
+      .normalises = norm && norm->x_moments,
+      .measures = norm && norm->y_moments,
       .aligned_rows = gemm_has_aligned_rows(problem, 8),
       .strips = gemm_strips_make(tiling.down, tiling.across, MAX_STRIP_WIDTH),
       .splits = op_divisor_make(tiling.splits),
@@ -147,14 +149,15 @@ static hopper_job describe(const gemm_problem *problem, const hopper_image *imag
       .tap_k_tiles = op_divisor_make(tap_k_tiles),
       .windows = image ? describe_windows(image->window) : (hopper_windows){.stride = {0}},
       .planes = image ? describe_planes(image->window) : (hopper_planes){.stride = 0},
+      .norm = norm ? *norm : (hopper_norm){0},
   };
 }
 
 pipit_status hopper_bind(op_call *call, const op_context *context, const gemm_problem *problem,
-                         const hopper_image *image) {
+                         const hopper_image *image, const hopper_norm *norm) {
   hopper_job *job = call->state = aligned_alloc(_Alignof(hopper_job), sizeof *job);
   if (!job) return OP_NO_MEMORY();
-  *job = describe(problem, image, product_math(call), &context->target);
+  *job = describe(problem, image, norm, product_math(call), &context->target);
   job->backwards = call->backwards;
   return encode_all(job, problem, image);
 }

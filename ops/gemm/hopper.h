@@ -23,6 +23,15 @@ typedef struct hopper_planes {
   int stride, dilation, pad;
 } hopper_planes;
 
+// What pipit.NormMatMul adds to a product. All are dense, and any may be NULL.
+typedef struct hopper_norm {
+  const void *x, *x_moments;
+  const float *scale, *bias;
+  void *normalised, *y_moments;
+  int width;
+  float epsilon;
+} hopper_norm;
+
 // The kernels' one argument.
 typedef struct hopper_job {
   hopper_work work;
@@ -32,6 +41,7 @@ typedef struct hopper_job {
   bool constant_b, batched_a, batched_b;
   bool backwards;  // a large tiling starts from its last tile
   bool vectors;    // the epilogue can take 8 columns at a time
+  bool normalises, measures;  // `norm` has x_moments, and y_moments
   gemm_strips strips;
   op_divisor splits, split_rows;
   op_divisor tap_k_tiles;  // a K tile takes some channels of one tap
@@ -40,6 +50,7 @@ typedef struct hopper_job {
   // These are rarely read, so they come last.
   hopper_planes planes;
   bool aligned_rows;  // as `vectors`, but for the end of each row
+  hopper_norm norm;
 } hopper_job;
 
 // A convolution's input as NCDHW, and its window, for a problem whose `a` is not a plain matrix.
@@ -56,9 +67,9 @@ void hopper_arrange_bias(op_call *call);
 bool hopper_can_slide(const op_window *window);
 bool hopper_can_map(const gemm_problem *problem);
 
-// For an op_kernel. `image` may be NULL.
+// For an op_kernel. `image` and `norm` may be NULL.
 PIPIT_MUST_USE pipit_status hopper_bind(op_call *call, const op_context *context,
-                                        const gemm_problem *problem, const hopper_image *image);
+                                        const gemm_problem *problem, const hopper_image *image, const hopper_norm *norm);
 PIPIT_MUST_USE pipit_status hopper_run(const op_call *call, const op_context *context);
 
 PIPIT_MUST_USE pipit_status hopper_launch_small(const hopper_job *job, const op_context *context);

@@ -120,6 +120,7 @@ struct epilogue_warp {
     if (at.x >= job.work.n || at.y >= job.work.m) return;
     op_fragment<32> fragment;
     add_bias(accumulators, subtile, fragment);
+    fragment.limit(job.result.epilogue);
     if (job.work.residual) {
       op_vector<__half, 32> residual;
       for (int i = 0; i < 4; i++) op_load_matrices(&residual.words[4 * i], square(subtile, i));

@@ -11,11 +11,13 @@
 // of the tile's rows, and sends its partial results for the other rows to their owners.
 #include "ops/cuda/epilogue_io.cuh"
 #include "ops/gemm/hopper_mainloop.cuh"
+#include "ops/gemm/hopper_norm.cuh"
 
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
 namespace {
 
 enum { PARTIALS_WRITTEN, PARTIALS_ARRIVED };  // spare barriers
+constexpr int ROW_FACTORS_OFFSET = HOPPER_BARRIER_BYTES - 64 * sizeof(float);
 
 // The producer warpgroup's second job. Each thread has the same 8 columns of every `row_step`th
 // row. It does all that it can while the consumers are still multiplying.
@@ -24,19 +26,22 @@ struct epilogue_thread {
   static constexpr int stride = Columns + HOPPER_PARTIAL_PADDING;
   static constexpr int across = Columns / 8, row_step = 128 / across;
   static constexpr int own_rows = OP_CEIL_DIV(Rows, row_step);
+  static constexpr bool halves = sizeof(T) == 2;
 
   const hopper_job &job;
   op_matrix output, residual;  // from the block's first result
-  const float *bias;
+  const float *bias, *row_factors;
+  hopper_moments moments;
   int rows, columns;
   int own_row, own_column;
   op_vector<float, 8> own_bias = {};
   op_vector<T, 8> own_residuals[own_rows] = {};
 
   __device__ epilogue_thread(const hopper_job &job, const hopper_tile &tile, int first_row,
-                             int row_count)
+                             int row_count, const float *row_factors)
       : job(job),
         bias(static_cast<const float *>(job.result.bias.data) + tile.column),
+        row_factors(row_factors),
         rows(min(row_count, job.work.m - tile.row - first_row)),
         columns(min(Columns, job.work.n - tile.column)),
         own_row(threadIdx.x % 128 / across),
@@ -47,6 +52,7 @@ struct epilogue_thread {
     };
     output = corner(job.result.output, job.output_batch_stride);
     residual = corner(job.result.residual, job.residual_batch_stride);
+    if (halves && job.measures) moments = {job, tile.row + first_row, tile.column + own_column};
     if (own_column >= columns || own_row >= row_step) own_row = Rows;
   }
 
@@ -65,6 +71,20 @@ struct epilogue_thread {
     }
   }
 
+  // The residual is read again, from the cache, since there are no registers to keep it in.
+  template <int Count>
+  __device__ __forceinline__ void limit_and_add(op_fragment<8 * Count> &fragment, int left) const {
+    op_vector<T, 8> residuals[Count] = {};
+#pragma unroll
+    for (int i = 0; i < Count; i++) {
+      if (job.work.residual && i * row_step < left)
+        op_load<8>(residuals[i].words, at(residual, rows - left + i * row_step));
+    }
+    fragment.limit(job.result.epilogue);
+#pragma unroll
+    for (int i = 0; i < Count; i++) fragment.template add<T, 8>(residuals[i].words, 8 * i);
+  }
+
   // Once `await` returns, `partials` has `Shares` partial results, or else `shares` of them. A lone
   // warp waits long for each load and branch, so it takes `Count` rows at once, with no run-time
   // tests.
@@ -77,14 +97,21 @@ struct epilogue_thread {
     T *to = at(output, own_row);
     int64_t to_step = output.row_stride * row_step;
     int from = own_row * stride + own_column, left = rows - own_row;
+    int limited = op_is_limited(&epilogue), measures = halves && job.measures;
     op_keep(to, to_step, from, left, shares, share_size, epilogue.alpha, epilogue.beta, bounds.low,
-            bounds.high);
+            bounds.high, limited, measures);
     op_fragment<8 * Count> fragment;
+    float factors[Count];
     auto start = [&] {
       for (int i = 0; i < 8 * Count; i++) fragment.at[i] = own_bias[i % 8];
 #pragma unroll
-      for (int i = 0; i < OP_MIN(Count, own_rows); i++)
+      for (int i = 0; i < OP_MIN(Count, own_rows) && !limited; i++)
         fragment.template add<T, 8>(own_residuals[i].words, 8 * i);
+#pragma unroll
+      for (int i = 0; i < Count; i++) {
+        bool scaled = halves && job.normalises && i * row_step < left;
+        factors[i] = scaled ? row_factors[rows - left + i * row_step] : 1;
+      }
       for (int i = Count; i < own_rows; i++) own_residuals[i - Count] = own_residuals[i];
     };
     start();
@@ -104,13 +131,20 @@ struct epilogue_thread {
           if (Shares || share < shares) op_load<8>(parts[i].words, part);
         }
 #pragma unroll
-        for (int i = 0; i < batch * Count; i++)
-          fragment.template add<float, 8>(parts[i].words, i % Count * 8);
+        for (int i = 0; i < 8 * batch * Count; i++)
+          fragment.at[i % (8 * Count)] += parts[i / 8][i % 8] * factors[i / 8 % Count];
       }
+      if (__builtin_expect(limited, 0)) limit_and_add<Count>(fragment, left);
       auto stored = fragment.template complete<T, Known>(epilogue, bounds);
 #pragma unroll
       for (int i = 0; i < Count; i++) {
         if (i * row_step < left) op_store<8>(to + i * to_step, stored.words, 8 * i);
+      }
+      if constexpr (halves) {
+#pragma unroll
+        for (int i = 0; i < Count && measures; i++) {
+          if (i * row_step < left) moments.store(rows - left + i * row_step, &stored.words[4 * i]);
+        }
       }
       left -= Count * row_step;
       if (own_rows <= Count || left <= 0) break;
@@ -140,6 +174,7 @@ struct epilogue_thread {
         part.add_to(fragment, PIPIT_FLOAT32);
       }
       addends[0].add_to(fragment, any_bias.type);
+      op_limit(job.result.epilogue, fragment);
       addends[1].add_to(fragment, residual.type);
       fragment[0].activate(job.result.epilogue);
       op_activate_and_store({}, output, own, fragment);
@@ -255,17 +290,27 @@ struct block {
     hopper_tile tile(job, Columns, blockIdx.x, 0);
     hopper_producer<T, Columns, 4, false, Volumes> producer(job, tile, warp % 4, 0);
     bool loads = warp % 4 < tiling.stages;
-    int next = 0;
+    int next = 0, first_row = split * tiling.split_rows;
+    bool normalises = Math == OP_MATH_FP16 && !Volumes && job.normalises;
+    hopper_row_norm norm;
+    if (normalises) norm.prefetch(job, tile.column / Columns);
     if (loads && op_elect())
       next = producer.prologue(pipeline, tile, begin, end, tiling.prologue_k_tiles);
     __syncwarp();
     if (is_split()) op_cluster_wait();
     op_await_inputs();
-    epilogue_thread<T, 64 * Warpgroups, Columns> epilogue(job, tile, split * tiling.split_rows,
-                                                          rows_of(split));
+    auto *row_factors = reinterpret_cast<float *>(shared + ROW_FACTORS_OFFSET);
+    epilogue_thread<T, 64 * Warpgroups, Columns> epilogue(job, tile, first_row, rows_of(split),
+                                                          row_factors);
+    // The first K tile has not arrived yet, so there is no stage to fill again meanwhile.
+    if (normalises) norm.measure(job, tile.row + first_row, epilogue.rows, row_factors);
     epilogue.load_addends();
     if (loads && op_elect()) producer.load(pipeline, next, end);
     __syncwarp();
+    if (normalises) {
+      norm.store_normalised(job);
+      op_named_wait(2, 128);  // for the factors
+    }
 
     // One thread sends each other block of the cluster its rows: two threads of each warp.
     int owner = threadIdx.x % 32 * 4 + warp % 4, splits = is_split() ? tiling.splits : 1;

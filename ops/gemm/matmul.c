@@ -1,6 +1,7 @@
 #include "ops/gemm/matmul.h"
 
 #include "ops/core/each.h"
+#include "ops/gemm/norm_matmul.h"
 
 int matmul_k_axis(const op_call *call, int input) {
   return OP_MAX(call->inputs[input].rank - 1 - input, 0);
@@ -13,7 +14,7 @@ static pipit_tensor batch_of(const pipit_tensor *tensor) {
   return batch;
 }
 
-static pipit_status infer(op_attrs attrs, op_call *call) {
+pipit_status matmul_infer(op_attrs attrs, op_call *call) {
   const pipit_tensor *a = &call->inputs[0], *b = &call->inputs[1];
   OP_REQUIRE(a->rank > 0 && b->rank > 0 &&
                  a->shape[matmul_k_axis(call, 0)] == b->shape[matmul_k_axis(call, 1)],
@@ -107,8 +108,12 @@ static const op_def ops[] = {
     {{"MatMul", 2, OP_PRODUCT_INPUTS, 1, OP_NUMBERS},
      .flags = OP_PRODUCT,
      .params_size = sizeof(matmul_params),
-     .infer = infer,
+     .infer = matmul_infer,
      .kernels = kernels},
+    {{"pipit.NormMatMul", 2, NORM_MATMUL_INPUTS, NORM_MATMUL_OUTPUTS, OP_FAST_FLOATS},
+     .params_size = sizeof(norm_matmul_params),
+     .infer = norm_matmul_infer,
+     .kernels = norm_matmul_kernels},
 };
 
 const op_family op_gemm_family = {"gemm", ops, OP_COUNT(ops)};

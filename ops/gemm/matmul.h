@@ -12,6 +12,7 @@ typedef struct matmul_params {
 
 extern const op_kernel matmul_hopper, matmul_wmma, matmul_cublas, matmul_direct;
 
+pipit_status matmul_infer(op_attrs attrs, op_call *call);
 // The K axis, of input 0 or 1.
 int matmul_k_axis(const op_call *call, int input);
 // Batch axes that share one `b` become more rows wherever the strides allow it.

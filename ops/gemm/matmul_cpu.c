@@ -4,7 +4,7 @@
 
 static bool supports(const op_call *call, const op_target *target) {
   // As a window's side, the number of rows must leave room in an int.
-  return product_is_fast(call) && call->inputs[1].rank > 1 &&
+  return product_is_fast(call) && !op_is_limited(call->params) && call->inputs[1].rank > 1 &&
          op_tensor_extent(call->outputs, 0, call->outputs[0].rank - 1) <= 1 << 29;
 }
 

@@ -97,6 +97,7 @@ static bool may_add_a_mask(const op_call *call) {
 // float16 overflows where a mask must saturate.
 static pipit_status fuse(const op_cublas *cublas, const op_call *call, cublas_plan *plan) {
   op_result *result = &plan->problem.result;
+  if (op_is_limited(&result->epilogue)) return PIPIT_OK;
   if (result->residual.type != PIPIT_NO_TYPE) {
     if (result->residual.type != result->output.type) return PIPIT_OK;
     if (result->output.type == PIPIT_FLOAT16 && may_add_a_mask(call)) return PIPIT_OK;

@@ -1,6 +1,6 @@
-// MatMul on Hopper's tensor cores.
+// MatMul and pipit.NormMatMul on Hopper's tensor cores.
 #include "ops/gemm/hopper.h"
-#include "ops/gemm/matmul.h"
+#include "ops/gemm/norm_matmul.h"
 
 // Tensor maps have one batch axis. Behind a shared matrix, all batch axes become rows.
 static bool supports(const op_call *call, const op_target *target) {
@@ -24,9 +24,46 @@ static void arrange(op_call *call, const op_target *target) {
 
 static pipit_status bind(op_call *call, const op_context *context) {
   gemm_problem problem = matmul_problem(call);
-  return hopper_bind(call, context, &problem, NULL);
+  return hopper_bind(call, context, &problem, NULL, NULL);
 }
 
 const op_kernel matmul_hopper = {
     "matmul_hopper",          OP_CUDA, supports,          arrange, hopper_run,
     PRODUCT_FACTORS_AND_BIAS, bind,    .reversible = true};
+
+static bool supports_norm(const op_call *call, const op_target *target) {
+  const pipit_tensor *w = &call->inputs[OP_PRODUCT_WEIGHTS];
+  return hopper_supports(call, target) && product_math(call) == OP_MATH_FP16 &&
+         w->shape[0] % 8 == 0 && w->shape[1] % 8 == 0;
+}
+
+// Only the epilogue's vector path knows of norms.
+static void arrange_norm(op_call *call, const op_target *target) {
+  for (int i = 0; i < call->input_count; i++) {
+    pipit_tensor *input = &call->inputs[i];
+    if (!op_present(input)) continue;
+    bool wide = i == OP_PRODUCT_BIAS || i >= NORM_MATMUL_SCALE;
+    int axis = i == OP_PRODUCT_WEIGHTS ? 0 : input->rank - 1;
+    product_repack(input, wide ? PIPIT_FLOAT32 : PIPIT_FLOAT16, axis, 1);
+  }
+  for (int i = 0; i < call->output_count; i++) call->outputs[i].type = PIPIT_FLOAT16;
+}
+
+static pipit_status bind_norm(op_call *call, const op_context *context) {
+  const pipit_tensor *in = call->inputs, *normalised = norm_matmul_normalised(call),
+                     *moments = norm_matmul_y_moments(call);
+  gemm_problem problem = matmul_problem(call);
+  hopper_norm norm = {in[OP_PRODUCT_X].data,
+                      in[NORM_MATMUL_MOMENTS].data,
+                      in[NORM_MATMUL_SCALE].data,
+                      in[NORM_MATMUL_SHIFT].data,
+                      normalised ? normalised->data : NULL,
+                      moments ? moments->data : NULL,
+                      (int)problem.k,
+                      ((const norm_matmul_params *)call->params)->epsilon};
+  return hopper_bind(call, context, &problem, NULL, &norm);
+}
+
+const op_kernel norm_matmul_hopper = {
+    "norm_matmul_hopper",           OP_CUDA,  supports_norm, arrange_norm, hopper_run,
+    (1u << NORM_MATMUL_INPUTS) - 1, bind_norm};

@@ -119,15 +119,17 @@ OP_INLINE void product_add_element(product_sum *sum, const op_matrix *matrix, in
 }
 
 // The epilogue for one element of any type, given its offset in each of the three tensors. Only
-// float16 and float32 have activations.
+// float16 and float32 have limits and activations.
 OP_INLINE void product_epilogue(product_sum sum, const op_result *result, int64_t output,
                                 int64_t bias, int64_t residual) {
   product_add_element(&sum, &result->bias, bias);
+  const op_epilogue *epilogue = &result->epilogue;
+  if (op_is_limited(epilogue)) sum.real = op_clip((float)sum.real, epilogue->low, epilogue->high);
   product_add_element(&sum, &result->residual, residual);
   void *data = result->output.data;
   pipit_type type = result->output.type;
   if (OP_TYPE_IN(type, OP_FAST_FLOATS)) {
-    op_store_float(data, type, output, op_activate(&result->epilogue, (float)sum.real));
+    op_store_float(data, type, output, op_activate(epilogue, (float)sum.real));
   } else if (type == PIPIT_FLOAT64) {
     ((double *)data)[output] = sum.real;
   } else {

@@ -48,6 +48,7 @@ struct gemm_epilogue {
           values[i] = *reinterpret_cast<const op_fragment<width> *>(row + own_column());
       }
       bias.add_to(values, result.bias.type);
+      op_limit(result.epilogue, values);
       residual.add_to(values, result.residual.type);
       op_activate_and_store(result.epilogue, result.output, own, values);
     }

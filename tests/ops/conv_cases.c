@@ -5,10 +5,11 @@
 #define STRIDES(...) ATTR_INTS("strides", __VA_ARGS__)
 #define DILATIONS(...) ATTR_INTS("dilations", __VA_ARGS__)
 #define GROUPS(count) OP_INT("group", count)
-// The activations of an expansion and of its depthwise convolution, then alpha and beta of each.
+// The activations of an expansion and of its depthwise convolution, then alpha and beta of each,
+// and then the limits of each.
 #define STAGES(first, second, ...)                                              \
   ATTR_INTS("activations", OP_ACTIVATION_##first, OP_ACTIVATION_##second), {    \
-    "coefficients", PIPIT_ATTRIBUTE_FLOATS, 4, (const float[4]) { __VA_ARGS__ } \
+    "coefficients", PIPIT_ATTRIBUTE_FLOATS, 8, (const float[8]) { __VA_ARGS__ } \
   }
 
 static const kernel_case cases[] = {

@@ -32,13 +32,13 @@ void rewrite_expansion(trace *t, trace_node *node) {
 
   const op_epilogue *before = expansion->params, *after = node->params;
   int64_t activations[] = {before->activation, after->activation};
-  float coefficients[] = {before->alpha, before->beta, after->alpha, after->beta};
+  float coefficients[] = {before->alpha, before->beta, after->alpha, after->beta, before->low, before->high, after->low, after->high};
   int64_t strides[] = {window->stride[1], window->stride[2]};
   int64_t pads[] = {window->pad_begin[1], window->pad_begin[2], window->pad_end[1],
                     window->pad_end[2]};
   op_attrs attrs = OP_ATTRS(OP_INTS("strides", 2, strides), OP_INTS("pads", 4, pads),
                             OP_INTS("activations", 2, activations),
-                            {"coefficients", PIPIT_ATTRIBUTE_FLOATS, 4, coefficients});
+                            {"coefficients", PIPIT_ATTRIBUTE_FLOATS, 8, coefficients});
   rewrite_replace(
       t, result,
       TRACE_WITH(t, "pipit.ExpandingConv", attrs, first[OP_PRODUCT_X], first[OP_PRODUCT_WEIGHTS],

@@ -16,6 +16,7 @@ static void (*const passes[])(trace *, trace_node *) = {
     rewrite_patch_convolution,
     rewrite_sibling_matmuls,
     rewrite_into_norm,
+    rewrite_norm_between_layers,
     rewrite_expansion,
     rewrite_rolls,
     rewrite_rotation,

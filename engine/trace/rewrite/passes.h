@@ -32,6 +32,7 @@ void rewrite_transposed_convolution(trace *t, trace_node *node);
 void rewrite_expansion(trace *t, trace_node *node);
 void rewrite_sibling_matmuls(trace *t, trace_node *node);
 void rewrite_into_norm(trace *t, trace_node *node);
+void rewrite_norm_between_layers(trace *t, trace_node *node);
 void rewrite_multiply_add(trace *t, trace_node *node);
 void rewrite_slice_assignment(trace *t, trace_node *node);
 void rewrite_requantizing(trace *t, trace_node *node);

@@ -73,13 +73,17 @@ static bool take_affine(trace *t, trace_node *product, trace_value *scale, trace
          take_addend(t, product, trace_cast(t, shift, type));
 }
 
+static bool set_activation(op_epilogue *epilogue, op_activation kind, float alpha, float beta) {
+  *epilogue = (op_epilogue){kind, alpha, beta, epilogue->low, epilogue->high};
+  return true;
+}
+
 static bool clip_bounds(const trace_node *clip, op_epilogue *epilogue) {
   double low = -INFINITY, high = INFINITY;
   if (clip->inputs[1] && !rewrite_number(clip->inputs[1], &low)) return false;
   if (clip->inputs[2] && !rewrite_number(clip->inputs[2], &high)) return false;
   if (isnan(low) || isnan(high)) return false;  // Clip ignores it, and a GPU's epilogue would not
-  *epilogue = (op_epilogue){OP_ACTIVATION_CLIP, (float)low, (float)high};
-  return true;
+  return set_activation(epilogue, OP_ACTIVATION_CLIP, (float)low, (float)high);
 }
 
 static bool take_activation(trace_node *product, const trace_node *node) {
@@ -87,8 +91,8 @@ static bool take_activation(trace_node *product, const trace_node *node) {
   float alpha = ((const elementwise_params *)node->params)->alpha;
   switch (node->op->variant) {
     case ELEMENTWISE_CLIP: return clip_bounds(node, epilogue);
-    case ELEMENTWISE_RELU: *epilogue = (op_epilogue){OP_ACTIVATION_CLIP, 0, INFINITY}; break;
-    case ELEMENTWISE_LEAKY_RELU: *epilogue = (op_epilogue){OP_ACTIVATION_LEAKY, alpha}; break;
+    case ELEMENTWISE_RELU: return set_activation(epilogue, OP_ACTIVATION_CLIP, 0, INFINITY);
+    case ELEMENTWISE_LEAKY_RELU: return set_activation(epilogue, OP_ACTIVATION_LEAKY, alpha, 0);
     case ELEMENTWISE_SIGMOID: epilogue->activation = OP_ACTIVATION_SIGMOID; break;
     case ELEMENTWISE_SWISH: epilogue->activation = alpha == 1 ? OP_ACTIVATION_SWISH : 0; break;
     case ELEMENTWISE_HARD_SWISH: epilogue->activation = OP_ACTIVATION_HARD_SWISH; break;
@@ -115,11 +119,42 @@ static bool take(trace *t, trace_node *product, const trace_node *node, int side
   }
 }
 
+// A Clip in a GPU's epilogue makes room for a residual or another activation, by becoming the
+// limits. Two Clips are one.
+static bool take_after_clip(trace *t, const trace_node *node, int side) {
+  trace_node *product = rewrite_sole(node->inputs[side], NULL);
+  if (!t->target.cuda || (!rewrite_is(product, "Conv") && !rewrite_is(product, "MatMul")) ||
+      !op_same_shape(&node->inputs[side]->tensor, &node->outputs[0]->tensor)) {
+    return false;
+  }
+  op_epilogue *epilogue = product->params, clip = *epilogue;
+  if (clip.activation != OP_ACTIVATION_CLIP || !(clip.alpha < clip.beta)) return false;
+  bool has_room = !op_is_limited(&clip) && !product->inputs[OP_PRODUCT_RESIDUAL];
+  *epilogue = (op_epilogue){.low = clip.alpha, .high = clip.beta};
+  if (rewrite_is(node, "Add")) {
+    trace_value *other = node->inputs[1 - side];
+    if (has_room && op_same_shape(&other->tensor, &node->outputs[0]->tensor)) {
+      rewrite_set_input(product, OP_PRODUCT_RESIDUAL, other);
+      return true;
+    }
+  } else if (side == 0 && take_activation(product, node)) {
+    if (epilogue->activation == OP_ACTIVATION_CLIP) {
+      *epilogue =
+          (op_epilogue){OP_ACTIVATION_CLIP, op_clip(clip.alpha, epilogue->alpha, epilogue->beta),
+                        op_clip(clip.beta, epilogue->alpha, epilogue->beta), clip.low, clip.high};
+      return true;
+    }
+    if (has_room) return true;
+  }
+  *epilogue = clip;
+  return false;
+}
+
 void rewrite_into_product(trace *t, trace_node *node) {
   if (!elementwise_owns(node->op)) return;
   for (int side = 0; side < OP_MIN(node->input_count, 2); side++) {
     trace_node *product = open_product(node->inputs[side], node->outputs[0]);
-    if (product && take(t, product, node, side)) {
+    if (product ? take(t, product, node, side) : take_after_clip(t, node, side)) {
       rewrite_replace(t, node->outputs[0], node->inputs[side]);
       return;
     }

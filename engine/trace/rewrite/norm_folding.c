@@ -1,0 +1,117 @@
+// A LayerNorm between two MatMuls is shared out between them: see ops/gemm/norm_matmul.h. With few
+// rows, the norm's launch costs far more than its work.
+#include "engine/trace/rewrite/passes.h"
+#include "ops/gemm/norm_matmul.h"
+#include "ops/norm/norm.h"
+
+// Beyond this the products want their large tiles, which know nothing of norms.
+#define MAX_ELEMENTS (1 << 18)
+// The scale joins the weights, which must then still fit fp16 when they are centred.
+#define LARGEST_WEIGHT 0x1p14
+#define LEAST_WEIGHT 0x1p-8
+
+static bool is_layer(const trace_node *node) {
+  if (!rewrite_is(node, "MatMul") && !rewrite_is(node, "pipit.NormMatMul")) return false;
+  const pipit_tensor *w = &node->inputs[OP_PRODUCT_WEIGHTS]->tensor;
+  const pipit_tensor *y = &node->outputs[0]->tensor;
+  return w->rank == 2 && w->shape[0] > 0 && w->shape[0] % 8 == 0 && w->shape[1] > 0 &&
+         w->shape[1] % 8 == 0 && y->rank > 1 && y->rank < PIPIT_MAX_RANK &&
+         !node->outputs[0]->is_output;
+}
+
+static bool is_constant(const trace_value *value) { return !value || value->constant; }
+
+static bool can_fold(const trace_node *norm) {
+  const norm_params *params = norm->params;
+  const trace_value *x = norm->inputs[NORM_X];
+  int64_t width = x->tensor.shape[x->tensor.rank - 1], count = pipit_tensor_count(&x->tensor);
+  return params->kind == NORM_LAYER && params->first_axis == x->tensor.rank - 1 &&
+         norm->output_count == 1 && !norm->outputs[NORM_Y]->is_output &&
+         !norm->inputs[NORM_RESIDUAL] && is_constant(norm->inputs[NORM_SCALE]) &&
+         is_constant(norm->inputs[NORM_BIAS]) && count > 0 && count <= MAX_ELEMENTS &&
+         width % NORM_WIDTH_MULTIPLE == 0 && width <= NORM_MAX_WIDTH && !x->constant &&
+         is_layer(x->producer) && x == x->producer->outputs[0] &&
+         x->producer->output_count == 1 + (x->producer->input_count > NORM_MATMUL_SCALE);
+}
+
+// About the largest size of weights that may have been joined, scaled or dequantised.
+static double largest_weight(trace *t, trace_value *weights, int depth) {
+  const trace_node *maker = rewrite_unarranged(weights)->producer;
+  if (rewrite_is(maker, "pipit.Dequantize"))
+    return UINT8_MAX * rewrite_magnitudes(t, maker->inputs[1]).largest;
+  bool joined = rewrite_is(maker, "Concat");
+  if (depth == 0 || !(joined || rewrite_is(maker, "Mul")))
+    return rewrite_magnitudes(t, weights).largest;
+  double largest = !joined;
+  for (int i = 0; i < maker->input_count; i++) {
+    double part = largest_weight(t, maker->inputs[i], depth - 1);
+    largest = joined ? fmax(largest, part) : largest * part;
+  }
+  return largest;
+}
+
+static bool fits_half(trace *t, trace_value *weights, trace_value *scale) {
+  double largest = largest_weight(t, weights, 2) * rewrite_magnitudes(t, scale).largest;
+  return largest >= LEAST_WEIGHT && largest <= LARGEST_WEIGHT;
+}
+
+// Gives a layer's results to a pipit.NormMatMul of these inputs, and returns that one's last.
+static trace_value *replace_layer(trace *t, const trace_node *layer, trace_value *const *inputs,
+                                  float epsilon, int output_count) {
+  trace_value *outputs[NORM_MATMUL_OUTPUTS];
+  t->node_name = layer->name;
+  int count = inputs[NORM_MATMUL_SCALE] ? NORM_MATMUL_INPUTS : NORM_MATMUL_SCALE;
+  trace_apply(t, "pipit.NormMatMul", OP_ATTRS(OP_FLOAT("epsilon", epsilon)), inputs, count, outputs,
+              output_count);
+  if (t->status != PIPIT_OK) return &t->failed;
+  memcpy(outputs[0]->producer->params, layer->params, sizeof(op_epilogue));
+  for (int i = 0; i < layer->output_count; i++) rewrite_replace(t, layer->outputs[i], outputs[i]);
+  return outputs[output_count - 1];
+}
+
+static trace_value *moments_from(trace *t, const trace_node *layer) {
+  trace_value *inputs[NORM_MATMUL_INPUTS] = {NULL};
+  memcpy(inputs, layer->inputs, (size_t)layer->input_count * sizeof *inputs);
+  bool normalises = rewrite_is(layer, "pipit.NormMatMul");
+  float epsilon = normalises ? ((const norm_matmul_params *)layer->params)->epsilon : 0;
+  return replace_layer(t, layer, inputs, epsilon, layer->output_count + 1);
+}
+
+// The norm's scale or bias in float32, or `neutral` for each column.
+static trace_value *affine(trace *t, const trace_node *norm, int input, double neutral) {
+  const pipit_tensor *x = &norm->inputs[NORM_X]->tensor;
+  const int64_t *width = &x->shape[x->rank - 1];
+  trace_value *given = norm->inputs[input];
+  if (!given) return trace_expand(t, trace_scalar(t, PIPIT_FLOAT32, neutral), 1, width);
+  return trace_cast(t, trace_reshape(t, given, 1, width), PIPIT_FLOAT32);
+}
+
+void rewrite_norm_between_layers(trace *t, trace_node *node) {
+  bool half = t->math == OP_MATH_FP16 || node->outputs[0]->tensor.type == PIPIT_FLOAT16;
+  if (!t->target.sm90a || !half || t->vendor_first || !rewrite_is(node, "MatMul")) return;
+  trace_value *const *in = node->inputs, *y = in[OP_PRODUCT_X];
+  const trace_node *norm = y->producer;
+  // A residual might be computed from the norm's result, which this node is about to make.
+  if (!rewrite_is(norm, "pipit.RowNorm") || !can_fold(norm) || !is_layer(node) ||
+      !in[OP_PRODUCT_WEIGHTS]->constant || !is_constant(in[OP_PRODUCT_BIAS]) ||
+      in[OP_PRODUCT_RESIDUAL]) {
+    return;
+  }
+  trace_value *scale = affine(t, norm, NORM_SCALE, 1), *shift = affine(t, norm, NORM_BIAS, 0);
+  if (!fits_half(t, in[OP_PRODUCT_WEIGHTS], scale)) return;
+
+  // Columns that add up to zero take the mean out of each row that they multiply.
+  trace_value *w = trace_cast(t, in[OP_PRODUCT_WEIGHTS], PIPIT_FLOAT32), *bias = in[OP_PRODUCT_BIAS];
+  trace_value *scaled = TRACE(t, "Mul", trace_swap_last_axes(t, w), scale);
+  trace_value *mean = TRACE(t, "ReduceMean", scaled, trace_ints(t, 1, &(int64_t){1}));
+  trace_value *centred = trace_swap_last_axes(t, TRACE(t, "Sub", scaled, mean));
+  bias = TRACE(t, "MatMul", shift, w, bias ? trace_cast(t, bias, PIPIT_FLOAT32) : NULL);
+
+  trace_value *x = norm->inputs[NORM_X], *moments = moments_from(t, x->producer);
+  bool shared = y->readers > 1;
+  trace_value *inputs[NORM_MATMUL_INPUTS] = {
+      x, centred, bias, NULL, moments, shared ? scale : NULL, shared ? shift : NULL};
+  trace_value *last =
+      replace_layer(t, node, inputs, ((const norm_params *)norm->params)->epsilon, 1 + shared);
+  if (shared) rewrite_replace(t, y, last);
+}

@@ -1,0 +1,101 @@
+#include "ops/gemm/norm_matmul.h"
+
+pipit_tensor *norm_matmul_normalised(const op_call *call) {
+  return op_present(&call->inputs[NORM_MATMUL_SCALE]) ? &call->outputs[1] : NULL;
+}
+
+pipit_tensor *norm_matmul_y_moments(const op_call *call) {
+  int index = norm_matmul_normalised(call) ? 2 : 1;
+  return index < call->output_count ? &call->outputs[index] : NULL;
+}
+
+static pipit_status shape_moments(const pipit_tensor *rows, pipit_tensor *moments) {
+  int64_t width = rows->shape[rows->rank - 1];
+  OP_REQUIRE(rows->rank < PIPIT_MAX_RANK && width > 0 && width % NORM_WIDTH_MULTIPLE == 0 &&
+                 width <= NORM_MAX_WIDTH,
+             "the rows of %s cannot have moments", op_shape_text(rows).text);
+  pipit_tensor shape = *rows;
+  shape.shape[rows->rank - 1] = width / NORM_RUN;
+  shape.shape[rows->rank] = 2;
+  *moments = op_tensor(rows->type, rows->rank + 1, shape.shape);
+  return PIPIT_OK;
+}
+
+pipit_status norm_matmul_infer(op_attrs attrs, op_call *call) {
+  const pipit_tensor *in = call->inputs, *x = &in[OP_PRODUCT_X];
+  OP_REQUIRE(x->rank > 1 && in[OP_PRODUCT_WEIGHTS].rank == 2, "the factors must be matrices");
+  OP_TRY(matmul_infer(attrs, call));
+  ((norm_matmul_params *)call->params)->epsilon = op_attr_float(attrs, "epsilon", 0);
+  if (op_present(&in[NORM_MATMUL_MOMENTS])) {
+    pipit_tensor moments;
+    OP_TRY(shape_moments(x, &moments));
+    OP_REQUIRE(op_same_shape(&moments, &in[NORM_MATMUL_MOMENTS]), "the moments do not fit x");
+  }
+  if (norm_matmul_normalised(call)) {
+    int64_t width = x->shape[x->rank - 1];
+    OP_REQUIRE(call->output_count > 1 && op_present(&in[NORM_MATMUL_MOMENTS]) &&
+                   pipit_tensor_count(&in[NORM_MATMUL_SCALE]) == width &&
+                   pipit_tensor_count(&in[NORM_MATMUL_SHIFT]) == width,
+               "a normalised x needs moments, and a scale and a shift for each column");
+    *norm_matmul_normalised(call) = op_tensor(x->type, x->rank, x->shape);
+  }
+  pipit_tensor *moments = norm_matmul_y_moments(call);
+  return moments ? shape_moments(call->outputs, moments) : PIPIT_OK;
+}
+
+// ---- The reference, on dense tensors
+
+static void put(const pipit_tensor *tensor, int64_t index, double value) {
+  op_store_float(tensor->data, tensor->type, index, (float)value);
+}
+
+// Returns the row's factor.
+static double normalise_row(const op_call *call, int64_t row, int64_t width) {
+  const pipit_tensor *in = call->inputs, *moments = &in[NORM_MATMUL_MOMENTS];
+  if (!op_present(moments)) return 1;
+  int64_t runs = width / NORM_RUN, first = 2 * runs * row;
+  double mean = 0, variance = 0;
+  for (int64_t i = 0; i < runs; i++) mean += op_get_double(moments, first + 2 * i);
+  mean /= (double)runs;
+  for (int64_t i = first; i < first + 2 * runs; i += 2) {
+    variance += pow(op_get_double(moments, i) - mean, 2) + pow(op_get_double(moments, i + 1), 2);
+  }
+  double factor = norm_matmul_factor((float)(variance / (double)runs),
+                                     ((const norm_matmul_params *)call->params)->epsilon);
+  for (int64_t i = 0; norm_matmul_normalised(call) && i < width; i++) {
+    double x = (op_get_double(&in[OP_PRODUCT_X], row * width + i) - mean) * factor;
+    put(norm_matmul_normalised(call), row * width + i,
+        x * op_get_double(&in[NORM_MATMUL_SCALE], i) + op_get_double(&in[NORM_MATMUL_SHIFT], i));
+  }
+  return factor;
+}
+
+static void measure_run(const pipit_tensor *y, int64_t run, const pipit_tensor *moments) {
+  double mean = 0, variance = 0;
+  for (int i = 0; i < NORM_RUN; i++) mean += op_get_double(y, run * NORM_RUN + i) / NORM_RUN;
+  for (int i = 0; i < NORM_RUN; i++)
+    variance += pow(op_get_double(y, run * NORM_RUN + i) - mean, 2) / NORM_RUN;
+  put(moments, 2 * run, mean);
+  put(moments, 2 * run + 1, sqrt(variance));
+}
+
+static pipit_status run_reference(const op_call *call, const op_context *context) {
+  gemm_problem p = matmul_problem(call);
+  for (int64_t row = 0; row < p.m; row++) {
+    double factor = normalise_row(call, row, p.k);
+    for (int64_t column = 0, at = row * p.n; column < p.n; column++, at++) {
+      product_sum sum = {0, 0};
+      product_add_dot(&sum, &p.a, row * p.k, &p.b, column * p.b.row_stride, p.k);
+      sum.real *= factor;
+      product_epilogue(sum, &p.result, at, column, at);
+    }
+  }
+  const pipit_tensor *moments = norm_matmul_y_moments(call);
+  for (int64_t run = 0; moments && run < p.m * p.n / NORM_RUN; run++)
+    measure_run(call->outputs, run, moments);
+  return PIPIT_OK;
+}
+
+static const op_kernel reference = {"norm_matmul_reference", OP_REFERENCE, .run = run_reference};
+
+const op_kernel *const norm_matmul_kernels[] = {OP_IF_CUDA(&norm_matmul_hopper) & reference, NULL};
