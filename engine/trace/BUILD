@@ -46,6 +46,7 @@ pipit_library(
         "//ops/conv",
         "//ops/core",
         "//ops/elementwise",
+        "//ops/gemm",
         "//ops/linear",
         "//ops/movement",
         "//ops/norm",

@@ -19,6 +19,7 @@ static void (*const passes[])(trace *, trace_node *) = {
     rewrite_gate,
     rewrite_linear,
     rewrite_norm_into_linear,
+    rewrite_norm_between_layers,
     rewrite_expansion,
     rewrite_rolls,
     rewrite_rotation,

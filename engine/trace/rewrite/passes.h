@@ -35,6 +35,7 @@ void rewrite_into_norm(trace *t, trace_node *node);
 void rewrite_gate(trace *t, trace_node *node);
 void rewrite_linear(trace *t, trace_node *node);
 void rewrite_norm_into_linear(trace *t, trace_node *node);
+void rewrite_norm_between_layers(trace *t, trace_node *node);
 void rewrite_multiply_add(trace *t, trace_node *node);
 void rewrite_slice_assignment(trace *t, trace_node *node);
 void rewrite_narrow_weights(trace *t, trace_node *node);
