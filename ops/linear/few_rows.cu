@@ -199,6 +199,7 @@ struct own_result {
       if (warp < warps) sum->at[0] += partial_sums[warp * count + threadIdx.x];
     }
     bias.add_to(sum, job.result.bias.type);
+    if (!is_up) sum->limit(job.result.epilogue);
     residual.add_to(sum, job.result.residual.type);
     float up = job.params.gated ? __shfl_xor_sync(~0u, sum->at[0], LINEAR_TILE / 2) : 1;
     if (!exists || is_up) return;

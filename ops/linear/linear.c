@@ -213,6 +213,8 @@ static void multiply_row(const linear_job *job, int64_t row) {
         sums[up] += h * weight_at(job, i, column, up);
       }
     }
+    if (op_is_limited(&params->epilogue))
+      sums[0] = op_clip((float)sums[0], params->epilogue.low, params->epilogue.high);
     float y = (float)(sums[0] + element_at(&result->residual, row, column));
     op_store_float(result->output.data, result->output.type,
                    row * result->output.row_stride + column * result->output.column_stride,

@@ -1,8 +1,8 @@
 // pipit.Linear: a GPU's product of rows and one matrix, whose weights are read as they are stored.
 //
 //   h = normalised(x) * norm_scale + norm_bias, or x without the attribute `norm`
-//   y = activation(h w + bias + residual)
-//   y = activation(h w + bias[:N]) * (h up + bias[N:])     with the attribute `gated`
+//   y = activation(limit(h w + bias) + residual)
+//   y = activation(limit(h w + bias[:N])) * (h up + bias[N:]), with the attribute `gated`
 //
 // Float weights are [K, N], of any float type but float64. Packed weights are uint8, stand for
 // (level - zero) * scale, and come in slabs of 16 columns by 64 rows. A tile is the slabs of the

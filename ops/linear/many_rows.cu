@@ -140,6 +140,7 @@ __device__ __forceinline__ void finish(const tiles_job &job, const float *sums, 
     residual.load(result.residual, rows);
     op_fragment<1> totals[AT_ONCE] = {}, ups[AT_ONCE] = {};
     add_up(totals, 0);
+    op_limit(result.epilogue, totals);
     residual.add_to(totals, result.residual.type);
     auto &all = reinterpret_cast<op_fragment<AT_ONCE> &>(totals);
     all.activate(result.epilogue);

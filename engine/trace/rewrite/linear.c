@@ -84,7 +84,7 @@ static trace_value *linear_for(trace *t, const trace_node *product, const trace_
   t->node_name = product->name;
   if (up && (bias || up->inputs[OP_PRODUCT_BIAS])) {
     inputs[OP_PRODUCT_BIAS] = trace_concat(t, 0, rewrite_bias_of(t, product), rewrite_bias_of(t, up));
-  } else if (bias && !bias->constant && !in[OP_PRODUCT_RESIDUAL]) {
+  } else if (bias && !bias->constant && !in[OP_PRODUCT_RESIDUAL] && !op_is_limited(product->params)) {
     // A single row's residual passes for a bias, but the kernel reads a bias ahead of its time.
     inputs[OP_PRODUCT_RESIDUAL] = trace_expand(t, bias, y->rank, y->shape);
     inputs[OP_PRODUCT_BIAS] = NULL;
@@ -115,7 +115,7 @@ static bool can_gate(const trace *t, const trace_node *gate, const trace_node *u
       gate->inputs[OP_PRODUCT_X] != up->inputs[OP_PRODUCT_X] ||
       !op_same_shape(&gate->outputs[0]->tensor, &up->outputs[0]->tensor) ||
       gate->inputs[OP_PRODUCT_RESIDUAL] || up->inputs[OP_PRODUCT_RESIDUAL] ||
-      ((const op_epilogue *)up->params)->activation) {
+      ((const op_epilogue *)up->params)->activation || op_is_limited(up->params)) {
     return false;
   }
   const quantized_params *a = gate->params, *b = up->params;
