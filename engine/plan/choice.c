@@ -87,8 +87,7 @@ pipit_type plan_choose_type(const trace_node *node, const trace_value *result, p
   if (!OP_TYPE_IN(declared, OP_FAST_FLOATS) || (node->op->flags & OP_EXACT_TYPE)) return declared;
   if (use->is_exact && (declared == PIPIT_FLOAT32 || result->readers == 1)) return declared;
   // Weights that are only put side by side stay as narrow as they came.
-  if (!options->target.cuda && result->constant && use->is_factor && op_is_concat(node->op))
-    return declared;
+  if (result->constant && use->is_factor && op_is_concat(node->op)) return declared;
   // A lone value is a statistic or a scale, where precision counts and size does not.
   bool wide =
       result->constant || trace_outgrows_half(node) || pipit_tensor_count(&result->tensor) == 1;

@@ -32,7 +32,8 @@ def test_size_is_three_sizes(size):
 @pytest.mark.parametrize("precision", ["fp32", "fp16"])
 def test_every_family(problems, precision):
     every = problems("--precision", precision)
-    families = "gemm conv attention norm softmax pool reduce elementwise transpose memory"
+    families = "gemm linear conv attention decoding norm softmax pool reduce elementwise transpose"
+    families += " memory"
     assert list(Counter(problem["family"] for problem in every)) == families.split()
     groups = Counter((problem["family"], problem["group"]) for problem in every)
     assert groups["gemm", "square"] == 3 and groups["gemm", "batch1"] == 17

@@ -37,6 +37,13 @@ static problem_list small_problems(op_math math) {
     pipit_tensor axes = {&axis, PIPIT_INT64, .rank = 1, {1}, {1}};
     problems_add(&list, op, op, OP_NO_ATTRS, (pipit_tensor[]){x, axes}, 2);
   }
+  static const problem_tail swish = {.epilogue = {OP_ACTIVATION_SWISH}};
+  problems_add_linear(&list, (problem_linear){2, 21, 72, 0, true, true}, swish);
+  problems_add_linear(&list, (problem_linear){1, 21, 72, 4, true, true}, swish);
+  problems_add_linear(&list, (problem_linear){19, 40, 136, 8}, (problem_tail){true, true});
+  static const double position = 9, sampling[] = {100, 20, 0.9, 1.1};
+  problems_add_cached(&list, TENSOR(1, 3, 4, 16), 2, 20, &position);
+  problems_add_choice(&list, "choice", 700, sampling);
   problems_add(&list, "add", "Add", OP_NO_ATTRS, (pipit_tensor[]){x, row}, 2);
   problems_add(&list, "gelu", "pipit.Gelu", OP_NO_ATTRS, &x, 1);
   op_layout_ordered(&turned, (int[]){1, 0}, 1);
@@ -56,7 +63,7 @@ static double reference_error(problem *p) {
     input->data = malloc(op_tensor_bytes(input));
     for (int64_t k = 0; k < pipit_tensor_count(input); k++) {
       float value = answer_input(i, op_offset(&given, k), p->ranges[i], input->type);
-      op_store_float(input->data, input->type, k, value);
+      op_store_double(input->data, input->type, k, p->values[i] ? p->values[i][k] : value);
     }
   }
   pipit_tensor *output = p->outputs;
@@ -66,7 +73,7 @@ static double reference_error(problem *p) {
   assert_ok(op_evaluate(&call));
   float results[ANSWER_COUNT];
   for (int i = 0; i < ANSWER_COUNT; i++) {
-    results[i] = op_load_float(output->data, output->type, answer_offset(output, right.places[i]));
+    results[i] = (float)op_load_double(output->data, output->type, answer_offset(output, right.places[i]));
   }
   for (int i = 0; i < p->input_count; i++) free(p->inputs[i].data);
   free(output->data);
@@ -76,7 +83,7 @@ static double reference_error(problem *p) {
 static void answers_agree_with_the_reference(void **state) {
   for (int half = 0; half < 2; half++) {
     problem_list list = small_problems(half ? OP_MATH_FP16 : OP_MATH_FULL);
-    assert_int_equal(list.count, 15);
+    assert_int_equal(list.count, 20);
     for (problem *p = list.items; p < list.items + list.count; p++) {
       double error = reference_error(p);
       if (!(error <= (half ? 4e-4 : 2e-7))) fail_msg("%s: the error is %g", p->name, error);

@@ -19,6 +19,10 @@
   "input x 2x6x4x8; ints h 2,4; ints v 3,1; Split x,h a,b axis=1; Concat b,a r axis=1;" \
   "Split r,v c,d axis=2;"
 #define HALVES "input x 2x3x5x8; weight c 5x8; input s 5x8; Split x a,b axis=3 num_outputs=2;"
+#define NORMED(rows)                                                        \
+  "input x 1x" rows "x24; weight g 24; weight a 24x40; weight b 24x40; " \
+  "weight c 40x24; RMSNormalization x,g h; MatMul h,a p;"
+#define GATED(rows) NORMED(rows) "MatMul h,b u; Tanh p s; Mul u,s m;"
 #define GELU_NUMBERS "number root 1.4142135; number one 1; number half 0.5;"
 
 static const struct {
@@ -91,7 +95,14 @@ static const struct {
     {"dividing by a product stays", "MatMul pipit.WideChain",
      LINEAR "number k 8; Exp p e; Div k,e y; output y"},
     {"subtracting a product stays", "MatMul Sub", LINEAR "weight b 40; Sub b,p y; output y"},
-    {"gemm is one product", "MatMul",
+    {"a row's norm, gate and residual join its products", "pipit.Linear pipit.Linear",
+     GATED("1") "MatMul m,c d; Add x,d y; output y"},
+    {"many rows keep their norm and gate", "pipit.RowNorm MatMul MatMul Mul", GATED("9") "output m"},
+    {"a norm with another reader stays", "pipit.RowNorm pipit.Linear",
+     NORMED("2") "output p; output h"},
+    {"two activations make no gate", "pipit.RowNorm pipit.Linear pipit.Linear Mul",
+     NORMED("2") "MatMul h,b u; Tanh p s; Relu u r; Mul s,r y; output y"},
+    {"gemm is one product", "pipit.Linear",
      "input x 3x24; weight w 40x24; weight c 40; Gemm x,w,c y transB=1 alpha=0.5 beta=2.0;"
      "output y"},
     {"a prelu of one slope joins", "Conv", CONV "weight k 1x1x1; PRelu c,k y; output y"},

@@ -73,6 +73,11 @@ static const kernel_case cases[] = {
      {APPENDING(1, 5, 2, 1, 22, 11, 2), TABLES(11, 11), F32(22), F32(22), TICKETS}},
     {"pipit.CachedAttention", {F32(1, 1, 2, 64), CACHES(1, 2, 150, 64)}},
     {"pipit.CachedAttention", {F32(2, 4, 2, 12), CACHES(2, 1, 7, 12)}},
+    // A GPU's blocks take several runs of keys each, and a key head has more queries than warps.
+    {"pipit.CachedAttention", ROTATING(1, 11, 1, 16, 1100, 1050)},
+    {"pipit.CachedAttention", ROTATING(1, 2, 2, 72, 600, 530), {OP_INT("window", 300)}},
+    {"pipit.CachedAttention", {APPENDING(2, 1, 4, 2, 8, 9, 4)}, {OP_FLOAT("scale", -1)}},
+    {"pipit.CachedAttention", ROTATING(40, 2, 1, 128, 200, 150)},
 
     {"pipit.NextToken", CHOOSING(LOGITS(5000), 5000, 3, 1, 0, 0, 0, 0, 0)},
     {"pipit.NextToken", CHOOSING(LOGITS(30), 30, 20, 16, 0, 0, 0, 0, 3)},
@@ -82,6 +87,8 @@ static const kernel_case cases[] = {
     {"pipit.NextToken", CHOOSING(LOGITS(5000), 5000, 7, 1, 2, 8, 40, 1, 1.1)},
     {"pipit.NextToken", CHOOSING(LOGITS(5000), 5000, 7, 1, 3, 4, 0, 0.1, 0)},
     {"pipit.NextToken", CHOOSING(LOGITS(999), 999, 7, 1, 4, 20, 900, 0.8, 1.3)},
+    {"pipit.NextToken", CHOOSING(LOGITS(9001), 9001, 30, 1, 9, 9, 20, 0.3, 1.2)},
+    {"pipit.NextToken", CHOOSING(LOGITS(9001), 9001, 7, 1, 10, 0.3, 0, 0.05, 0)},
     {"pipit.NextToken", CHOOSING(ODD_LOGITS, 7, 0, 0, 0, 0, 0, 0, 0)},
     {"pipit.NextToken", CHOOSING(ODD_LOGITS, 7, 1, 1, 5, 100, 1, 0, 0)},
     {"pipit.NextToken", CHOOSING(ODD_LOGITS, 7, 1, 1, 6, 100, 3, 0.99, 0)},

@@ -1,7 +1,11 @@
 #include "tools/compare/answers.h"
 
+#include <stdlib.h>
+
 #include "ops/attention/attention.h"
 #include "ops/conv/conv.h"
+#include "ops/decoding/cached_attention.h"
+#include "ops/evaluate.h"
 #include "ops/linear/linear.h"
 #include "ops/norm/norm.h"
 #include "ops/pool/pool.h"
@@ -12,6 +16,7 @@ typedef int64_t place[PIPIT_MAX_RANK];
 // An absent input reads as zero.
 static double read_offset(const problem *p, int input, int64_t offset) {
   pipit_type type = p->inputs[input].type;
+  if (p->values[input]) return p->values[input][offset];
   return type ? answer_input(input, offset, p->ranges[input], type) : 0;
 }
 
@@ -155,6 +160,59 @@ static double attention(const problem *p, const int64_t *at) {
   return sum / total;
 }
 
+// A head of one of the call's own tokens, all of whose features rotate.
+static void read_rotated(const problem *p, int input, int64_t token, int64_t head, double *row) {
+  int64_t pairs = p->inputs[input].shape[3] / 2;
+  int64_t first = answer_offset(&p->inputs[input], (place){0, token, head});
+  int64_t angles = ((int64_t)read_offset(p, CACHED_POSITION, 0) + token) * pairs;
+  for (int64_t i = 0; i < pairs; i++) {
+    double a = read_offset(p, input, first + i), b = read_offset(p, input, first + pairs + i);
+    double cosine = read_offset(p, CACHED_COSINES, angles + i);
+    double sine = read_offset(p, CACHED_SINES, angles + i);
+    row[i] = a * cosine - b * sine;
+    row[pairs + i] = b * cosine + a * sine;
+  }
+}
+
+// For one sequence.
+static double cached_attention(const problem *p, const int64_t *at) {
+  const pipit_tensor *cache = &p->inputs[CACHED_KEYS];
+  int64_t position = (int64_t)read_offset(p, CACHED_POSITION, 0), size = cache->shape[3];
+  int64_t head = at[2] / (p->inputs[CACHED_Q].shape[2] / cache->shape[1]);
+  double query[CACHED_MAX_HEAD_SIZE] = {0}, key[CACHED_MAX_HEAD_SIZE] = {0}, sum = 0, total = 0;
+  read_rotated(p, CACHED_Q, at[1], at[2], query);
+  for (int64_t token = -position; token <= at[1]; token++) {
+    int64_t row = token < 0 ? answer_offset(cache, (place){0, head, position + token})
+                            : answer_offset(&p->inputs[CACHED_V], (place){0, token, head});
+    if (token >= 0) read_rotated(p, CACHED_K, token, head, key);
+    double score = 0;
+    for (int64_t i = 0; i < size; i++)
+      score += query[i] * (token < 0 ? read_offset(p, CACHED_KEYS, row + i) : key[i]);
+    double weight = exp(score * ((const cached_params *)p->params)->scale);
+    sum += weight * read_offset(p, token < 0 ? CACHED_VALUES : CACHED_V, row + at[3]);
+    total += weight;
+  }
+  return sum / total;
+}
+
+// A draw has no formula but the reference's own.
+static double next_token(const problem *p, const int64_t *at) {
+  problem own = *p;
+  bool has_memory = true;
+  for (int i = 0; i < own.input_count; i++) {
+    pipit_tensor *input = &own.inputs[i];
+    has_memory &= (input->data = malloc(op_tensor_bytes(input))) != NULL;
+    for (int64_t k = 0; has_memory && k < pipit_tensor_count(input); k++)
+      op_store_double(input->data, input->type, k, read_offset(p, i, k));
+  }
+  int32_t token = 0;
+  own.outputs[0].data = &token;
+  op_call call = problem_call(&own);
+  bool chosen = has_memory && op_evaluate(&call) == PIPIT_OK;
+  for (int i = 0; i < own.input_count; i++) free(own.inputs[i].data);
+  return chosen ? token : (double)NAN;
+}
+
 static double normalised(const problem *p, const int64_t *at) {
   const norm_params *params = (const norm_params *)p->params;
   int last = p->outputs[0].rank - 1;
@@ -207,6 +265,8 @@ static const struct {
     {"MaxPool", pooled},
     {"AveragePool", pooled},
     {"pipit.Attention", attention},
+    {"pipit.CachedAttention", cached_attention},
+    {"pipit.NextToken", next_token},
     {"pipit.RowNorm", normalised},
     {"Softmax", normalised},
     {"ReduceSum", reduced},
@@ -248,7 +308,11 @@ void answers_make(const problem *p, answers *made) {
   while (row < OP_COUNT(formulas) && strcmp(formulas[row].op, p->op->signature.name) != 0) row++;
   choose_places(&p->outputs[0], made);
   for (int i = 0; i < ANSWER_COUNT; i++) {
-    made->values[i] = row < OP_COUNT(formulas) ? formulas[row].answer(p, made->places[i]) : NAN;
+    if (i > 0 && pipit_tensor_count(p->outputs) == 1) {
+      made->values[i] = made->values[0];
+    } else {
+      made->values[i] = row < OP_COUNT(formulas) ? formulas[row].answer(p, made->places[i]) : NAN;
+    }
   }
 }
 

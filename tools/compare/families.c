@@ -270,6 +270,34 @@ static void list_attention(problem_list *list) {
   add_attention(list, 4, 512, 128, true, false);
 }
 
+// ---- decoding
+
+// The heads are those of SmolLM2-135M, Llama 3.2 1B and Qwen3-0.6B.
+static void list_decoding(problem_list *list) {
+  static const int heads[][3] = {{9, 3, 64}, {32, 8, 64}, {16, 8, 128}};
+  static const double positions[] = {0, 100, 2048, 7680};
+  for (int tokens = 1; tokens <= 512; tokens *= 512) {
+    start_group(list, tokens == 1 ? "token" : "prompt", false);
+    for (int i = 0; i < OP_COUNT(heads); i++) {
+      for (int at = tokens == 1; at < OP_COUNT(positions); at += tokens == 1 ? 1 : 2) {
+        problems_add_cached(list, TENSOR(list, 1, tokens, heads[i][0], heads[i][2]), heads[i][1],
+                            8192, &positions[at]);
+      }
+    }
+  }
+  static const struct {
+    const char *label;
+    double sampling[4];
+  } choices[] = {{"greedy", {0}},
+                 {"draw", {1}},
+                 {"top-k top-p penalty", {1, 50, 0.9, 1.1}},
+                 {"top-p", {1, 0, 0.9}},
+                 {"flat top-p", {700, 0, 0.9}}};
+  start_group(list, "choice", false);
+  for (int i = 0; i < OP_COUNT(choices); i++)
+    problems_add_choice(list, choices[i].label, 151936, choices[i].sampling);
+}
+
 // ---- Families that memory bounds
 
 // A matrix of LARGE_BYTES.
@@ -392,6 +420,7 @@ const problem_family problem_families[] = {
     {"linear", list_linear},
     {"conv", list_conv},
     {"attention", list_attention},
+    {"decoding", list_decoding},
     {"norm", list_norm},
     {"softmax", list_softmax},
     {"pool", list_pool},

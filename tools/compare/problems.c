@@ -7,6 +7,8 @@
 
 #include "ops/attention/attention.h"
 #include "ops/conv/conv.h"
+#include "ops/decoding/cached_attention.h"
+#include "ops/decoding/next_token.h"
 #include "ops/evaluate.h"
 #include "ops/linear/linear.h"
 #include "ops/norm/norm.h"
@@ -188,6 +190,42 @@ void problems_add_conv(problem_list *list, pipit_tensor x, pipit_tensor w, op_at
   name_axes(&p, 'd', params->window.dilation, 1);
   if (params->groups > 1) name_more(&p, " g%d", params->groups);
   complete_product(list, &p, w.shape[0], op_tensor_extent(&w, 1, w.rank), tail);
+}
+
+static pipit_tensor list_of(pipit_type type, int64_t count) { return op_tensor(type, 1, &count); }
+
+void problems_add_cached(problem_list *list, pipit_tensor q, int64_t key_heads, int64_t capacity,
+                         const double *position) {
+  pipit_tensor cache = problem_tensor(list, 4, (int64_t[]){1, key_heads, capacity, q.shape[3]});
+  pipit_tensor added = problem_tensor(list, 4, (int64_t[]){1, q.shape[1], key_heads, q.shape[3]});
+  pipit_tensor table = op_tensor(PIPIT_FLOAT32, 2, (int64_t[]){capacity, q.shape[3] / 2});
+  const pipit_tensor inputs[CACHED_INPUTS] = {
+      q, cache, cache, added, added, list_of(PIPIT_INT32, 1), table, table,
+      [CACHED_TICKETS] = list_of(PIPIT_INT32, DECODING_TICKETS)};
+  char label[64];
+  snprintf(label, sizeof label, "at %.0f, %" PRId64 " key heads,", *position, key_heads);
+  problem *p =
+      problems_add(list, label, "pipit.CachedAttention", OP_NO_ATTRS, inputs, CACHED_INPUTS);
+  if (!p) return;
+  p->ranges[CACHED_Q] = 4;  // or the softmax would be nearly flat
+  p->ranges[CACHED_TICKETS] = 0;
+  p->values[CACHED_POSITION] = position;
+}
+
+void problems_add_choice(problem_list *list, const char *label, int64_t vocabulary,
+                         const double *sampling) {
+  enum { HISTORY = 500 };
+  static const double cursor[] = {HISTORY, 0, 0};  // with no new tokens, it does not move
+  const pipit_tensor inputs[] = {list_of(PIPIT_FLOAT32, vocabulary), list_of(PIPIT_INT32, 3),
+                                 list_of(PIPIT_INT32, HISTORY), list_of(PIPIT_FLOAT64, 4),
+                                 list_of(PIPIT_UINT64, 1)};
+  problem *p = problems_add(list, label, "pipit.NextToken", OP_NO_ATTRS, inputs, OP_COUNT(inputs));
+  if (!p) return;
+  // At a temperature of 1, about one token in a hundred is then likely enough to count.
+  p->ranges[NEXT_LOGITS] = 700;
+  p->ranges[NEXT_HISTORY] = (float)(vocabulary - 1);
+  p->values[NEXT_CURSOR] = cursor;
+  p->values[NEXT_SAMPLING] = sampling;
 }
 
 static void add_conv_step(problem_list *list, const op_call *step, const pipit_tensor *inputs,

@@ -7,7 +7,7 @@
 
 OP_BEGIN_C
 
-#define PROBLEM_SLOTS 8
+#define PROBLEM_SLOTS 12
 
 typedef struct problem {
   char name[192];
@@ -16,6 +16,7 @@ typedef struct problem {
   // Every kernel is given these types and layouts. Only the first output is used.
   pipit_tensor inputs[PROBLEM_SLOTS], outputs[PROBLEM_SLOTS];
   float ranges[PROBLEM_SLOTS];  // an input's values lie within plus or minus this
+  const double *values[PROBLEM_SLOTS];  // or are these few, where it is not NULL
   int input_count;
   unsigned char params[512] __attribute__((aligned(16)));
   op_math math;
@@ -67,6 +68,12 @@ void problems_add_linear(problem_list *list, problem_linear form, problem_tail t
 void problems_add_twin(problem_list *list, const problem *p);
 void problems_add_conv(problem_list *list, pipit_tensor x, pipit_tensor w, op_attrs attrs,
                        problem_tail tail);
+// Attention of `q`, which is [1, tokens, heads, head_size]. `position` must outlive the problem.
+void problems_add_cached(problem_list *list, pipit_tensor q, int64_t key_heads, int64_t capacity,
+                         const double *position);
+// So must `sampling`, which is a next_sampling.
+void problems_add_choice(problem_list *list, const char *label, int64_t vocabulary,
+                         const double *sampling);
 // A step of a model's plan, if it is a product, attention, a norm or a softmax.
 void problems_add_step(problem_list *list, const op_call *step);
 

@@ -27,11 +27,11 @@ pipit_status rig_fill(rig *r, const pipit_tensor *tensor, int input, float range
 static __global__ void sample_kernel(int64_t count, const __grid_constant__ pipit_tensor tensor,
                                      bool gapless, rig_mailbox *mailbox) {
   FOR_EACH(i, ANSWER_COUNT) {
-    mailbox->results[i] = op_load_float(tensor.data, tensor.type, mailbox->offsets[i]);
+    mailbox->results[i] = op_load_double(tensor.data, tensor.type, mailbox->offsets[i]);
   }
   bool has_nan = false;
   FOR_EACH(i, count) {
-    has_nan |= isnan(op_load_float(tensor.data, tensor.type, gapless ? i : op_offset(&tensor, i)));
+    has_nan |= isnan(op_load_double(tensor.data, tensor.type, gapless ? i : op_offset(&tensor, i)));
   }
   if (has_nan) mailbox->has_nan = 1;
 }

@@ -236,8 +236,7 @@ static void search(entry *e, const answers *right, int repeats) {
 }
 
 static double least_us(const entry *e) {
-  op_call call = problem_call(e->given);
-  return work_least_us(work_of(&call), &e->rig->card, call.math);
+  return work_least_us(work_of_problem(e->given), &e->rig->card, e->given->math);
 }
 
 static double *slowdown_of(const entry *e) {
@@ -327,13 +326,23 @@ static pipit_status time_serially(entry *e) {
   return PIPIT_OK;
 }
 
+static pipit_status set_values(rig *r, const pipit_tensor *input, const double *values) {
+  double stored[8];
+  OP_REQUIRE(op_tensor_bytes(input) <= sizeof stored, "an input has too many given values");
+  for (int i = 0; i < pipit_tensor_count(input); i++)
+    op_store_double(stored, input->type, i, values[i]);
+  OP_TRY(device_copy(input->data, stored, op_tensor_bytes(input), r->context.stream));
+  return device_stream_wait(r->context.stream);
+}
+
 static pipit_status check_and_time(rig *r, problem *given, entry *entries, int count,
                                    answers right[2]) {
   for (int i = 0; i < given->input_count; i++) {
     pipit_tensor *input = &given->inputs[i];
     if (!op_present(input)) continue;
     OP_TRY(rig_alloc(r, op_tensor_bytes(input), &input->data));
-    OP_TRY(rig_fill(r, input, i, given->ranges[i]));
+    OP_TRY(given->values[i] ? set_values(r, input, given->values[i])
+                            : rig_fill(r, input, i, given->ranges[i]));
   }
   answers_make(given, &right[0]);
   for (entry *e = entries; e < entries + count; e++) {
@@ -360,8 +369,7 @@ static pipit_status check_and_time(rig *r, problem *given, entry *entries, int c
 
 pipit_status trial_run_variants(rig *r, const problem *p, const trial_variant *variants, int count,
                                 trial_result *result) {
-  op_call call = problem_call(p);
-  *result = (trial_result){"", result->family, p->group, p->math, work_of(&call), p->cold};
+  *result = (trial_result){"", result->family, p->group, p->math, work_of_problem(p), p->cold};
   memcpy(result->name, p->name, sizeof p->name);
   entry *entries = calloc((size_t)count + 1, sizeof *entries);
   if (!entries) return OP_NO_MEMORY();

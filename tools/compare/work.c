@@ -5,6 +5,7 @@
 
 #include "ops/attention/attention.h"
 #include "ops/conv/expanding.h"
+#include "ops/decoding/cached_attention.h"
 #include "ops/linear/linear.h"
 
 static bool is(const op_call *call, const char *op) {
@@ -48,7 +49,23 @@ work work_of(const op_call *call) {
   // A gather reads only what it writes of its table.
   bool gathers = strstr(call->op->signature.name, "Gather");
   if (gathers) amount.bytes *= 2;
-  for (int i = gathers; i < call->input_count; i++) amount.bytes += stored_bytes(&call->inputs[i]);
+  // Only the device knows how much of a cache is read.
+  for (int i = gathers; i < call->input_count; i++) {
+    bool by_position = is(call, "pipit.CachedAttention") && op_present(&call->inputs[CACHED_K]) &&
+                       i != CACHED_Q && i != CACHED_K && i != CACHED_V;
+    if (!by_position) amount.bytes += stored_bytes(&call->inputs[i]);
+  }
+  return amount;
+}
+
+work work_of_problem(const problem *p) {
+  op_call call = problem_call(p);
+  work amount = work_of(&call);
+  if (!is(&call, "pipit.CachedAttention")) return amount;
+  const pipit_tensor *cache = &p->inputs[CACHED_KEYS];
+  double position = *p->values[CACHED_POSITION], tokens = (double)p->outputs[0].shape[1];
+  amount.flops += 4 * count_of(p->outputs) * (position + (tokens + 1) / 2);
+  amount.bytes += 2 * stored_bytes(cache) * (position + tokens) / (double)cache->shape[2];
   return amount;
 }
 

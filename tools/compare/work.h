@@ -2,6 +2,7 @@
 #ifndef TOOLS_COMPARE_WORK_H
 #define TOOLS_COMPARE_WORK_H
 
+#include "tools/compare/problems.h"
 #include "engine/runtime/device.h"
 #include "ops/core/op.h"
 
@@ -11,6 +12,8 @@ typedef struct work {
 } work;
 
 work work_of(const op_call *call);
+// The same, but with the part of a cache that attention reads.
+work work_of_problem(const problem *p);
 // The card's rate for products. Full accuracy takes three TF32 products.
 double work_peak_flops(const inspect_card *card, op_math math);
 double work_least_us(work amount, const inspect_card *card, op_math math);

@@ -21,46 +21,17 @@ static bool in_halves(const trace *t, const trace_node *product) {
   return t->math == OP_MATH_FP16 || product->outputs[0]->tensor.type == PIPIT_FLOAT16;
 }
 
-// The model's tensor of 16-bit floats of which `value` is a widened view, or the first of several
-// that are joined. Otherwise NULL.
-static trace_value *narrow_source(trace_value *value, bool may_join) {
-  while (value->producer && value->producer->op->view) value = value->producer->inputs[0];
-  const trace_node *maker = value->producer;
-  if (may_join && rewrite_is(maker, "Concat")) {
-    trace_value *first = narrow_source(maker->inputs[0], false);
-    for (int i = 1; first && i < maker->input_count; i++) {
-      const trace_value *other = narrow_source(maker->inputs[i], false);
-      if (!other || other->tensor.type != first->tensor.type) return NULL;
-    }
-    return first;
-  }
-  if (!rewrite_is(maker, "Cast") || value->tensor.type != PIPIT_FLOAT32) return NULL;
-  pipit_type type = maker->inputs[0]->tensor.type;
-  return type == PIPIT_FLOAT16 || type == PIPIT_BFLOAT16 ? maker->inputs[0] : NULL;
+// A MatMul's weights in the 16 bits that the model has them in, or NULL to leave them to the planner.
+// In fp16 that narrows them as it does for a MatMul of many rows, which then shares them. But it
+// would make a second copy of weights that are also a table of embeddings.
+static trace_value *stored_weights(trace *t, const trace_node *matmul) {
+  trace_value *narrow = rewrite_unwidened(t, matmul->inputs[OP_PRODUCT_WEIGHTS]), *source = narrow;
+  if (!narrow || !in_halves(t, matmul)) return narrow;
+  while (source->producer && source->producer->op->view) source = source->producer->inputs[0];
+  return source->readers > 1 ? narrow : NULL;
 }
 
-// Weights that have a narrow source, in its type. After a Transpose alone they need no copy.
-static trace_value *narrowed(trace *t, trace_value *weights) {
-  trace_value *source = narrow_source(weights, true);
-  const trace_node *maker = weights->producer;
-  bool swapped = rewrite_swaps_last_axes(maker);
-  if ((swapped ? maker->inputs[0]->producer : maker)->inputs[0] != source ||
-      !rewrite_is(swapped ? maker->inputs[0]->producer : maker, "Cast")) {
-    return trace_cast(t, weights, source->tensor.type);
-  }
-  return swapped ? trace_swap_last_axes(t, source) : source;
-}
-
-// In fp16 the planner narrows weights itself, and as it does for MatMul. That would make a second
-// copy of weights that are also a table of embeddings.
-static bool keeps_narrow(const trace *t, const trace_node *matmul) {
-  trace_value *weights = matmul->inputs[OP_PRODUCT_WEIGHTS];
-  if (!in_halves(t, matmul)) return narrow_source(weights, true);
-  const trace_value *source = narrow_source(weights, false);
-  return source && source->readers > 1;
-}
-
-static bool suits_linear(const trace *t, const trace_node *node) {
+static bool suits_linear(trace *t, const trace_node *node) {
   if (!t->target.cuda || (!has_blocks(node) && !rewrite_is(node, "MatMul"))) return false;
   const trace_value *weights = node->inputs[OP_PRODUCT_WEIGHTS];
   int64_t k = weights->tensor.shape[0], rows = row_count(node);
@@ -71,7 +42,7 @@ static bool suits_linear(const trace *t, const trace_node *node) {
   if (has_blocks(node)) return packing_fits(node);
   if (t->vendor_first) return false;
   bool halves = in_halves(t, node);
-  return (!halves && keeps_narrow(t, node)) ||
+  return (!halves && stored_weights(t, node)) ||
          ((halves || rows <= FEW_FULL_ROWS) && linear_rows_are_few(rows, k, false, &t->target));
 }
 
@@ -98,19 +69,19 @@ static trace_value *linear_for(trace *t, const trace_node *product, const trace_
   if (t->status != PIPIT_OK) return result;
   trace_node *linear = result->producer;
   memcpy(linear->params, product->params, sizeof(op_epilogue));
-  if (has_blocks(product) || !keeps_narrow(t, product)) return result;
   // As an operand of a new node, bfloat16 would be widened again.
-  linear->inputs[OP_PRODUCT_WEIGHTS] = narrowed(t, inputs[OP_PRODUCT_WEIGHTS]);
-  if (up) linear->inputs[LINEAR_UP] = narrowed(t, inputs[LINEAR_UP]);
+  trace_value *stored = has_blocks(product) ? NULL : stored_weights(t, product);
+  if (stored) linear->inputs[OP_PRODUCT_WEIGHTS] = stored;
+  if (stored && up) linear->inputs[LINEAR_UP] = stored_weights(t, up);
   return result;
 }
 
-static pipit_type kept_type(const trace *t, const trace_node *matmul) {
-  if (!keeps_narrow(t, matmul)) return PIPIT_NO_TYPE;
-  return narrow_source(matmul->inputs[OP_PRODUCT_WEIGHTS], true)->tensor.type;
+static pipit_type stored_type(trace *t, const trace_node *matmul) {
+  const trace_value *stored = stored_weights(t, matmul);
+  return stored ? stored->tensor.type : PIPIT_NO_TYPE;
 }
 
-static bool can_gate(const trace *t, const trace_node *gate, const trace_node *up) {
+static bool can_gate(trace *t, const trace_node *gate, const trace_node *up) {
   if (!gate || !up || !suits_linear(t, gate) || !suits_linear(t, up) || gate->op != up->op ||
       gate->inputs[OP_PRODUCT_X] != up->inputs[OP_PRODUCT_X] ||
       !op_same_shape(&gate->outputs[0]->tensor, &up->outputs[0]->tensor) ||
@@ -120,7 +91,7 @@ static bool can_gate(const trace *t, const trace_node *gate, const trace_node *u
   }
   const quantized_params *a = gate->params, *b = up->params;
   return has_blocks(gate) ? a->bits == b->bits && a->block_size == b->block_size
-                          : kept_type(t, gate) == kept_type(t, up);
+                          : stored_type(t, gate) == stored_type(t, up);
 }
 
 // activation(x a) * (x b)

@@ -33,6 +33,9 @@ void rewrite_reshaped_matmul(trace *t, trace_node *node) {
   pipit_tensor rows = node->outputs[0]->tensor;
   if (!is_linear_layer(matmul) || rows.rank < 2) return;
   if (rows.shape[rows.rank - 1] != width_of(matmul)) return;
+  // A lone key head gets an axis of its own, and its product would lose its siblings.
+  int rank = matmul->outputs[0]->tensor.rank;
+  if (rank > 2 && rows.rank == rank + 1 && rows.shape[rank - 1] == 1) return;
   trace_value *weights = matmul->inputs[OP_PRODUCT_WEIGHTS];
   rows.shape[rows.rank - 1] = weights->tensor.shape[0];
   t->share_results = true;  // so that siblings stay siblings

@@ -25,10 +25,12 @@ static trace_value *unwidened(trace *t, const trace_value *value, int depth) {
   return rewrite_repeat(t, node, inputs, narrow);
 }
 
+trace_value *rewrite_unwidened(trace *t, const trace_value *value) { return unwidened(t, value, 0); }
+
 void rewrite_narrow_weights(trace *t, trace_node *node) {
   if (t->target.cuda || !rewrite_is(node, "MatMul")) return;
   const trace_value *weights = node->inputs[OP_PRODUCT_WEIGHTS];
   if (!weights->constant || weights->tensor.rank != 2) return;
-  trace_value *narrow = unwidened(t, weights, 0);
+  trace_value *narrow = rewrite_unwidened(t, weights);
   if (narrow) node->inputs[OP_PRODUCT_WEIGHTS] = narrow;
 }

@@ -67,6 +67,8 @@ bool rewrite_equals(const trace_value *value, double number);
 bool rewrite_is_modest(double factor);
 // The value that has the same elements, before they were moved, repeated or widened.
 trace_value *rewrite_unarranged(trace_value *value);
+// The float16 or bfloat16 elements that were widened to make `value`, in its shape; or NULL.
+trace_value *rewrite_unwidened(trace *t, const trace_value *value);
 // Of a float16 or float32 value. From 0 to infinity if it is not cheap to know.
 graph_magnitudes rewrite_magnitudes(trace *t, trace_value *value);
 // Moves `scale`, which has a number for each channel, into a product. False if that is not safe.
