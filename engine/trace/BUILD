@@ -16,6 +16,7 @@ pipit_library(
     hdrs = [
         "custom.h",
         "lower.h",
+        "lower/quantize.h",
         "many_axes.h",
         "trace.h",
     ],
@@ -33,7 +34,10 @@ pipit_library(
 
 pipit_library(
     name = "rewrite",
-    srcs = glob(["rewrite/*.c"]),
+    srcs = [
+        "rewrite/packing.h",
+        "rewrite/ranges.h",
+    ] + glob(["rewrite/*.c"]),
     hdrs = ["rewrite/passes.h"],
     copts = ["-ftree-vectorize"],
     deps = [
@@ -45,6 +49,7 @@ pipit_library(
         "//ops/core",
         "//ops/elementwise",
         "//ops/gemm",
+        "//ops/linear",
         "//ops/movement",
         "//ops/norm",
         "//ops/pool",

@@ -24,8 +24,7 @@ bool rewrite_is_plain(const trace_node *node, const char *op) {
          node->inputs[LEVELS_SCALE]->tensor.rank + node->inputs[LEVELS_ZERO]->tensor.rank == 0;
 }
 
-// Whether each result is an element of input 0, or else zero.
-static bool only_picks(const trace_node *node) {
+bool rewrite_only_picks(const trace_node *node) {
   if (rewrite_is(node, "pipit.Interpolate")) {
     bool nearest = true;
     for (int i = 1; i < node->input_count; i += 2) {
@@ -50,9 +49,9 @@ static bool only_picks(const trace_node *node) {
 }
 
 // What only picks elements may as well pick levels, which are a quarter of the size.
-static void dequantize_later(trace *t, trace_node *node) {
+void rewrite_dequantize_later(trace *t, trace_node *node) {
   const trace_node *before = node->input_count ? node->inputs[0]->producer : NULL;
-  if (!rewrite_is_plain(before, "pipit.Dequantize") || !only_picks(node)) return;
+  if (!rewrite_is_plain(before, "pipit.Dequantize") || !rewrite_only_picks(node)) return;
   trace_value *inputs[5] = {before->inputs[LEVELS_X]};
   for (int i = 1; i < node->input_count; i++) inputs[i] = node->inputs[i];
   trace_node moved = *node;
@@ -173,7 +172,7 @@ static void look_up_functions(trace *t) {
 }
 
 void rewrite_levels(trace *t) {
-  rewrite_each(t, dequantize_later);
+  rewrite_each(t, rewrite_dequantize_later);
   rewrite_each(t, quantize_parts);
   rewrite_each(t, skip_round_trips);
   look_up_functions(t);
