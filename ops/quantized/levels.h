@@ -17,9 +17,10 @@ typedef enum levels_function {
 enum { LEVELS_X, LEVELS_SCALE, LEVELS_ZERO };
 enum { LEVELS_TABLE_SIZE = 256 };
 
-// The attribute `numbers`: n0 to n3 above.
+// Each is the attribute of its name.
 typedef struct levels_params {
-  float numbers[4];
+  float numbers[4];  // n0 to n3 above
+  int covers;        // the scale was fitted to x, so nothing saturates
 } levels_params;
 
 // Operand 0 is the output. An unused one repeats the first element of the last input.

@@ -1,4 +1,4 @@
-// The table of quantised primitives. They have kernels on the CPU alone: for a GPU, the lowerings
+// The table of quantised primitives. Most have kernels on the CPU alone: for a GPU, the rewrites
 // spell them with other operators.
 #include "ops/quantized/choosing.h"
 #include "ops/quantized/levels.h"

@@ -1,6 +1,7 @@
 #include "tests/ops/kernel_check.h"
 
 #define RELU .epilogue = {OP_ACTIVATION_CLIP, 0, INFINITY}
+#define LIMITED .epilogue = {OP_ACTIVATION_SWISH, 0, 0, -1.5f, 1}
 #define PADS(...) ATTR_INTS("pads", __VA_ARGS__)
 #define STRIDES(...) ATTR_INTS("strides", __VA_ARGS__)
 #define DILATIONS(...) ATTR_INTS("dilations", __VA_ARGS__)
@@ -44,6 +45,22 @@ static const kernel_case cases[] = {
      {PADS(2, 0, 1, 1, 0, 0), STRIDES(2, 3, 1), DILATIONS(2, 1, 3)}},
     {"Conv", {F32(2, 17, 4, 5, 6), F32(16, 17, 1, 1, 1)}, {STRIDES(2, 2, 2)}},
     {"Conv", {F32(2, 16, 1, 5, 6), F32(8, 16, 1, 3, 3)}, {STRIDES(2, 1, 1)}},
+
+    // The limits, in each kernel that has its own epilogue.
+    {"Conv", {F32(1, 3, 19, 21), F32(16, 3, 3, 3), F32(16)}, LIMITED},
+    {"Conv", {F32(1, 12, 9, 20), F32(12, 12, 3, 3), F32(12), F32(1, 12, 7, 18)}, LIMITED},
+    {"Conv", {F32(1, 16, 7, 7), F32(16, 1, 3, 3), F32(16), F32(1, 16, 5, 5)}, {GROUPS(16)}, LIMITED},
+    {"Conv", {F32(2, 32, 30, 30), F32(32, 1, 3, 3), F32(32)}, {GROUPS(32)}, LIMITED},
+    {"pipit.ExpandingConv",
+     {F32(1, 16, 9, 9), F32(48, 16, 1, 1), F32(48), F32(48, 1, 3, 3), F32(48)},
+     {STAGES(SWISH, HARD_SWISH, 0, 0, 0, 0, -1, 1.5f, -0.5f, 1)}},
+
+    // Groups of four. The first is many enough for a whole card.
+    {"Conv",
+     {F32(4, 128, 35, 36), F32(128, 4, 3, 3), F32(128)},
+     {GROUPS(32), PADS(1, 1, 1, 1)},
+     RELU},
+    {"Conv", {F32(2, 24, 41, 37), F32(24, 4, 3, 3)}, {GROUPS(6), STRIDES(2, 2), PADS(0, 1, 1, 0)}},
 
     // Rows that end within a chunk.
     {"Conv", {F32(2, 16, 15, 17), F32(75, 16, 1, 1), F32(75)}},

@@ -11,12 +11,21 @@ static inline trace_value *real(trace *t, trace_value *x) {
 }
 static inline bool is_single(const trace_value *x) { return pipit_tensor_count(&x->tensor) == 1; }
 
+// Whether activations stay floats that are not rounded to levels: see rewrite/round_trips.c.
+static inline bool lower_skips_rounding(const trace *t) {
+  return t->target.cuda && t->math == OP_MATH_FP16;
+}
+
 // x - zero, in `type`.
 trace_value *lower_centre(trace *t, trace_value *x, trace_value *zero, pipit_type type);
 // The operands broadcast. A scale of NULL is 1.
 trace_value *lower_quantize(trace *t, trace_value *x, trace_value *scale, trace_value *zero,
                             pipit_type type);
 trace_value *lower_dequantize(trace *t, trace_value *x, trace_value *scale, trace_value *zero);
+// The same two with elementwise operators alone.
+trace_value *lower_spell_quantize(trace *t, trace_value *x, trace_value *scale, trace_value *zero,
+                                  pipit_type type);
+trace_value *lower_spell_dequantize(trace *t, trace_value *x, trace_value *scale, trace_value *zero);
 // With a scale and a zero point for each `block` levels along `axis`.
 trace_value *lower_dequantize_blocks(trace *t, trace_value *x, trace_value *scale,
                                      trace_value *zero, int64_t axis, int64_t block);

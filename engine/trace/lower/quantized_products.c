@@ -61,6 +61,13 @@ static pipit_status multiply(trace *t, int product, op_attrs attrs, factor a, fa
              "the bias must be int32, with a value for each of the %" PRId64 " channels", columns);
   trace_value *scale = a.scale ? TRACE(t, "Mul", real(t, a.scale), real(t, b.scale)) : NULL;
   OP_TRY(trace_status(t));
+  const char *op = product == CONV ? "Conv" : "MatMul";
+  if (scale && lower_skips_rounding(t)) {
+    *y = TRACE_WITH(t, op, attrs, lower_dequantize(t, a.levels, a.scale, a.zero),
+                    lower_dequantize(t, b.levels, b.scale, b.zero),
+                    offset ? lower_dequantize(t, offset, for_columns(t, scale, columns), NULL) : NULL);
+    return PIPIT_OK;
+  }
   if (divisor) scale = TRACE(t, "Div", scale, real(t, divisor));
   bool by_rows = (a.zero && !is_single(a.zero)) || (a.scale && !is_single(a.scale));
   if (!t->target.cuda && !by_rows && (product == CONV || w->rank == 2)) {
@@ -69,13 +76,12 @@ static pipit_status multiply(trace *t, int product, op_attrs attrs, factor a, fa
                     for_columns(t, scale, columns), a.zero, offset);
     return PIPIT_OK;
   }
-  // The CPU is far quicker at floats. Longer sums are rounded, as the scale is about to do anyway.
-  bool floats =
-      !t->target.cuda && !offset && (scale || w->shape[OP_MAX(w->rank - 2, 0)] <= EXACT_FLOAT_K);
+  // Floats are far quicker. Longer sums are rounded, as the scale is about to do anyway.
+  bool exact = product == MATMUL && w->shape[OP_MAX(w->rank - 2, 0)] <= EXACT_FLOAT_K;
+  bool floats = scale || (exact && !t->target.cuda);
   pipit_type type = floats ? PIPIT_FLOAT32 : PIPIT_INT32;
-  *y = TRACE_WITH(t, product == CONV ? "Conv" : "MatMul", attrs,
-                  lower_centre(t, a.levels, a.zero, type), lower_centre(t, b.levels, b.zero, type),
-                  offset);
+  *y = TRACE_WITH(t, op, attrs, lower_centre(t, a.levels, a.zero, type),
+                  lower_centre(t, b.levels, b.zero, type), offset ? trace_cast(t, offset, type) : NULL);
   // This changes no sum, but it keeps the scale out of the weights, where it would be rounded.
   if (floats && scale && b.levels->constant) *y = TRACE(t, "Round", *y);
   if (scale && product == CONV) {
@@ -84,6 +90,16 @@ static pipit_status multiply(trace *t, int product, op_attrs attrs, factor a, fa
   }
   *y = scale ? TRACE(t, "Mul", real(t, *y), scale) : trace_cast(t, *y, PIPIT_INT32);
   return PIPIT_OK;
+}
+
+// The result's scale is multiply()'s divisor, unless the result is to stay a float.
+static trace_value *divisor_of(const trace *t, trace_value *scale) {
+  return lower_skips_rounding(t) ? NULL : scale;
+}
+
+static trace_value *requantize(trace *t, trace_value *y, trace_value *scale, trace_value *zero,
+                               pipit_type type) {
+  return lower_quantize(t, y, divisor_of(t, scale) ? NULL : scale, zero, type);
 }
 
 static pipit_status lower_integer_product(trace *t, lower_call *call) {
@@ -99,8 +115,8 @@ static pipit_status lower_linear_product(trace *t, lower_call *call) {
   OP_REQUIRE(OP_TYPE_IN(in[Y_ZERO]->tensor.type, OP_BYTES), "the output must be int8 or uint8");
   OP_TRY(multiply(t, call->variant, call->attrs, (factor){in[0], in[1], in[2]},
                   (factor){in[3], in[4], in[5]}, call->variant == CONV ? in[BIAS] : NULL,
-                  in[Y_SCALE], &y));
-  call->outputs[0] = lower_quantize(t, y, NULL, in[Y_ZERO], in[Y_ZERO]->tensor.type);
+                  divisor_of(t, in[Y_SCALE]), &y));
+  call->outputs[0] = requantize(t, y, in[Y_SCALE], in[Y_ZERO], in[Y_ZERO]->tensor.type);
   return PIPIT_OK;
 }
 
@@ -118,17 +134,18 @@ static pipit_status lower_gemm(trace *t, lower_call *call) {
   a.scale = TRACE(t, "Mul", real(t, a.scale),
                   trace_scalar(t, PIPIT_FLOAT32, op_attr_float(call->attrs, "alpha", 1)));
   if (in[Y_SCALE] || in[Y_ZERO]) OP_TRY(lower_per_tensor(t, call, Y_SCALE, Y_ZERO + 1));
+  trace_value *divisor = divisor_of(t, in[Y_SCALE]);
   bool by_rows = c && c->tensor.rank > 1 && c->tensor.shape[0] != 1;
   OP_TRY(multiply(t, MATMUL, OP_NO_ATTRS, a, b,
-                  by_rows ? NULL : for_columns(t, c, b.levels->tensor.shape[1]), in[Y_SCALE], &y));
+                  by_rows ? NULL : for_columns(t, c, b.levels->tensor.shape[1]), divisor, &y));
   if (by_rows) {
     c = lower_dequantize(t, trace_expand(t, c, 2, y->tensor.shape),
                          TRACE(t, "Mul", a.scale, b.scale), NULL);
-    y = TRACE(t, "Add", y, in[Y_SCALE] ? TRACE(t, "Div", c, in[Y_SCALE]) : c);
+    y = TRACE(t, "Add", y, divisor ? TRACE(t, "Div", c, divisor) : c);
   }
   pipit_type type = (in[Y_ZERO] ? in[Y_ZERO] : a.levels)->tensor.type;
   OP_REQUIRE(OP_TYPE_IN(type, OP_BYTES), "the output must be int8 or uint8");
-  call->outputs[0] = in[Y_SCALE] ? lower_quantize(t, y, NULL, in[Y_ZERO], type) : y;
+  call->outputs[0] = in[Y_SCALE] ? requantize(t, y, in[Y_SCALE], in[Y_ZERO], type) : y;
   return PIPIT_OK;
 }
 

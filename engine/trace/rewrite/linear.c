@@ -40,7 +40,7 @@ static bool suits_linear(trace *t, const trace_node *node) {
     return false;
   }
   if (has_blocks(node)) return packing_fits(node);
-  if (t->vendor_first) return false;
+  if (t->vendor_first || op_is_limited(node->params)) return false;
   bool halves = in_halves(t, node);
   return (!halves && stored_weights(t, node)) ||
          ((halves || rows <= FEW_FULL_ROWS) && linear_rows_are_few(rows, k, false, &t->target));

@@ -79,7 +79,7 @@ static bool are_four_bits(const trace_value *levels) {
 }
 
 static bool multiplies_levels(trace *t, const trace_node *x, const weights *w) {
-  if (!rewrite_is_plain(x, "pipit.Dequantize") || w->block_size) return false;
+  if (t->target.cuda || !rewrite_is_plain(x, "pipit.Dequantize") || w->block_size) return false;
   graph_magnitudes scales = rewrite_magnitudes(t, w->scale);
   return w->zero->tensor.type == w->levels->tensor.type && scales.smallest >= 0x1p-80 &&
          scales.largest <= 0x1p40 &&
@@ -92,6 +92,8 @@ static void take_levels(trace *t, trace_node *node) {
   if ((!matmul && !rewrite_is(node, "Conv")) || node->outputs[0]->constant ||
       !read_weights(t, node, &w))
     return;
+  // A GPU multiplies many rows soonest with fp16 weights, which are only twice the size of these.
+  if (t->target.cuda && !w.block_size && !are_four_bits(w.levels)) return;
   const trace_node *x = node->inputs[OP_PRODUCT_X]->producer;
   quantized_params *params = trace_alloc(t, 1, sizeof *params);
   trace_value *inputs[QUANTIZED_INPUTS] = {node->inputs[0], w.levels, node->inputs[2],
