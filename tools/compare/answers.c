@@ -73,29 +73,29 @@ static double matmul(const problem *p, const int64_t *at) {
   return apply_epilogue(p, sum, at, at[p->outputs[0].rank - 1]);
 }
 
-static double linear_weight(const problem *p, int row, int64_t column, bool up) {
+static double linear_weight(const problem *p, const linear_job *job, int row, int64_t column, bool up) {
   const pipit_tensor *w = &p->inputs[OP_PRODUCT_WEIGHTS];
   if (w->type != PIPIT_UINT8) {
     return read_offset(p, up ? LINEAR_UP : OP_PRODUCT_WEIGHTS,
                        row * w->strides[0] + column * w->strides[1]);
   }
-  op_call call = problem_call(p);
-  linear_job job = linear_job_make(&call);
-  linear_place at = linear_packed_place(&job, row, (int)column, up);
+  linear_place at = linear_packed_place(job, row, (int)column, up);
   int level = (int)read_offset(p, OP_PRODUCT_WEIGHTS, at.byte) >> at.shift & at.mask;
   return (level - read_offset(p, LINEAR_ZEROS, at.scale)) * read_offset(p, LINEAR_SCALES, at.scale);
 }
 
 // x is a dense matrix, and a norm has a scale but no bias.
 static double linear(const problem *p, const int64_t *at) {
-  const linear_params *params = (const linear_params *)p->params;
-  int k = (int)p->inputs[OP_PRODUCT_X].shape[1];
+  op_call call = problem_call(p);
+  linear_job job = linear_job_make(&call);
+  const linear_params *params = &job.params;
+  int k = job.k;
   double sums[2] = {0}, squares = 0;
   for (int i = 0; i < k; i++) {
     double x = read_offset(p, OP_PRODUCT_X, at[0] * k + i);
     squares += x * x;
     if (params->norm) x *= read_offset(p, LINEAR_NORM_SCALE, i);
-    for (int up = 0; up <= params->gated; up++) sums[up] += x * linear_weight(p, i, at[1], up);
+    for (int up = 0; up <= params->gated; up++) sums[up] += x * linear_weight(p, &job, i, at[1], up);
   }
   double deviation = params->norm ? sqrt(squares / k + params->epsilon) : 1;
   return apply_epilogue(p, sums[0] / deviation, at, at[1]) *

@@ -394,26 +394,27 @@ pipit_status trial_run_variants(rig *r, const problem *p, const trial_variant *v
   return PIPIT_OK;
 }
 
-static pipit_status run_kernels(rig *r, const problem *p, bool with_vendor, trial_result *result) {
+// Without `all`, our kernels are left out but for the planner's pick.
+static pipit_status run_kernels(rig *r, const problem *p, bool all, bool with_vendor,
+                                trial_result *result) {
   const op_kernel *kernels[COMPARE_MOST_KERNELS], *chosen = NULL;
-  int count = compare_kernels(p, &r->context.target, with_vendor, kernels, &chosen);
+  int count = compare_kernels(p, &r->context.target, with_vendor, kernels, &chosen), taken = 0;
   trial_variant variants[COMPARE_MOST_KERNELS];
-  for (int i = 0; i < count; i++) variants[i] = (trial_variant){kernels[i], kernels[i] == chosen};
-  return trial_run_variants(r, p, variants, count, result);
+  for (int i = 0; i < count; i++) {
+    if (all || kernels[i] == chosen || kernels[i]->backend == OP_VENDOR)
+      variants[taken++] = (trial_variant){kernels[i], all && kernels[i] == chosen};
+  }
+  return trial_run_variants(r, p, variants, taken, result);
 }
 
 pipit_status trial_run(rig *r, const problem *p, bool with_vendor, trial_result *result) {
-  OP_TRY(run_kernels(r, p, with_vendor, result));
+  OP_TRY(run_kernels(r, p, true, with_vendor, result));
   problem_list twins = {p->math, p->group, p->cold};
   problems_add_twin(&twins, p);
   trial_result twin = {0};
-  pipit_status status = twins.count ? run_kernels(r, twins.items, with_vendor, &twin) : twins.status;
+  pipit_status status = twins.count ? run_kernels(r, twins.items, false, with_vendor, &twin) : twins.status;
   free(twins.items);
-  for (trial_row *row = twin.rows; row < twin.rows + twin.row_count; row++) {
-    bool wanted = row->chosen || row->kind == TRIAL_VENDOR;
-    row->chosen = false;
-    row->serial_us = 0;
-    if (wanted && result->row_count < OP_COUNT(result->rows)) result->rows[result->row_count++] = *row;
-  }
+  for (int i = 0; i < twin.row_count && result->row_count < OP_COUNT(result->rows); i++)
+    result->rows[result->row_count++] = twin.rows[i];
   return status;
 }
