@@ -6,6 +6,8 @@
 // may be padded: the padding is stored too, and later tokens write over it. A token whose place is
 // outside the cache is not stored, and gives zeros.
 //
+// The places before `position` must have been written by earlier runs, since a GPU reads them early.
+//
 // Without K, V and POSITION nothing is stored, and each query attends to the whole cache.
 #ifndef OPS_DECODING_CACHED_ATTENTION_H
 #define OPS_DECODING_CACHED_ATTENTION_H

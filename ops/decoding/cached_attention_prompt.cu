@@ -20,21 +20,25 @@ __global__ __launch_bounds__(THREADS) void prepare_kernel(const __grid_constant_
   bool is_query = head < job.heads;
   if (!is_query && (!job.position || key_head >= job.key_heads)) return;
   const cached_operand &x = is_query ? job.q : job.k;
-  cached_head<Width> own = {job}, v = {job};
-  own.load(x, cached_row(&x, batch, is_query ? head : key_head, token));
-  if (!is_query) v.load(job.v, cached_row(&job.v, batch, key_head, token));
+  cached_head<T, Width> own(job, x.norm);
+  own.load(cached_at<T>(x, batch, is_query ? head : key_head, token));
   int place = job.visible(job.position ? *job.position : 0, token).end - 1;
-  if (place >= 0) own.load_tables(x, place);
-  own.widen(x);
-  own.normalise_and_rotate(x);
-  if (is_query) {
-    int64_t row = (int64_t{batch} * job.key_heads + head / job.group) * job.tokens + token;
-    own.store(static_cast<T *>(job.queries) + (row * job.group + head % job.group) * job.head_size);
-  } else if (place >= 0) {
-    v.widen(job.v);
-    own.store(static_cast<T *>(job.keys.data) + cached_row(&job.keys, batch, key_head, place));
-    v.store(static_cast<T *>(job.values.data) + cached_row(&job.values, batch, key_head, place));
+  if (place < 0 && !is_query) return;
+  if (place >= 0) own.load_tables(place);
+  int64_t row = (int64_t{batch} * job.key_heads + head / job.group) * job.tokens + token;
+  T *to = static_cast<T *>(job.queries) + (row * job.group + head % job.group) * job.head_size;
+  if (!is_query) {
+    to = cached_at<T>(job.keys, batch, key_head, place);
+    int column = threadIdx.x % 32 * (PRODUCT_CHUNK / sizeof(T));
+    if (column < job.head_size) {
+      *reinterpret_cast<uint4 *>(cached_at<T>(job.values, batch, key_head, place) + column) =
+          *reinterpret_cast<uint4 *>(cached_at<T>(job.v, batch, key_head, token) + column);
+    }
   }
+  auto rotated = own.rotated();
+  own.each([&](int i, int second) {
+    op_store<1>(to + own.features[i][second], rotated.words, 2 * i + second);
+  });
 }
 
 template <typename T, int Width>
@@ -54,8 +58,8 @@ __global__ __launch_bounds__(THREADS, Width > 64 ? 2 : 4) void prompt_kernel(
   int block = gridDim.x - 1 - blockIdx.x, first_query = block / all_heads * BLOCK_QUERIES;
   int batch = block % all_heads / job.key_heads, key_head = block % job.key_heads;
   int own_row = threadIdx.x / 32 * WARP_ROWS, lane = threadIdx.x % 32;
-  const T *k = static_cast<const T *>(job.keys.data) + cached_row(&job.keys, batch, key_head, 0);
-  const T *v = static_cast<const T *>(job.values.data) + cached_row(&job.values, batch, key_head, 0);
+  const T *k = cached_at<T>(job.keys, batch, key_head, 0);
+  const T *v = cached_at<T>(job.values, batch, key_head, 0);
   const T *q = static_cast<const T *>(job.queries) + int64_t{block % all_heads} * queries * job.head_size;
 
   op_await_inputs();
@@ -92,14 +96,14 @@ __global__ __launch_bounds__(THREADS, Width > 64 ? 2 : 4) void prompt_kernel(
   for (int row = 0; row < 2; row++) {
     int query = own_query + 8 * row, head = key_head * job.group + query % job.group;
     float inverse = inverse_of<T>(job.softmax, state.row_total(row));
-    int64_t at = cached_row(&job.y, batch, head, query / job.group) + lane % 4 * 2;
+    T *y = cached_at<T>(job.y, batch, head, query / job.group) + lane % 4 * 2;
     bool has_keys = mask.spans[row].end > 0;
 #pragma unroll
     for (int i = 2 * row; i < Width / 2; i += 4) {
-      const float results[] = {has_keys ? state.accumulators[i] * inverse : 0,
-                               has_keys ? state.accumulators[i + 1] * inverse : 0};
+      const op_fragment<2> results = {{has_keys ? state.accumulators[i] * inverse : 0,
+                                       has_keys ? state.accumulators[i + 1] * inverse : 0}};
       if (query < queries && column_of(i) < job.head_size)
-        op_any_store<2>({job.y.data, job.y.type}, at + column_of(i), results);
+        op_store<2>(y + column_of(i), results.round<T>(false).words);
     }
   }
 }
@@ -130,4 +134,4 @@ pipit_status run(const op_call *call, const op_context *context) {
 }  // namespace
 
 const op_kernel cached_attention_prompt = {
-    "cached_attention_prompt", OP_CUDA, supports, arrange, run, CACHED_CACHES};
+    "cached_attention_prompt", OP_CUDA, supports, arrange, run, CACHED_ALIGNED};

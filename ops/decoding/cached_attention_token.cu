@@ -4,9 +4,11 @@
 // the list. Each key head has several blocks, which take turns at runs of keys, and a block's warps
 // split each run. Where more than one block has keys, the last to finish joins all their sums, in
 // the order of the blocks.
+//
+// The position and the cache before it change only between runs. So they are read before the wait,
+// which leaves only the token itself for after it. The position is then checked.
 #include <stdlib.h>
 
-#include "ops/cuda/overlap.cuh"
 #include "ops/cuda/tickets.cuh"
 #include "ops/decoding/cached_tiles.cuh"
 #define TUNE(name, value) (getenv(name) ? atoi(getenv(name)) : (value))
@@ -18,6 +20,7 @@ constexpr int MOST_SPLITS = 16;
 struct token_job : cached_tiled_job {
   using cached_tiled_job::cached_tiled_job;
   void *partials = nullptr;  // [key head][split][query head]
+  bool constant_tables = true;
   int early = 0;
 };
 
@@ -69,142 +72,167 @@ struct joined_pair {
 template <typename T, int Width>
 struct token_block {
   using Shape = token_shape<T, Width>;
+  using Head = cached_head<T, Width>;
+  static constexpr int CHUNK = Width / Shape::CHUNKS;
   const token_job &job;
   typename Shape::shared &shared;
   int split = blockIdx.x, key_head = blockIdx.y, batch = blockIdx.z;
-  int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
+  unsigned warp = threadIdx.x / 32, lane = threadIdx.x % 32;
   typename Shape::warp_memory &own = shared.of_warps[warp];
   int first_age = split * Shape::BLOCK_KEYS + warp * Shape::WARP_KEYS;
-  T *keys = static_cast<T *>(job.keys.data) + cached_row(&job.keys, batch, key_head, 0);
-  T *values = static_cast<T *>(job.values.data) + cached_row(&job.values, batch, key_head, 0);
+  // The first warp takes the new key and value, and the others take the queries.
+  bool appends = warp == 0 && split == 0 && job.position;
+  bool has_head = appends || (warp > 0 && warp <= job.group);
+  Head head = {job, warp ? job.q.norm : job.k.norm};
+  const T *head_from = warp ? query(warp - 1) : cached_at<T>(job.k, batch, key_head, 0);
+  const T *value_from = cached_at<T>(job.v, batch, key_head, 0) + lane * CHUNK;
+  uint32_t head_to[Head::PAIRS][2];
+  T *key_to, *value_to, *result = result_at(2 * threadIdx.x);
+  cached_span span;
 
-  // Brings into L2 what the warp is likely to read first.
-  __device__ __forceinline__ void prefetch(cached_span span) const {
-    int place = span.end - 1 - first_age - lane % Shape::WARP_KEYS;
-    for (int column = 0; place >= span.first && column < job.head_size; column += 64 / sizeof(T)) {
-      op_prefetch(keys + place * job.keys.token_stride + column);
-      op_prefetch(values + place * job.values.token_stride + column);
+  __device__ __forceinline__ const T *query(int row) const {
+    return cached_at<T>(job.q, batch, key_head * job.group + row, 0);
+  }
+
+  // `at` counts the columns of all the block's queries. NULL for one that is not there.
+  __device__ __forceinline__ T *result_at(unsigned at) const {
+    if (at / Width >= job.group || at % Width >= job.head_size) return nullptr;
+    return cached_at<T>(job.y, batch, key_head * job.group + at / Width, 0) + at % Width;
+  }
+
+  __device__ __forceinline__ bool has_keys() const {
+    return split * Shape::BLOCK_KEYS < span.end - span.first;
+  }
+
+  __device__ __forceinline__ void aim_head(T (*tile)[Width], int row) {
+#pragma unroll
+    for (int i = 0; i < 2 * Head::PAIRS; i++) {
+      unsigned column = head.features[i / 2][i % 2];
+      head_to[i / 2][i % 2] = op_shared_address(chunk_at(tile, row, column / CHUNK) + column % CHUNK);
+      op_prepare(head_to[i / 2][i % 2]);
     }
-    if (warp > 0 || span.end == 0) return;
-    for (int i = lane; i < job.head_size; i += 32) {
-      if (i < job.pairs) op_prefetch(job.cosines + int64_t{span.end - 1} * job.pairs + i);
-      if (i < job.pairs) op_prefetch(job.sines + int64_t{span.end - 1} * job.pairs + i);
-      if (job.q.norm) op_prefetch(job.q.norm + i);
-      if (job.k.norm) op_prefetch(job.k.norm + i);
+  }
+
+  __device__ __forceinline__ void store_head() const {
+    auto rotated = head.rotated();
+#pragma unroll
+    for (int i = 0; i < 2 * Head::PAIRS; i++) {
+      T element;
+      memcpy(&element, reinterpret_cast<const T *>(rotated.words) + i, sizeof element);
+      op_write_shared(head_to[i / 2][i % 2], element);
     }
   }
 
   // The token's own key and value are not in the cache yet.
-  __device__ __forceinline__ void load_tiles(cached_span span, int age) const {
+  __device__ __forceinline__ void load_tiles(int age) const {
     constexpr int PASS_ROWS = 32 / Shape::CHUNKS;
-    int chunk = lane % Shape::CHUNKS, column = chunk * (Width / Shape::CHUNKS);
-    int row = lane / Shape::CHUNKS, newest = span.end - 1 - age;
+    int chunk = lane % Shape::CHUNKS, row = lane / Shape::CHUNKS, newest = span.end - 1 - age;
     if (newest < span.first) return;
-    const T *key = keys + (newest - row) * job.keys.token_stride + column;
-    const T *value = values + (newest - row) * job.values.token_stride + column;
-#pragma unroll
-    for (int pass = 0; pass < Shape::WARP_KEYS / PASS_ROWS; pass++, row += PASS_ROWS) {
-      bool outside = newest - row < span.first || column >= job.head_size;
-      bool cached = pass > 0 || age + row > 0 || !job.position;
-      op_copy_async(op_shared_address(chunk_at(own.k, row, chunk)), outside ? keys : key, cached,
-                    outside);
-      op_copy_async(op_shared_address(chunk_at(own.v, row, chunk)), outside ? values : value,
-                    cached, outside);
+    const T *key = cached_at<T>(job.keys, batch, key_head, newest - row) + chunk * CHUNK;
+    const T *value = cached_at<T>(job.values, batch, key_head, newest - row) + chunk * CHUNK;
+#pragma unroll 2
+    for (; row < Shape::WARP_KEYS; row += PASS_ROWS) {
+      bool outside = newest - row < span.first || chunk * CHUNK >= job.head_size;
+      bool cached = age + row > 0 || !job.position;
+      op_copy_async(op_shared_address(chunk_at(own.k, row, chunk)), key, cached, outside);
+      op_copy_async(op_shared_address(chunk_at(own.v, row, chunk)), value, cached, outside);
       key -= PASS_ROWS * job.keys.token_stride;
       value -= PASS_ROWS * job.values.token_stride;
     }
     op_copy_commit();
   }
 
-  // The first warp takes the new key and value, and the others take the queries.
-  __device__ __forceinline__ void load_token(int place, bool appends) const {
-    if (warp == 0 && split == 0 && job.position) {
-      cached_head<Width> k = {job}, v = {job};
-      k.load(job.k, cached_row(&job.k, batch, key_head, 0));
-      v.load(job.v, cached_row(&job.v, batch, key_head, 0));
-      k.load_tables(job.k, place);
-      k.widen(job.k);
-      v.widen(job.v);
-      k.normalise_and_rotate(job.k);
-      k.store(own.k, 0);
-      v.store(own.v, 0);
-      if (appends) k.store(keys + place * job.keys.token_stride);
-      if (appends) v.store(values + place * job.values.token_stride);
-    }
+  // All that follows from the position. A warp with no keys has its sums at once.
+  __device__ __forceinline__ void look_back(int position) {
+    span = job.visible(position, 0);
+    load_tiles(first_age);
+    if (has_keys() && has_head) head.load_tables(span.end - 1);
+    key_to = cached_at<T>(job.keys, batch, key_head, span.end - 1) + lane * CHUNK;
+    value_to = cached_at<T>(job.values, batch, key_head, span.end - 1) + lane * CHUNK;
+    if (first_age >= span.end - span.first && (has_keys() || split == 0)) store_sums({});
+    op_prepare(key_to, value_to, span.first, span.end);
+  }
+
+  __device__ __forceinline__ void take_token(uint4 value) {
+    if (has_head) store_head();
+    if (appends && lane < Shape::CHUNKS) op_write_shared(op_shared_address(own.v) + 16 * lane, value);
 #pragma unroll 1
-    for (int row = warp - 1; warp > 0 && row < job.group; row += Shape::WARPS - 1) {
-      cached_head<Width> q = {job};
-      q.load(job.q, cached_row(&job.q, batch, key_head * job.group + row, 0));
-      q.load_tables(job.q, place);
-      q.widen(job.q);
-      q.normalise_and_rotate(job.q);
-      q.store(shared.q, row);
+    for (int row = warp + Shape::WARPS - 2; warp > 0 && row < job.group; row += Shape::WARPS - 1) {
+      head.load(query(row));
+      aim_head(shared.q, row);
+      store_head();
     }
   }
 
-  __device__ __forceinline__ void attend(cached_span span) const {
-    int count = span.end - span.first;
-    if (first_age >= count) return;
-    online_softmax<T, Width> state;
-    const cached_mask mask = {{{0, count}, {0, count}}};
-#pragma unroll 1
-    for (int age = first_age; age < count;) {
-      op_copy_wait<0>();
-      __syncwarp();
-      cached_attend_tile<Shape::WARP_KEYS>(state, shared.q, own.k, own.v, job, mask, age);
-      __syncwarp();
-      age += gridDim.x * Shape::BLOCK_KEYS;
-      load_tiles(span, age);
-    }
+  __device__ __forceinline__ void store_sums(const online_softmax<T, Width> &state) const {
 #pragma unroll
     for (int row = 0; row < 2; row++) {
+      if (8 * row >= job.group) break;
       partial_row<Width> &partial = own.partials[lane / 4 + 8 * row];
       float total = state.row_total(row);
-      if (lane / 4 + 8 * row >= job.group) continue;
-      if (lane % 4 == 0) partial.centre = state.centres[row], partial.total = total;
+      if (lane % 4 == 0) reinterpret_cast<float2 &>(partial.centre) = {state.centres[row], total};
 #pragma unroll
       for (int i = 2 * row; i < Width / 2; i += 4) {
-        *reinterpret_cast<float2 *>(&partial.accumulators[column_of(i) + lane % 4 * 2]) = {
+        reinterpret_cast<float2 &>(partial.accumulators[column_of(i) + lane % 4 * 2]) = {
             state.accumulators[i], state.accumulators[i + 1]};
       }
     }
   }
 
-  // Calls use(row, column) for this thread's pairs of results.
+  __device__ __forceinline__ void attend(uint4 value) const {
+    int count = span.end - span.first, age = first_age;
+    if (age >= count) return;
+    if (appends && lane * CHUNK < job.head_size) {
+      *reinterpret_cast<uint4 *>(key_to) = reinterpret_cast<const uint4 *>(own.k)[lane];
+      *reinterpret_cast<uint4 *>(value_to) = value;
+    }
+    online_softmax<T, Width> state;
+    const cached_mask mask = {{{0, count}, {0, count}}};
+#pragma unroll 1
+    for (;;) {
+      op_copy_wait<0>();
+      __syncwarp();
+      cached_attend_tile<Shape::WARP_KEYS>(state, shared.q, own.k, own.v, job, mask, age);
+      __syncwarp();
+      if ((age += gridDim.x * Shape::BLOCK_KEYS) >= count) break;
+      load_tiles(age);
+    }
+    store_sums(state);
+  }
+
+  // Calls use(row, column, result) for this thread's pairs of results.
   template <typename Use>
   __device__ __forceinline__ void each_pair(Use use) const {
+    T *to = result;
 #pragma unroll 1
-    for (unsigned at = 2 * threadIdx.x; at < job.group * Width; at += 2 * 32 * Shape::WARPS) {
-      if (at % Width < job.head_size) use(at / Width, at % Width);
+    for (unsigned at = 2 * threadIdx.x;; to = result_at(at)) {
+      if (to) use(at / Width, at % Width, to);
+      if ((at += 2 * 32 * Shape::WARPS) >= job.group * Width) break;
     }
   }
 
-  __device__ __forceinline__ void store(int row, int column, const joined_pair &pair,
-                                        bool has_keys) const {
-    float inverse = has_keys ? inverse_of<T>(job.softmax, pair.total) : 0;
-    const float results[] = {pair.sums.x * inverse, pair.sums.y * inverse};
-    op_any_store<2>({job.y.data, job.y.type},
-                    cached_row(&job.y, batch, key_head * job.group + row, 0) + column, results);
+  __device__ __forceinline__ void store(T *to, const joined_pair &pair) const {
+    op_fragment<2> results = {{pair.sums.x, pair.sums.y}};
+    results.scale(span.end > 0 ? inverse_of<T>(job.softmax, pair.total) : 0);
+    op_store<2>(to, results.round<T>(false).words);
   }
 
-  __device__ __forceinline__ void join(int count) const {
-    int warps = OP_CEIL_DIV(count - split * Shape::BLOCK_KEYS, Shape::WARP_KEYS);
+  __device__ __forceinline__ void join() const {
+    unsigned count = span.end - span.first, ticket = batch * job.key_heads + key_head;
     int splits = min(OP_CEIL_DIV(count, Shape::BLOCK_KEYS), gridDim.x);
-    int ticket = batch * job.key_heads + key_head;
     auto *partials = static_cast<partial_row<Width> *>(job.partials) + ticket * gridDim.x * job.group;
-    each_pair([&](int row, int column) {
-      joined_pair pair(std::integral_constant<int, Shape::WARPS>{}, warps, column,
+    each_pair([&](int row, int column, T *to) {
+      joined_pair pair(std::integral_constant<int, Shape::WARPS>{}, Shape::WARPS, column,
                        [&](int i) -> auto & { return shared.of_warps[i].partials[row]; });
-      if (splits <= 1) return store(row, column, pair, count > 0);
+      if (splits <= 1) return store(to, pair);
       partial_row<Width> &partial = partials[split * job.group + row];
-      *reinterpret_cast<float2 *>(&partial.accumulators[column]) = pair.sums;
-      if (column == 0) partial.centre = pair.centre, partial.total = pair.total;
+      reinterpret_cast<float2 &>(partial.accumulators[column]) = pair.sums;
+      if (column == 0) reinterpret_cast<float2 &>(partial.centre) = {pair.centre, pair.total};
     });
     if (splits <= 1 || !op_is_last_block(job.tickets + ticket, splits)) return;
-    each_pair([&](int row, int column) {
-      joined_pair pair(std::integral_constant<int, MOST_SPLITS>{}, splits, column,
-                       [&](int i) -> auto & { return partials[i * job.group + row]; });
-      store(row, column, pair, true);
+    each_pair([&](int row, int column, T *to) {
+      store(to, joined_pair(std::integral_constant<int, MOST_SPLITS>{}, splits, column,
+                            [&](int i) -> auto & { return partials[i * job.group + row]; }));
     });
   }
 };
@@ -222,33 +250,36 @@ __global__ __launch_bounds__(32 * token_shape<T, Width>::WARPS, 2) void token_ke
   using Shape = token_shape<T, Width>;
   extern __shared__ __align__(128) char memory[];
   if (job.early) op_release_next();
-  const token_block<T, Width> block = {job, *reinterpret_cast<typename Shape::shared *>(memory)};
+  // With no position, a kernel of this run may have written any of the cache.
+  if (!job.position || !job.constant_tables) op_await_inputs();
+  int guess = read_position(job);
+  token_block<T, Width> block = {job, *reinterpret_cast<typename Shape::shared *>(memory)};
   for (int i = job.group * Width + threadIdx.x; i < WARP_ROWS * Width; i += blockDim.x)
     (&block.shared.q[0][0])[i] = T{};
+  block.aim_head(block.warp ? block.shared.q : block.own.k, block.warp ? block.warp - 1 : 0);
+  op_prepare(block.head_from, block.value_from, block.result);
+  block.look_back(guess);
 
-  // The position changes only between runs, so this guess is nearly always right. With it, the
-  // loads need not wait for the position itself.
-  int guess = read_position(job);
-  cached_span span = job.visible(guess, 0);
-  block.prefetch(span);
   op_await_inputs();
+  if (block.has_head) block.head.load(block.head_from);
+  uint4 value = {};
+  if (block.appends && block.lane * block.CHUNK < job.head_size)
+    value = *reinterpret_cast<const uint4 *>(block.value_from);
   int position = read_position(job);
-#pragma unroll 1
-  for (;;) {
-    if (block.split * Shape::BLOCK_KEYS < span.end - span.first) {
-      block.load_tiles(span, block.first_age);
-      block.load_token(span.end - 1, guess == position);
-    }
-    if (guess == position) break;
+  if (__builtin_expect(position != guess, false)) {
     op_copy_wait<0>();
-    span = job.visible(guess = position, 0);
+    __syncwarp();
+    block.look_back(position);
   }
-  int count = span.end - span.first;
-  if (block.split > 0 && block.split * Shape::BLOCK_KEYS >= count) return;
+  if (block.has_keys()) {
+    block.take_token(value);
+    __syncthreads();
+    block.attend(value);
+  } else if (block.split > 0) {
+    return;
+  }
   __syncthreads();
-  block.attend(span);
-  __syncthreads();
-  block.join(count);
+  block.join();
 }
 
 // It depends on the capacity and not on the position, which only the device knows.
@@ -279,6 +310,8 @@ void arrange(op_call *call, const op_target *target) {
 pipit_status run(const op_call *call, const op_context *context) {
   token_job job(call);
   job.partials = call->workspace;
+  for (int i = CACHED_COSINES; i <= CACHED_K_NORM; i++)
+    job.constant_tables &= !op_present(&call->inputs[i]) || OP_HAS_BIT(call->constant_inputs, i);
   job.early = TUNE("T_EARLY", 1);
   dim3 blocks(split_count(job, job.tickets, context->target), job.key_heads, job.batch);
   return cached_with_tiles(job, [&](auto element, auto width) {
@@ -291,4 +324,4 @@ pipit_status run(const op_call *call, const op_context *context) {
 }  // namespace
 
 const op_kernel cached_attention_token = {
-    "cached_attention_token", OP_CUDA, supports, arrange, run, CACHED_CACHES};
+    "cached_attention_token", OP_CUDA, supports, arrange, run, CACHED_ALIGNED};

@@ -1,15 +1,15 @@
-// What the two tuned kernels of pipit.CachedAttention share. Both have the cache's type as that of
-// their factors, and take the query heads of one key head together, so they read the cache once.
+// What the two tuned kernels of pipit.CachedAttention share. Both have all operands in the cache's
+// type, and take the query heads of one key head together, so they read the cache once.
 #ifndef OPS_DECODING_CACHED_TILES_CUH
 #define OPS_DECODING_CACHED_TILES_CUH
 
 #include "ops/attention/warp_tiles.cuh"
-#include "ops/cuda/any_vector.cuh"
 #include "ops/cuda/launch.cuh"
+#include "ops/cuda/overlap.cuh"
 #include "ops/decoding/cached_attention.h"
 #include "ops/gemm/product.h"
 
-constexpr unsigned CACHED_CACHES = 1u << CACHED_KEYS | 1u << CACHED_VALUES;
+constexpr unsigned CACHED_ALIGNED = 1u << CACHED_KEYS | 1u << CACHED_VALUES | 1u << CACHED_V;
 
 struct cached_tiled_job : cached_job {
   attention_job softmax;  // only its scale and its number of keys
@@ -30,18 +30,31 @@ struct cached_tiled_job : cached_job {
   }
 };
 
+template <typename T>
+__device__ __forceinline__ T *cached_at(const cached_operand &x, int batch, int head, int token) {
+  return static_cast<T *>(x.data) + cached_row(&x, batch, head, token);
+}
+
 // One head of one token, spread over a warp. Each lane has pairs of features that rotate together.
-template <int Width>
+// Features past the head's size are zeros.
+template <typename T, int Width>
 struct cached_head {
   static constexpr int PAIRS = Width / 64;
   const cached_job &job;
-  float features[PAIRS][2] = {}, weights[PAIRS][2] = {}, cosines[PAIRS] = {}, sines[PAIRS] = {};
+  const float *norm;
+  int features[PAIRS][2];
+  float weights[PAIRS][2] = {}, cosines[PAIRS] = {}, sines[PAIRS] = {};
+  uint32_t words[PAIRS][2] = {};
 
-  __device__ __forceinline__ int pair(int i) const { return 32 * i + threadIdx.x % 32; }
+  static __device__ __forceinline__ int pair(int i) { return 32 * i + threadIdx.x % 32; }
 
-  __device__ __forceinline__ int feature(int i, int second) const {
-    bool apart = pair(i) < job.pairs && !job.params.interleaved;
-    return apart ? pair(i) + second * job.pairs : 2 * pair(i) + second;
+  __device__ __forceinline__ cached_head(const cached_job &job, const float *norm)
+      : job(job), norm(norm) {
+    for (int i = 0; i < PAIRS; i++) {
+      bool apart = pair(i) < job.pairs && !job.params.interleaved;
+      features[i][0] = apart ? pair(i) : 2 * pair(i);
+      features[i][1] = features[i][0] + (apart ? job.pairs : 1);
+    }
   }
 
   // Calls use(i, second) for each of the lane's features that the head has.
@@ -53,65 +66,39 @@ struct cached_head {
     }
   }
 
-  __device__ __forceinline__ void load_tables(const cached_operand &x, int place) {
+  __device__ __forceinline__ void load_tables(int place) {
     each([&](int i, int second) {
-      if (x.norm) weights[i][second] = x.norm[feature(i, second)];
+      if (norm) weights[i][second] = norm[features[i][second]];
       if (second || pair(i) >= job.pairs) return;
       cosines[i] = job.cosines[int64_t{place} * job.pairs + pair(i)];
       sines[i] = job.sines[int64_t{place} * job.pairs + pair(i)];
     });
   }
 
-  // Nothing waits for the loads until widen().
-  uint32_t words[PAIRS][2] = {};
-  __device__ __forceinline__ void load(const cached_operand &x, int64_t row) {
-    op_with_type<true>(x.type, [&](auto element) {
-      const auto *first = static_cast<const decltype(element) *>(x.data) + row;
-      each([&](int i, int second) { op_load<1>(&words[i][second], first + feature(i, second)); });
-    });
+  // Nothing waits for these loads until rotated().
+  __device__ __forceinline__ void load(const T *row) {
+    each([&](int i, int second) { op_load<1>(&words[i][second], row + features[i][second]); });
   }
 
-  __device__ __forceinline__ void widen(const cached_operand &x) {
-    op_with_type<true>(x.type, [&](auto element) {
-      for (int i = 0; i < 2 * PAIRS; i++)
-        features[i / 2][i % 2] = op_traits<decltype(element)>::widen(&words[i / 2][i % 2], 0);
-    });
-  }
-
-  __device__ __forceinline__ void normalise_and_rotate(const cached_operand &x) {
-    if (x.norm) {
+  // The lane's features, normalised and rotated, in the order of each().
+  __device__ __forceinline__ op_vector<T, 2 * PAIRS> rotated() const {
+    op_fragment<2 * PAIRS> x;
+    for (int i = 0; i < 2 * PAIRS; i++) x.at[i] = op_traits<T>::widen(&words[i / 2][i % 2], 0);
+    if (norm) {
       float squares = 0;
-      for (auto &two : features) squares += two[0] * two[0] + two[1] * two[1];
+      for (float value : x.at) squares += value * value;
       for (int distance = 16; distance > 0; distance /= 2)
         squares += __shfl_xor_sync(~0u, squares, distance);
-      float factor = rsqrtf(squares / job.head_size + job.params.epsilon);
-      each([&](int i, int second) { features[i][second] *= factor * weights[i][second]; });
+      float factor = rsqrtf(__fdividef(squares, job.head_size) + job.params.epsilon);
+      each([&](int i, int second) { x.at[2 * i + second] *= factor * weights[i][second]; });
     }
     for (int i = 0; i < PAIRS; i++) {
       if (pair(i) >= job.pairs) continue;
-      float first = features[i][0], second = features[i][1];
-      features[i][0] = first * cosines[i] - second * sines[i];
-      features[i][1] = second * cosines[i] + first * sines[i];
+      float first = x.at[2 * i], second = x.at[2 * i + 1];
+      x.at[2 * i] = first * cosines[i] - second * sines[i];
+      x.at[2 * i + 1] = second * cosines[i] + first * sines[i];
     }
-  }
-
-  template <typename T>
-  __device__ __forceinline__ void store(T *row) const {
-    each([&](int i, int second) {
-      op_store_float(row, op_traits<T>::type, feature(i, second), features[i][second]);
-    });
-  }
-
-  // The columns past the head's size get zeros.
-  template <typename T>
-  __device__ __forceinline__ void store(T (*tile)[Width], int row) const {
-    constexpr int CHUNK = PRODUCT_CHUNK / sizeof(T);
-#pragma unroll
-    for (int i = 0; i < 2 * PAIRS; i++) {
-      unsigned column = feature(i / 2, i % 2);
-      op_store_float(chunk_at(tile, row, column / CHUNK), op_traits<T>::type, column % CHUNK,
-                     features[i / 2][i % 2]);
-    }
+    return x.template round<T>();
   }
 };
 
@@ -158,8 +145,10 @@ inline bool cached_tiles_support(const op_call *call) {
 
 inline void cached_tiles_arrange(op_call *call, const op_target *target) {
   cached_attention_arrange(call, target);
-  for (int i = CACHED_KEYS; i <= CACHED_VALUES; i++)
-    product_arrange_chunks(&call->inputs[i], call->inputs[i].type, 3);
+  pipit_type type = call->outputs[0].type = call->inputs[CACHED_KEYS].type;
+  for (int i = CACHED_Q; i <= CACHED_V; i++) {
+    if (op_present(&call->inputs[i])) product_arrange_chunks(&call->inputs[i], type, 3);
+  }
 }
 
 // Calls use(T{}, std::integral_constant<int, Width>{}) for the job's cache.

@@ -3,138 +3,138 @@
 // A block takes a few tiles, one after another, and its warps split K. Each warp has a pipeline of
 // its own, which it fills before the kernel ahead has ended. The warps meet only for a norm's
 // statistics, and at the end, to add up their sums in a fixed order.
+//
+// In a small model every instruction after the wait counts, so addresses are prepared before it.
 #include <stdlib.h>
 
 #include "ops/cuda/any_vector.cuh"
-#include "ops/cuda/overlap.cuh"
 #include "ops/linear/slabs.cuh"
 
-#ifndef RING
-#define RING 4096
-#endif
 #define TUNE(name, value) (getenv(name) ? atoi(getenv(name)) : (value))
 
 namespace {
 
-constexpr int MOST_WARPS = 16;
+constexpr int MOST_WARPS = 16, MOST_LINES = 8;  // a line is a row of a tile
 // Two kernels then fit on a multiprocessor, and the second loads while the first multiplies.
-constexpr int WARP_PIPELINE_BYTES = RING;
+constexpr int WARP_PIPELINE_BYTES = 4096;
 static_assert(LINEAR_LONGEST_NORM <= MOST_WARPS * 32 * OP_VECTOR, "a vector for each thread");
 
 template <typename Slab>
-constexpr int STAGES = OP_MAX(WARP_PIPELINE_BYTES / Slab::BYTES, 1);
+constexpr int STAGES = WARP_PIPELINE_BYTES / Slab::BYTES;
 
+// A term from each warp. Those of warps that the block does not have stay zero.
+struct warp_terms {
+  op_fragment<MOST_WARPS> terms;
+  float padding[4];  // staggers the banks
+
+  static __device__ __forceinline__ float sum(uint32_t shared) {
+    auto all = op_read_shared<decltype(terms)>(shared);
+#pragma unroll
+    for (int count = MOST_WARPS / 2; count > 0; count /= 2) {
+      for (int i = 0; i < count; i++) all.at[i] += all.at[i + count];
+    }
+    return all.at[0];
+  }
+};
+
+// Shared memory has the pipelines, x, and then warp_terms: those of the norm, and of each result.
 struct rows_job : linear_job {
   int warp_slabs, block_tiles;
-  // Bytes of shared memory. If x is given in the type that is multiplied, it lies there only once.
-  int warp_bytes, x_offset, x_pitch, given_offset, given_pitch, sums_offset;
+  int warp_bytes, x_offset, x_pitch, statistics_offset, sums_offset, end_offset;
+  float share;  // 1 / K
   int trigger;
 };
 
-struct block_sums {
-  alignas(16) float of_warps[2][MOST_WARPS];
-};
-
-// Every thread calls this, with `turn` counting the calls.
-__device__ __forceinline__ float block_sum(float value, block_sums &exchange, int &turn) {
-  float(&of_warps)[MOST_WARPS] = exchange.of_warps[turn++ % 2];
-  for (int distance = 16; distance > 0; distance /= 2)
-    value += __shfl_xor_sync(~0u, value, distance);
-  if (threadIdx.x % 32 == 0) of_warps[threadIdx.x / 32] = value;
-  __syncthreads();
-  op_fragment<MOST_WARPS> all = reinterpret_cast<op_fragment<MOST_WARPS> &>(of_warps);
-#pragma unroll
-  for (int count = MOST_WARPS / 2; count > 0; count /= 2) {
-    for (int i = 0; i < count; i++) all.at[i] += all.at[i + count];
-  }
-  return all.at[0];
-}
-
-// A warp's part of x: the elements [first, end) of each row, with zeros past K.
-struct x_part {
+// A warp brings in the part of x that it multiplies. Shared memory has zeros past K.
+template <typename T>
+struct x_loader {
   const rows_job &job;
-  char *shared;
-  int first, end, lane = threadIdx.x % 32, own = first + lane * OP_VECTOR;
-  bool inside = own < min(end, job.k);
-  op_fragment<OP_VECTOR> scale = {{1, 1, 1, 1, 1, 1, 1, 1}}, bias = {};
+  const char *from;
+  uint32_t to, statistics;
+  int bytes;  // from the lane's first to the end of the warp's part
+  op_fragment<OP_VECTOR> scale = {{1, 1, 1, 1, 1, 1, 1, 1}};
 
-  __device__ __forceinline__ void load_norm() {
-    using vector = const op_fragment<OP_VECTOR>;
-    if (inside && job.norm_scale) scale = *reinterpret_cast<vector *>(job.norm_scale + own);
-    if (inside && job.norm_bias) bias = *reinterpret_cast<vector *>(job.norm_bias + own);
+  __device__ __forceinline__ x_loader(const rows_job &job, uint32_t shared, int first, int end)
+      : job(job) {
+    int own = first + threadIdx.x % 32 * (job.params.norm ? OP_VECTOR : PRODUCT_CHUNK / sizeof(T));
+    from = static_cast<const char *>(op_matrix_from(job.x, own).data);
+    to = shared + job.x_offset + own * sizeof(T);
+    bytes = (min(end, job.k) - own) * static_cast<int>(sizeof(T));
+    statistics = shared + job.statistics_offset;
+    if (bytes > 0 && job.norm_scale) scale = read_vector(job.norm_scale + own);
+    if (bytes > 0 && job.norm_bias) op_prefetch(job.norm_bias + own);
+    op_prepare(from, to, bytes, statistics);
   }
 
-  __device__ __forceinline__ void load() const {
-    int size = job.x.type == PIPIT_FLOAT16 ? 2 : 4, row_bytes = job.k * size;
-    const char *from = static_cast<const char *>(job.x.data);
-    uint32_t to = op_shared_address(shared + job.given_offset);
+  static __device__ __forceinline__ op_fragment<OP_VECTOR> read_vector(const float *from) {
+    return *reinterpret_cast<const op_fragment<OP_VECTOR> *>(from);
+  }
+
+  __device__ __forceinline__ void copy() {
+    int row = 0;
 #pragma unroll 1
-    for (int row = 0; row < job.rows; row++, from += job.x.row_stride * size, to += job.given_pitch) {
+    do {
+      int at = 0;
 #pragma unroll 1
-      for (int at = first * size + lane * PRODUCT_CHUNK; at < end * size; at += 32 * PRODUCT_CHUNK)
-        op_copy_async(to + at, from + (at < row_bytes ? at : 0), true, at >= row_bytes);
-    }
-    op_copy_commit();
-    op_copy_wait<0>();
-    __syncwarp();
+      do {
+        op_copy_async(to + at, from + at, at < bytes);
+      } while ((at += 32 * PRODUCT_CHUNK) < bytes);
+      from += job.x.row_stride * sizeof(T);
+      to += job.x_pitch;
+    } while (++row < job.rows);
   }
 
-  __device__ __forceinline__ op_fragment<OP_VECTOR> read(int row, int at) const {
-    op_elements given = {shared + job.given_offset + row * job.given_pitch, job.x.type};
-    op_any_vector<OP_VECTOR> words;
-    op_fragment<OP_VECTOR> values;
-    words.load(given, at);
-    words.widen_to(given, values.at);
-    return values;
+  __device__ __forceinline__ float block_mean(float own) {
+    for (int distance = 16; distance > 0; distance /= 2) own += __shfl_xor_sync(~0u, own, distance);
+    if (threadIdx.x % 32 == 0) op_write_shared(statistics + threadIdx.x / 32 * 4, own);
+    __syncthreads();
+    float mean = warp_terms::sum(statistics) * job.share;
+    statistics += sizeof(warp_terms);
+    return mean;
   }
 
-  template <typename T>
-  __device__ __forceinline__ void write(int row, int at, const op_fragment<OP_VECTOR> &values) {
-    char *to = shared + job.x_offset + row * job.x_pitch + at * sizeof(T);
-    *reinterpret_cast<op_vector<T, OP_VECTOR> *>(to) = values.round<T>();
-  }
-
-  template <typename T>
-  __device__ __forceinline__ void normalise(block_sums &exchange) {
-    float share = __frcp_rn(job.k);
+  __device__ __forceinline__ void normalise() {
+    int row = 0;
 #pragma unroll 1
-    for (int row = 0, turn = 0; row < job.rows; row++) {
-      op_fragment<OP_VECTOR> values = {};
-      if (inside) values = read(row, own);
-      float sum = 0, squares = 0;
+    do {
+      const op_elements given = {const_cast<char *>(from), job.x.type};
+      op_any_vector<OP_VECTOR> words = {};
+      if (bytes > 0) words.load(given, 0);
+      op_fragment<OP_VECTOR> values;
+      words.widen_to(given, values.at);
       if (job.params.norm == LINEAR_LAYER_NORM) {
+        float sum = 0;
         for (float x : values.at) sum += x;
-        float mean = block_sum(sum, exchange, turn) * share;
-        for (float &x : values.at) x = inside ? x - mean : 0;
+        float mean = block_mean(sum);
+        for (float &x : values.at) x -= bytes > 0 ? mean : 0;
       }
-      for (float x : values.at) squares += x * x;
-      values.scale(rsqrtf(block_sum(squares, exchange, turn) * share + job.params.epsilon));
-      for (int i = 0; i < OP_VECTOR; i++)
-        values.at[i] = inside ? values.at[i] * scale.at[i] + bias.at[i] : 0;
-      if (own < end) write<T>(row, own, values);
-    }
-  }
-
-  template <typename T>
-  __device__ __forceinline__ void convert() {
-#pragma unroll 1
-    for (int row = 0; row < job.rows; row++) {
-#pragma unroll 1
-      for (int at = own; at < end; at += 32 * OP_VECTOR) write<T>(row, at, read(row, at));
-    }
+      float squares[2] = {};
+      for (int i = 0; i < OP_VECTOR; i++) {
+        squares[i % 2] += values.at[i] * values.at[i];
+        values.at[i] *= scale.at[i];
+      }
+      float factor = rsqrtf(block_mean(squares[0] + squares[1]) + job.params.epsilon);
+      values.scale(factor);
+      if (job.norm_bias && bytes > 0) {
+        int own = (threadIdx.x / 32 * job.warp_slabs * LINEAR_SLAB) + threadIdx.x % 32 * OP_VECTOR;
+        op_fragment<OP_VECTOR> bias = read_vector(job.norm_bias + own);
+        for (int i = 0; i < OP_VECTOR; i++) values.at[i] += bias.at[i];
+      }
+      if (bytes > 0) op_write_shared(to, values.round<T>());
+      from += job.x.row_stride * (job.x.type == PIPIT_FLOAT16 ? 2 : 4);
+      to += job.x_pitch;
+    } while (++row < job.rows);
   }
 };
 
-// `x` points at the slab's first element in the first row.
+// `x` is where the lane reads first among the slab's elements of x.
 template <typename Slab>
-__device__ __forceinline__ void multiply(const rows_job &job, const Slab &slab, const __half *x,
+__device__ __forceinline__ void multiply(const rows_job &, const Slab &slab, __half, uint32_t x,
                                          float (&sums)[4]) {
-  uint32_t row = op_shared_address(x + slab.lane / 8 * 8) +
-                 min(slab.lane % 8, job.rows - 1) * job.x_pitch;
 #pragma unroll
   for (int step = 0; step < SLAB_STEPS; step += 2) {
     uint32_t pairs[2][4], elements[4];
-    op_load_matrices(elements, row + step * LINEAR_STEP * sizeof *x);
+    op_load_matrices(elements, x + step * LINEAR_STEP * sizeof(__half));
     slab.read(step, pairs[0]);
     slab.read(step + 1, pairs[1]);
     linear_add_halves(sums, pairs, elements, slab.scales(step));
@@ -143,18 +143,18 @@ __device__ __forceinline__ void multiply(const rows_job &job, const Slab &slab, 
 
 // Full accuracy does without the tensor cores.
 template <typename Slab>
-__device__ __forceinline__ void multiply(const rows_job &job, const Slab &slab, const float *x,
+__device__ __forceinline__ void multiply(const rows_job &job, const Slab &slab, float, uint32_t x,
                                          float (&sums)[4]) {
-  x += slab.lane % 4 * 2;
+  int row = 0, own_row = threadIdx.x % 4 * 2;
 #pragma unroll 1
-  for (int row = 0; row < job.rows; row++, x += job.x_pitch / sizeof *x) {
+  do {
     float totals[2] = {};
 #pragma unroll
     for (int step = 0; step < SLAB_STEPS; step++) {
       float2 pairs[4], scales = slab.scales(step);
       slab.read(step, pairs);
-      const float2 *elements = reinterpret_cast<const float2 *>(x + step * LINEAR_STEP);
-      float2 low = elements[0], high = elements[4];
+      auto low = op_read_shared<float2>(x + step * LINEAR_STEP * sizeof(float));
+      auto high = op_read_shared<float2>(x + (step * LINEAR_STEP + 8) * sizeof(float));
       for (int i = 0; i < 2; i++) {
         float dot = pairs[i].x * low.x + pairs[i].y * low.y + pairs[i + 2].x * high.x +
                     pairs[i + 2].y * high.y;
@@ -164,48 +164,71 @@ __device__ __forceinline__ void multiply(const rows_job &job, const Slab &slab, 
     for (int i = 0; i < 2; i++) {
       totals[i] += __shfl_xor_sync(~0u, totals[i], 1);
       totals[i] += __shfl_xor_sync(~0u, totals[i], 2);
-      if (row == slab.lane % 4 * 2) sums[2 * i] += totals[i];
-      if (row == slab.lane % 4 * 2 + 1) sums[2 * i + 1] += totals[i];
+      if (row == own_row) sums[2 * i] += totals[i];
+      if (row == own_row + 1) sums[2 * i + 1] += totals[i];
     }
-  }
+    x += job.x_pitch;
+  } while (++row < job.rows);
 }
 
-// The one sum that a thread finishes. The block's are in the order row, tile, column.
+// The one sum that a thread finishes. The block's are in the order tile, row, column.
 struct own_result {
   const rows_job &job;
-  int row, column;
-  bool is_up, exists;
-  op_addend<1> bias = {}, residual = {};
+  void *output = nullptr;  // NULL for none, and for the second factor of a gate
+  const void *residual = nullptr;
+  uint32_t terms, residual_word = 0;
+  float bias = 0;
 
-  __device__ __forceinline__ explicit own_result(const rows_job &job) : job(job) {
+  __device__ __forceinline__ own_result(const rows_job &job, uint32_t shared) : job(job) {
+    const op_result &result = job.result;
     int line = threadIdx.x / LINEAR_TILE, outputs = LINEAR_TILE >> job.params.gated;
-    row = line / job.block_tiles;
-    column = (blockIdx.x * job.block_tiles + line % job.block_tiles) * outputs +
-             (threadIdx.x & (outputs - 1));
-    is_up = int(threadIdx.x % LINEAR_TILE) >= outputs;
-    exists = row < job.rows && column < job.params.columns;
-    if (exists) bias.load(job.result.bias, {0, column + is_up * job.params.columns});
+    int tile = line / job.rows, row = line % job.rows;
+    int column = (blockIdx.x * job.block_tiles + tile) * outputs + (threadIdx.x & (outputs - 1));
+    bool is_up = static_cast<int>(threadIdx.x % LINEAR_TILE) >= outputs;
+    bool exists = tile < job.block_tiles && column < job.params.columns;
+    terms = shared + job.sums_offset + (exists ? threadIdx.x : 0) * sizeof(warp_terms);
+    if (exists && result.bias.type) {
+      bias = op_load_float(result.bias.data, result.bias.type,
+                           op_matrix_offset<1>(result.bias, 0, column + is_up * job.params.columns));
+    }
+    auto element_of = [&](const op_matrix &matrix) {
+      return op_matrix_from(matrix, op_matrix_offset<1>(matrix, row, column)).data;
+    };
+    if (exists && !is_up) output = element_of(result.output);
+    if (exists && result.residual.type) residual = element_of(result.residual);
+    op_prepare(output, residual, terms);
   }
 
   __device__ __forceinline__ void load_residual() {
-    if (exists) residual.load(job.result.residual, {row, column});
+    bool half = job.result.residual.type == PIPIT_FLOAT16;
+    if (residual && half) residual_word = *static_cast<const uint16_t *>(residual);
+    if (residual && !half) residual_word = *static_cast<const uint32_t *>(residual);
   }
 
-  __device__ __forceinline__ void finish(const float *partial_sums, int count) {
-    op_fragment<1> sum[1] = {};
-    int warps = exists ? blockDim.x / 32 : 0;
-#pragma unroll
-    for (int warp = 0; warp < MOST_WARPS; warp++) {
-      if (warp < warps) sum->at[0] += partial_sums[warp * count + threadIdx.x];
-    }
-    bias.add_to(sum, job.result.bias.type);
-    if (!is_up) sum->limit(job.result.epilogue);
-    residual.add_to(sum, job.result.residual.type);
-    float up = job.params.gated ? __shfl_xor_sync(~0u, sum->at[0], LINEAR_TILE / 2) : 1;
-    if (!exists || is_up) return;
-    sum->activate(job.result.epilogue);
-    const op_matrix &y = job.result.output;
-    op_store_float(y.data, y.type, op_matrix_offset<1>(y, row, column), sum->at[0] * up);
+  __device__ __forceinline__ void finish() const {
+    const op_result &result = job.result;
+    op_fragment<1> sum = {warp_terms::sum(terms) + bias};
+    float up = job.params.gated ? __shfl_xor_sync(~0u, sum.at[0], LINEAR_TILE / 2) : 1;
+    sum.limit(result.epilogue);
+    op_with_type<true>(result.residual.type,
+                       [&](auto element) { sum.add<decltype(element)>(&residual_word); });
+    sum.activate(result.epilogue);
+    if (output) op_store_float(output, result.output.type, 0, sum.at[0] * up);
+  }
+};
+
+// A warp's slabs, tile after tile. The next kernel starts once they have all been asked for, so its
+// own loads keep the memory busy between the two.
+template <typename Slab>
+struct slab_pipeline {
+  const rows_job &job;
+  const typename Slab::loader loader;
+  int tile, slab, first_slab, end_slab, left;
+
+  __device__ __forceinline__ void load_next(uint32_t stage) {
+    loader.load(stage, tile, slab);
+    if (++slab == end_slab) slab = first_slab, tile++;
+    if (--left == 0 && job.trigger == 2) op_release_next();
   }
 };
 
@@ -214,98 +237,101 @@ __global__ __launch_bounds__(MOST_WARPS * 32, 2) void few_rows_kernel(
     const __grid_constant__ rows_job job) {
   using Slab = linear_slab<Format, Halves>;
   using T = linear_element<Halves>;
-  extern __shared__ __align__(128) char shared[];
-  block_sums &exchange = *reinterpret_cast<block_sums *>(shared);
+  extern __shared__ __align__(256) char memory[];
   if (!job.constant) op_await_previous();
-  if (job.trigger == 0) op_release_next();
+  if (job.trigger == 0 || (job.trigger == 2 && job.block_tiles * job.warp_slabs <= STAGES<Slab>)) op_release_next();
 
-  int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
+  uint32_t shared = op_shared_address(memory), warp = threadIdx.x / 32, lane = threadIdx.x % 32;
   int first_slab = min(warp * job.warp_slabs, job.slabs);
-  int end_slab = min(first_slab + job.warp_slabs, job.slabs);
+  int slabs = min(job.warp_slabs, job.slabs - first_slab);
   int first_tile = blockIdx.x * job.block_tiles;
-  int tiles = min(job.block_tiles, job.tiles - first_tile);
-  char *stages = shared + sizeof exchange + warp * job.warp_bytes;
-  const typename Slab::loader loader = {job};
-  int next_tile = first_tile, next_slab = first_slab, left = tiles * (end_slab - first_slab);
-  auto load_next = [&](int stage) {
-    if (left > 0) loader.load(stages + stage * Slab::BYTES, next_tile, next_slab);
-    op_copy_commit();
-    if (++next_slab == end_slab) next_slab = first_slab, next_tile++;
-    if (--left == 0 && job.trigger == 2) op_release_next();
-  };
-  if (left == 0 && job.trigger == 2) op_release_next();
+  int tiles = slabs ? min(job.block_tiles, job.tiles - first_tile) : 0;
+  uint32_t stage = shared + warp * job.warp_bytes, first_stage = stage;
+  uint32_t end_stage = stage + STAGES<Slab> * Slab::BYTES;
+  slab_pipeline<Slab> pipeline = {job,        {job, lane},        first_tile,   first_slab,
+                                  first_slab, first_slab + slabs, tiles * slabs};
+  if (tiles == 0 && job.trigger == 2) op_release_next();
 #pragma unroll 1
-  for (int stage = 0; stage < STAGES<Slab> && left > 0; stage++) load_next(stage);
-  x_part x = {job, shared, first_slab * LINEAR_SLAB, end_slab * LINEAR_SLAB};
-  x.load_norm();
-  own_result result(job);
-  if (warp == 0 && lane % MOST_WARPS >= blockDim.x / 32)
-    exchange.of_warps[lane / MOST_WARPS][lane % MOST_WARPS] = 0;
+  for (uint32_t to = stage; to < end_stage && pipeline.left > 0; to += Slab::BYTES)
+    pipeline.load_next(to);
+
+  x_loader<T> x(job, shared, first_slab * LINEAR_SLAB, (first_slab + slabs) * LINEAR_SLAB);
+  own_result result(job, shared);
+  const typename Slab::reader reader(job, lane);
+  uint32_t x_read = shared + job.x_offset + first_slab * LINEAR_SLAB * sizeof(T) +
+                    (Halves ? min(lane % 8, job.rows - 1) * job.x_pitch + lane / 8 * 16 : lane % 4 * 8);
+  uint32_t x_end = x_read + slabs * LINEAR_SLAB * sizeof(T);
+  uint32_t terms = shared + job.sums_offset + warp * sizeof(float) +
+                   (lane % 4 * 2 * LINEAR_TILE + lane / 4) * sizeof(warp_terms);
+  int own_rows = job.rows - lane % 4 * 2;
+  int finishes = warp * 32 < job.block_tiles * job.rows * LINEAR_TILE;
+#pragma unroll 1
+  for (int at = job.x_offset + threadIdx.x * 16; at < job.end_offset; at += blockDim.x * 16)
+    op_write_shared(shared + at, uint4{});
+  op_prepare(stage, first_stage, end_stage, x_read, x_end, terms, tiles);
+  __syncthreads();
 
   op_await_previous();
   if (job.trigger == 1) op_release_next();
-  result.load_residual();
-  x.load();
   if (job.params.norm) {
-    x.normalise<T>(exchange);
-  } else if (job.given_offset != job.x_offset) {
-    x.convert<T>();
+    x.normalise();
+  } else {
+    x.copy();
   }
-
-  int sum_count = job.rows * job.block_tiles * LINEAR_TILE;
-  float *partial_sums = reinterpret_cast<float *>(shared + job.sums_offset);
+  result.load_residual();
+  op_copy_commit();
+  op_copy_wait<0>();
 #pragma unroll 1
-  for (int tile = 0, stage = 0; tile < tiles; tile++) {
+  for (; tiles > 0; tiles--, terms += job.rows * LINEAR_TILE * sizeof(warp_terms)) {
     float sums[4] = {};
+    uint32_t at = x_read;
 #pragma unroll 1
-    for (int slab = first_slab; slab < end_slab; slab++) {
+    do {
       op_copy_wait<STAGES<Slab> - 1>();
       __syncwarp();
-      multiply(job, Slab(job, stages + stage * Slab::BYTES),
-               reinterpret_cast<const T *>(shared + job.x_offset) + slab * LINEAR_SLAB, sums);
+      multiply(job, Slab(stage, reader), T{}, at, sums);
       __syncwarp();
-      load_next(stage);
-      stage = stage + 1 == STAGES<Slab> ? 0 : stage + 1;
-    }
+      if (pipeline.left > 0) pipeline.load_next(stage);
+      op_copy_commit();
+      stage = stage + Slab::BYTES == end_stage ? first_stage : stage + Slab::BYTES;
+    } while ((at += LINEAR_SLAB * sizeof(T)) < x_end);
     for (int i = 0; i < 4; i++) {
-      int row = lane % 4 * 2 + i % 2, column = lane / 4 + i / 2 * 8;
-      int at = warp * sum_count + (row * job.block_tiles + tile) * LINEAR_TILE + column;
-      if (row < job.rows) partial_sums[at] = sums[i];
+      uint32_t place = i % 2 * LINEAR_TILE + i / 2 * 8;
+      if (i % 2 < own_rows) op_write_shared(terms + place * sizeof(warp_terms), sums[i]);
     }
   }
   __syncthreads();
-  result.finish(partial_sums, sum_count);
+  if (finishes) result.finish();
 }
 
-// Shares out the work among that many warps at most, and gives the bytes of shared memory.
+// Shares out the work among about that many warps.
 template <typename Slab>
-size_t lay_out(rows_job &job, int most_warps, const op_target &target, op_grid &grid) {
+op_grid lay_out(rows_job &job, int most_warps, const op_target &target) {
   job.warp_slabs = OP_CEIL_DIV(job.slabs, most_warps);
   if (job.params.norm) job.warp_slabs = OP_MIN(job.warp_slabs, 32 * OP_VECTOR / LINEAR_SLAB);
-  int warps = OP_MAX(OP_CEIL_DIV(job.slabs, job.warp_slabs), OP_CEIL_DIV(job.rows * LINEAR_TILE, 32));
-  int most_tiles = OP_MIN(warps * 32 / (job.rows * LINEAR_TILE), OP_MAX(TUNE("T_TILES", 8) / job.rows, 1));
   int slots = target.multiprocessors * TUNE("T_SLOTS", 2) / 2;
-  job.block_tiles = OP_MIN(OP_CEIL_DIV(job.tiles, slots), most_tiles);
-  grid = {dim3(OP_CEIL_DIV(job.tiles, job.block_tiles)), dim3(warps * 32)};
+  job.block_tiles = OP_MIN(OP_CEIL_DIV(job.tiles, slots), TUNE("T_TILES", MOST_LINES) / job.rows);
+  int results = job.block_tiles * job.rows * LINEAR_TILE;
+  int warps = OP_MAX(OP_CEIL_DIV(job.slabs, job.warp_slabs), OP_CEIL_DIV(results, 32));
 
-  int size = job.halves ? 2 : 4, given_size = static_cast<int>(pipit_type_size(job.x.type));
   job.warp_bytes = OP_MIN(job.block_tiles * job.warp_slabs, STAGES<Slab>) * Slab::BYTES;
-  job.x_offset = sizeof(block_sums) + warps * job.warp_bytes;
-  job.x_pitch = job.slabs * LINEAR_SLAB * size + PRODUCT_CHUNK;  // staggers the rows' banks
-  job.given_offset = job.x_offset + (given_size == size ? 0 : job.rows * job.x_pitch);
-  job.given_pitch = job.slabs * LINEAR_SLAB * given_size + PRODUCT_CHUNK;
-  job.sums_offset = job.given_offset + job.rows * job.given_pitch;
-  return job.sums_offset + warps * job.rows * job.block_tiles * LINEAR_TILE * sizeof(float);
+  job.x_offset = warps * job.warp_bytes;
+  job.x_pitch = job.slabs * LINEAR_SLAB * (job.halves ? 2 : 4) + 32;  // staggers the rows' banks
+  job.statistics_offset = job.x_offset + job.rows * job.x_pitch;
+  job.sums_offset = job.statistics_offset + 2 * LINEAR_NORM_ROWS * sizeof(warp_terms);
+  job.end_offset = job.sums_offset + results * sizeof(warp_terms);
+  return {dim3(OP_CEIL_DIV(job.tiles, job.block_tiles)), dim3(warps * 32), size_t(job.end_offset)};
 }
 
 template <linear_format Format, bool Halves>
 pipit_status launch(const op_context *context, rows_job job) {
-  op_grid grid;
-  int warps = TUNE("T_WARPS", MOST_WARPS);
+  job.share = 1.0f / job.k;
   job.trigger = TUNE("T_TRIGGER", 2);
-  using Slab = linear_slab<Format, Halves>;
-  while (warps > 1 && lay_out<Slab>(job, warps, context->target, grid) > context->target.shared_memory) warps /= 2;
-  grid.shared_bytes = lay_out<Slab>(job, warps, context->target, grid);
+  op_grid grid;
+  for (int warps = TUNE("T_WARPS", MOST_WARPS); warps > 0; warps /= 2) {
+    grid = lay_out<linear_slab<Format, Halves>>(job, warps, context->target);
+    if (grid.shared_bytes <= context->target.shared_memory) break;
+  }
   return op_launch(context, few_rows_kernel<Format, Halves>, grid, job);
 }
 

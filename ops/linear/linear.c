@@ -91,7 +91,6 @@ static void arrange_floats(op_call *call) {
 void linear_arrange(op_call *call, const op_target *target) {
   pipit_tensor *in = call->inputs, *x = &in[OP_PRODUCT_X];
   op_matrix rows;
-  if (!product_has_chunks(x, x->rank - 1) || !view_rows(x, &rows)) op_layout_dense(x);
   if (!view_rows(&in[OP_PRODUCT_RESIDUAL], &rows)) op_layout_dense(&in[OP_PRODUCT_RESIDUAL]);
   if (is_packed(call)) {
     op_layout_dense(&in[OP_PRODUCT_WEIGHTS]);
@@ -102,6 +101,10 @@ void linear_arrange(op_call *call, const op_target *target) {
     if (in[i].type == PIPIT_FLOAT16) in[i].type = PIPIT_FLOAT32;
     op_layout_dense(&in[i]);
   }
+  linear_job job = linear_job_make(call);
+  pipit_type multiplied = job.halves ? PIPIT_FLOAT16 : PIPIT_FLOAT32;
+  product_arrange_chunks(x, job.params.norm ? x->type : multiplied, x->rank - 1);
+  if (!view_rows(x, &rows)) op_layout_dense(x);
 }
 
 static linear_format format_of(const pipit_tensor *w) {
@@ -127,7 +130,6 @@ linear_job linear_job_make(const op_call *call) {
       .slab_blocks = is_packed(call) ? (int)in[LINEAR_SCALES].shape[2] : 0,
       .constant = true,
       .weights = w->data,
-      .up = in[LINEAR_UP].data,
       .column_bytes = w->strides[1] * (int64_t)pipit_type_size(w->type),
       .scales = in[LINEAR_SCALES].data,
       .norm_scale = in[LINEAR_NORM_SCALE].data,
@@ -135,6 +137,8 @@ linear_job linear_job_make(const op_call *call) {
       .zeros = in[LINEAR_ZEROS].data,
       .result = {params->epilogue,
                  .bias = product_matrix(&in[OP_PRODUCT_BIAS], 0, in[OP_PRODUCT_BIAS].strides[0])}};
+  job.half_tile_bytes = params->gated ? (intptr_t)in[LINEAR_UP].data - (intptr_t)w->data
+                                      : LINEAR_TILE / 2 * job.column_bytes;
   // In fp16 a scale serves two steps, which blocks of 16 do not allow.
   job.halves = call->math == OP_MATH_FP16 && job.format <= LINEAR_FLOAT16 && job.slab_blocks < 4;
   for (int i = OP_PRODUCT_WEIGHTS; i < LINEAR_INPUTS; i++) {
@@ -147,13 +151,14 @@ linear_job linear_job_make(const op_call *call) {
   return job;
 }
 
-// A block's shared memory holds x, perhaps in two types, partial sums, and 4 KB of weights for each
-// warp. It needs at least four warps, and with a norm one for each 256 elements.
+// A block's shared memory holds x, partial sums, and 4 KB of weights for each warp. It needs at least
+// four warps, and with a norm one for each 256 elements.
 bool linear_rows_are_few(int64_t rows, int64_t k, bool normalises, const op_target *target) {
-  int64_t x_bytes = rows * (k + 2 * LINEAR_SLAB) * (int64_t)(sizeof(float) + sizeof(uint16_t));
+  int64_t x_bytes = rows * (k + 2 * LINEAR_SLAB) * (int64_t)sizeof(float), sums_bytes = 11 << 10;
   int64_t warps = OP_MAX(normalises ? OP_CEIL_DIV(k, 256) : 0, 4);
-  return rows <= LINEAR_FEW_ROWS && (!normalises || k <= LINEAR_LONGEST_NORM) &&
-         x_bytes + warps * (5 << 10) <= (int64_t)target->shared_memory;
+  return (normalises ? rows <= LINEAR_NORM_ROWS && k <= LINEAR_LONGEST_NORM
+                     : rows <= LINEAR_FEW_ROWS) &&
+         x_bytes + sums_bytes + warps * (4 << 10) <= (int64_t)target->shared_memory;
 }
 
 // A slab is in the order in which a warp's lanes hand it to the tensor cores, each taking 16 bytes
@@ -180,8 +185,8 @@ static double weight_at(const linear_job *job, int row, int column, bool up) {
                                      [LINEAR_BFLOAT16] = PIPIT_BFLOAT16,
                                      [LINEAR_FLOAT32] = PIPIT_FLOAT32};
   if (types[job->format]) {
-    const char *first = (up ? job->up : job->weights) + column * job->column_bytes;
-    return op_load_double(first, types[job->format], row);
+    const char *first = (const char *)((intptr_t)job->weights + up * job->half_tile_bytes);
+    return op_load_double(first + column * job->column_bytes, types[job->format], row);
   }
   linear_place at = linear_packed_place(job, row, column, up);
   int level = (uint8_t)job->weights[at.byte] >> at.shift & at.mask;

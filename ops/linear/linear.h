@@ -30,6 +30,7 @@ enum {
   LINEAR_STEP = 16,       // those of one product on the tensor cores
   LINEAR_K_MULTIPLE = 8,  // so that a row of any type is whole chunks
   LINEAR_FEW_ROWS = 8,
+  LINEAR_NORM_ROWS = 2,
   LINEAR_LONGEST_NORM = 4096,
 };
 
@@ -59,8 +60,9 @@ typedef struct linear_job {
   bool halves;    // it multiplies in fp16, and not at full accuracy
   bool constant;  // all is, but for x and the residual
   op_matrix x;
-  const char *weights, *up;
-  int64_t column_bytes;  // between the columns of float weights
+  const char *weights;
+  // Of float weights: the distance between columns, and from a tile's first 8 to its other 8.
+  int64_t column_bytes, half_tile_bytes;
   const float *scales, *norm_scale, *norm_bias;
   const uint8_t *zeros;
   op_result result;

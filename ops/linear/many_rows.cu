@@ -26,7 +26,7 @@ struct block_shape {
   using T = linear_element<Halves>;
   static constexpr int STAGES = Slab::PACKED ? 3 : 2;
   static constexpr int X_BYTES = Rows * LINEAR_SLAB * sizeof(T);
-  static constexpr int WEIGHT_BYTES = WARPS * WARP_TILES * Slab::BYTES;
+  static constexpr int WEIGHT_BYTES = OP_ROUND_UP(WARPS * WARP_TILES * Slab::BYTES, 256);
 
   // A stage has each warp's weights, and then each group's x.
   static __host__ __device__ int stage_bytes(int groups) { return WEIGHT_BYTES + groups * X_BYTES; }
@@ -35,10 +35,10 @@ struct block_shape {
   }
 };
 
+// `x` is where the lane reads first in the rows' stage.
 template <typename Slab, int RowTiles>
-__device__ __forceinline__ void multiply(const Slab (&slabs)[WARP_TILES], const __half *x,
+__device__ __forceinline__ void multiply(const Slab (&slabs)[WARP_TILES], __half, uint32_t x,
                                          float (&sums)[RowTiles][WARP_TILES][4]) {
-  int lane = threadIdx.x % 32;
 #pragma unroll
   for (int step = 0; step < SLAB_STEPS; step += 2) {
     uint32_t pairs[WARP_TILES][2][4];
@@ -48,11 +48,10 @@ __device__ __forceinline__ void multiply(const Slab (&slabs)[WARP_TILES], const 
       slabs[tile].read(step + 1, pairs[tile][1]);
       scales[tile] = slabs[tile].scales(step);
     }
-    uint32_t row = op_shared_address(x) + linear_swizzled<__half>(lane % 8, 2 * step + lane / 8);
 #pragma unroll
     for (int i = 0; i < RowTiles; i++) {
       uint32_t elements[4];
-      op_load_matrices(elements, row + i * 8 * LINEAR_SLAB * sizeof *x);
+      op_load_matrices(elements, (x ^ 2 * step * PRODUCT_CHUNK) + linear_swizzled<__half>(8 * i, 0));
       for (int tile = 0; tile < WARP_TILES; tile++)
         linear_add_halves(sums[i][tile], pairs[tile], elements, scales[tile]);
     }
@@ -76,9 +75,8 @@ __device__ __forceinline__ float tf32_remainder(float x) {
 // The weights are exact in TF32, so full accuracy takes two products: with x, and with the
 // remainder that TF32 leaves of it.
 template <typename Slab, int RowTiles>
-__device__ __forceinline__ void multiply(const Slab (&slabs)[WARP_TILES], const float *x,
+__device__ __forceinline__ void multiply(const Slab (&slabs)[WARP_TILES], float, uint32_t x,
                                          float (&sums)[RowTiles][WARP_TILES][4]) {
-  int lane = threadIdx.x % 32;
 #pragma unroll
   for (int step = 0; step < SLAB_STEPS; step++) {
     float2 pairs[WARP_TILES][4];
@@ -87,10 +85,8 @@ __device__ __forceinline__ void multiply(const Slab (&slabs)[WARP_TILES], const 
     for (int i = 0; i < RowTiles; i++) {
       float highs[WARP_TILES][4] = {}, lows[WARP_TILES][4] = {};
       for (int half = 0; half < 2; half++) {
-        int chunk = 4 * step + 2 * half + lane % 4 / 2;
-        float2 high = *reinterpret_cast<const float2 *>(
-            reinterpret_cast<const char *>(x + i * 8 * LINEAR_SLAB + lane % 2 * 2) +
-            linear_swizzled<float>(lane / 4, chunk));
+        float2 high = op_read_shared<float2>((x ^ (4 * step + 2 * half) * PRODUCT_CHUNK) +
+                                           linear_swizzled<float>(8 * i, 0));
         float2 low = {tf32_remainder(high.x), tf32_remainder(high.y)};
         for (int tile = 0; tile < WARP_TILES; tile++) {
           mma_tf32(highs[tile], pairs[tile] + 2 * half, high);
@@ -157,57 +153,63 @@ __global__ __launch_bounds__(THREADS, 2) void many_rows_kernel(
   using Slab = typename Shape::Slab;
   using T = typename Shape::T;
   constexpr int STAGES = Shape::STAGES;
-  extern __shared__ __align__(128) char shared[];
+  extern __shared__ __align__(256) char shared[];
   int warp = threadIdx.x / 32, lane = threadIdx.x % 32, group = warp / job.group_warps;
   // Blocks that read the same weights run at the same time.
   int first_row = blockIdx.x % job.row_blocks * Rows;
   int first_tile = blockIdx.x / job.row_blocks * job.group_warps * WARP_TILES;
   int own_tile = first_tile + warp % job.group_warps * WARP_TILES;
-  int stage_bytes = Shape::stage_bytes(job.groups), turns = OP_CEIL_DIV(job.slabs, job.groups);
-  char *weights = shared + warp * WARP_TILES * Slab::BYTES;
-  char *x = shared + Shape::WEIGHT_BYTES + group * Shape::X_BYTES;
+  uint32_t stage_bytes = Shape::stage_bytes(job.groups);
+  uint32_t weights = op_shared_address(shared) + warp * WARP_TILES * Slab::BYTES;
+  uint32_t x = op_shared_address(shared) + Shape::WEIGHT_BYTES + group * Shape::X_BYTES;
 
-  const typename Slab::loader loader = {job};
-  auto load_weights = [&](int turn, int stage) {
-    int slab = turn * job.groups + group;
-    for (int i = 0; i < WARP_TILES && slab < job.slabs; i++) {
-      loader.load(weights + stage * stage_bytes + i * Slab::BYTES, min(own_tile + i, job.tiles - 1),
-                  slab);
-    }
+  const typename Slab::loader loader(job, lane);
+  const typename Slab::reader reader(job, lane);
+  auto load_weights = [&](int slab, uint32_t stage) {
+    if (slab >= job.slabs) return;
+#pragma unroll
+    for (int i = 0; i < WARP_TILES; i++)
+      loader.load(weights + stage + i * Slab::BYTES, min(own_tile + i, job.tiles - 1), slab);
   };
-  // Rows past the last are left as they are: they reach only results that are not stored.
-  constexpr int CHUNKS = LINEAR_SLAB * sizeof(T) / PRODUCT_CHUNK;
-  int chunk = lane % CHUNKS, own_row = threadIdx.x % (job.group_warps * 32) / CHUNKS;
-  int row_step = job.group_warps * 32 / CHUNKS, rows = min(Rows, job.rows - first_row);
-  const T *own_x = static_cast<const T *>(job.x.data) + (first_row + own_row) * job.x.row_stride;
-  auto load_x = [&](int turn, int stage) {
-    int slab = turn * job.groups + group, at = slab * LINEAR_SLAB + chunk * (LINEAR_SLAB / CHUNKS);
-    const T *from = own_x + (at < job.k ? at : 0);
-    uint32_t to = op_shared_address(x + stage * stage_bytes);
-#pragma unroll 2
-    for (int row = own_row; row < rows; row += row_step, from += row_step * job.x.row_stride)
-      op_copy_async(to + linear_swizzled<T>(row, chunk), from, slab < job.slabs, at >= job.k);
+  // A thread copies one chunk of evenly spaced rows. Rows past the last are left as they are: they
+  // reach only results that are not stored.
+  constexpr uint32_t CHUNKS = LINEAR_SLAB * sizeof(T) / PRODUCT_CHUNK;
+  uint32_t own_row = threadIdx.x % (job.group_warps * 32) / CHUNKS, chunk = lane % CHUNKS;
+  uint32_t row_step = job.group_warps * 32 / CHUNKS, rows = min(Rows, job.rows - first_row);
+  const T *own_x = static_cast<const T *>(job.x.data) + (first_row + own_row) * job.x.row_stride +
+                   chunk * (LINEAR_SLAB / CHUNKS);
+  auto load_x = [&](int slab, uint32_t stage) {
+    const T *from = own_x + slab * LINEAR_SLAB;
+    bool zeros = slab * LINEAR_SLAB + chunk * (LINEAR_SLAB / CHUNKS) >= job.k;
+#pragma unroll 1
+    for (uint32_t row = own_row; row < rows && slab < job.slabs; row += row_step) {
+      op_copy_async(x + stage + linear_swizzled<T>(row, chunk), from, true, zeros);
+      from += row_step * job.x.row_stride;
+    }
     op_copy_commit();
   };
+  uint32_t x_read = x + (Halves ? linear_swizzled<T>(lane % 8, lane / 8)
+                                : linear_swizzled<T>(lane / 4, lane % 4 / 2) + lane % 2 * 8);
+  op_prepare(weights, own_x, x_read);
 
   if (!job.constant) op_await_inputs();
-  for (int stage = 0; stage < STAGES - 1; stage++) load_weights(stage, stage);
+  for (int i = 0; i < STAGES - 1; i++) load_weights(group + i * job.groups, i * stage_bytes);
   op_await_inputs();
-  for (int stage = 0; stage < STAGES - 1; stage++) load_x(stage, stage);
+  for (int i = 0; i < STAGES - 1; i++) load_x(group + i * job.groups, i * stage_bytes);
   float sums[Rows / 8][WARP_TILES][4] = {};
+  uint32_t stage = 0, spare = (STAGES - 1) * stage_bytes;  // in bytes
 #pragma unroll 1
-  for (int turn = 0, stage = 0, spare = STAGES - 1; turn < turns; turn++) {
+  for (int slab = group; slab < job.slabs + group; slab += job.groups) {
     op_copy_wait<STAGES - 2>();
     __syncthreads();
-    load_weights(turn + STAGES - 1, spare);
-    load_x(turn + STAGES - 1, spare);
-    if (turn * job.groups + group < job.slabs) {
-      const char *own = weights + stage * stage_bytes;
-      const Slab slabs[] = {{job, own}, {job, own + Slab::BYTES}};
-      multiply(slabs, reinterpret_cast<const T *>(x + stage * stage_bytes), sums);
+    load_weights(slab + (STAGES - 1) * job.groups, spare);
+    load_x(slab + (STAGES - 1) * job.groups, spare);
+    if (slab < job.slabs) {
+      const Slab slabs[] = {{weights + stage, reader}, {weights + stage + Slab::BYTES, reader}};
+      multiply(slabs, T{}, x_read + stage, sums);
     }
     spare = stage;
-    stage = stage + 1 == STAGES ? 0 : stage + 1;
+    stage = stage == (STAGES - 1) * stage_bytes ? 0 : stage + stage_bytes;
   }
 
   __syncthreads();
@@ -274,14 +276,7 @@ bool supports(const op_call *call, const op_target *target) {
   return !job.params.norm && (packed || (narrow && call->math != OP_MATH_FP16));
 }
 
-void arrange(op_call *call, const op_target *target) {
-  pipit_tensor *x = &call->inputs[OP_PRODUCT_X];
-  product_arrange_chunks(x, linear_job_make(call).halves ? PIPIT_FLOAT16 : PIPIT_FLOAT32,
-                         x->rank - 1);
-  linear_arrange(call, target);
-}
-
 }  // namespace
 
 const op_kernel linear_many_rows = {"linear_many_rows", OP_CUDA, supports,
-                                    arrange,            run,     LINEAR_ALIGNED};
+                                    linear_arrange, run,     LINEAR_ALIGNED};

@@ -9,7 +9,7 @@
 
 #include "ops/cuda/epilogue_io.cuh"
 #include "ops/cuda/launch.cuh"
-#include "ops/cuda/mma.cuh"
+#include "ops/cuda/overlap.cuh"
 #include "ops/linear/linear.h"
 
 constexpr int SLAB_STEPS = LINEAR_SLAB / LINEAR_STEP;
@@ -20,9 +20,11 @@ template <bool Halves>
 using linear_element = std::conditional_t<Halves, __half, float>;
 
 // Where a row of 64 elements keeps a chunk, so that eight rows' same chunks are in different banks.
+// For the chunks i and j with no common bit, the place of i + j is that of i, xor 16 j.
 template <typename T>
-__device__ __forceinline__ int linear_swizzled(int row, int chunk) {
-  return row * LINEAR_SLAB * sizeof(T) + (chunk ^ row % 8 * (sizeof(T) / 2)) * PRODUCT_CHUNK;
+__device__ __forceinline__ uint32_t linear_swizzled(uint32_t row, uint32_t chunk) {
+  constexpr uint32_t SIZE = sizeof(T);
+  return row * LINEAR_SLAB * SIZE + (chunk ^ row % 8 * (SIZE / 2)) * PRODUCT_CHUNK;
 }
 
 template <linear_format Format, bool Halves>
@@ -36,67 +38,108 @@ struct linear_slab {
   static constexpr int PIECES = WEIGHT_BYTES / (32 * PRODUCT_CHUNK);  // a chunk from each lane
   using stored = linear_element<BITS != 32>;
 
-  // A lane's part in copying slabs. Columns past the last repeat it, and rows past K are zeros.
-  struct loader {
+  // A lane's part in copying slabs of packed weights. The first lanes also copy the scales, and
+  // those from 16 on the zero points.
+  struct packed_loader {
     const linear_job &job;
-    int lane = threadIdx.x % 32;
-    // Of packed weights, the first lanes copy the scales, and those from 16 on the zero points.
-    int extra_bytes = job.slab_blocks * LINEAR_TILE * (lane < 16 ? 4 : 1);
-    int extra_offset = lane % 16 * PRODUCT_CHUNK;
-    const char *extras = extra_offset + (lane < 16 ? reinterpret_cast<const char *>(job.scales)
-                                                   : reinterpret_cast<const char *>(job.zeros));
+    const char *levels, *extras;
+    uint32_t levels_offset, extras_offset, extras_bytes;
 
-    __device__ __forceinline__ void load(const char *shared, int tile, int slab) const {
-      uint32_t to = op_shared_address(shared);
-      if constexpr (PACKED) {
-        uint64_t index = uint32_t(tile * job.slabs + slab);
-        for (int piece = 0; piece < PIECES; piece++) {
-          int offset = (piece * 32 + lane) * PRODUCT_CHUNK;
-          op_copy_async(to + offset, job.weights + index * WEIGHT_BYTES + offset, true);
-        }
-        op_copy_async(to + (lane < 16 ? WEIGHT_BYTES : ZEROS_OFFSET) + extra_offset,
-                      extras + index * extra_bytes, extra_offset < extra_bytes);
-      } else {
-        constexpr int CHUNKS = LINEAR_SLAB * sizeof(stored) / PRODUCT_CHUNK;
-        int chunk = lane % CHUNKS, row = slab * LINEAR_SLAB + chunk * (LINEAR_SLAB / CHUNKS);
-        int outputs = LINEAR_TILE >> job.params.gated;
-        for (int piece = 0; piece < PIECES; piece++) {
-          int own = piece * (32 / CHUNKS) + lane / CHUNKS;
-          int column = min(tile * outputs + (own & (outputs - 1)), job.params.columns - 1);
-          const char *matrix = piece >= PIECES / 2 && job.params.gated ? job.up : job.weights;
-          op_copy_async(to + linear_swizzled<stored>(own, chunk),
-                        matrix + column * job.column_bytes + (row < job.k ? row : 0) * sizeof(stored),
-                        true, row >= job.k);
-        }
-      }
+    __device__ __forceinline__ packed_loader(const linear_job &job, uint32_t lane) : job(job) {
+      uint32_t own = lane % 16 * PRODUCT_CHUNK;
+      levels_offset = lane * PRODUCT_CHUNK;
+      levels = job.weights + levels_offset;
+      extras = static_cast<const char *>(lane < 16 ? job.scales : (const void *)job.zeros) + own;
+      extras_offset = (lane < 16 ? WEIGHT_BYTES : ZEROS_OFFSET) + own;
+      extras_bytes = job.slab_blocks * LINEAR_TILE * (lane < 16 ? sizeof(float) : 1);
+      if (own >= extras_bytes) extras_bytes = 0;
+      op_prepare(levels, extras, levels_offset, extras_offset, extras_bytes);
+    }
+
+    __device__ __forceinline__ void load(uint32_t to, uint32_t tile, uint32_t slab) const {
+      uint64_t index = tile * job.slabs + slab;
+      for (int piece = 0; piece < WEIGHT_BYTES; piece += 32 * PRODUCT_CHUNK)
+        op_copy_async(to + levels_offset + piece, levels + index * WEIGHT_BYTES + piece, true);
+      op_copy_async(to + extras_offset, extras + index * extras_bytes, extras_bytes > 0);
     }
   };
 
-  const char *shared;
-  int slab_blocks, lane = threadIdx.x % 32;
-  uint32_t levels[PACKED ? 4 * PIECES : 1];
+  // Likewise of floats. Rows past K are zeros. Columns past N are left as they are, and reach only
+  // results that are not stored.
+  struct float_loader {
+    static constexpr uint32_t CHUNKS = LINEAR_SLAB * sizeof(stored) / PRODUCT_CHUNK;
+    static constexpr uint32_t PIECE_COLUMNS = 32 / CHUNKS;
+    const linear_job &job;
+    const char *first;
+    uint32_t offset;
+    int columns_left, rows_left;
 
-  __device__ __forceinline__ linear_slab(const linear_job &job, const char *shared)
-      : shared(shared), slab_blocks(job.slab_blocks) {
-    for (int piece = 0; PACKED && piece < PIECES; piece++)
-      op_load<16>(levels + 4 * piece, shared + (piece * 32 + lane) * PRODUCT_CHUNK);
+    __device__ __forceinline__ float_loader(const linear_job &job, uint32_t lane) : job(job) {
+      first = job.weights + lane / CHUNKS * job.column_bytes + lane % CHUNKS * PRODUCT_CHUNK;
+      offset = linear_swizzled<stored>(lane / CHUNKS, lane % CHUNKS);
+      columns_left = job.params.columns - lane / CHUNKS;
+      rows_left = job.k - lane % CHUNKS * (LINEAR_SLAB / CHUNKS);
+      op_prepare(first, offset, columns_left, rows_left);
+    }
+
+    __device__ __forceinline__ void load(uint32_t to, uint32_t tile, uint32_t slab) const {
+      uint32_t column = tile * (LINEAR_TILE >> job.params.gated), row = slab * LINEAR_SLAB;
+      const char *from = first + column * job.column_bytes + row * sizeof(stored);
+#pragma unroll
+      for (uint32_t own = 0; own < LINEAR_TILE; own += PIECE_COLUMNS) {
+        int next = column + own % 8 + (own < 8 || job.params.gated ? 0 : 8);
+        op_copy_async(to + (offset ^ linear_swizzled<stored>(own, 0)),
+                      from + (own % 8 * job.column_bytes + own / 8 * job.half_tile_bytes),
+                      next < columns_left, static_cast<int>(row) >= rows_left);
+      }
+    }
+  };
+  using loader = std::conditional_t<PACKED, packed_loader, float_loader>;
+
+  // Where in any slab a lane reads first.
+  struct reader {
+    uint32_t weights, scales;  // the latter counts scales
+    uint32_t block_shift;      // from a step to its block
+
+    __device__ __forceinline__ reader(const linear_job &job, uint32_t lane) {
+      weights = PACKED       ? lane * PRODUCT_CHUNK
+                : BITS == 16 ? linear_swizzled<stored>(lane % 16, lane / 16)
+                             : linear_swizzled<stored>(lane / 4, lane % 4 / 2) + lane % 2 * 8;
+      scales = lane / 4 * 2;
+      block_shift = 2 - job.slab_blocks / 2;
+      op_prepare(weights);
+      if (PACKED) op_prepare(scales, block_shift);
+    }
+  };
+
+  uint32_t shared;
+  const reader &own;
+  uint32_t levels[PACKED ? 4 * PIECES : 1];
+  uint16_t zeros[OP_MAX(MOST_BLOCKS, 1)];
+
+  __device__ __forceinline__ linear_slab(uint32_t shared, const reader &own)
+      : shared(shared), own(own) {
+    for (int piece = 0; PACKED && piece < PIECES; piece++) {
+      auto four = op_read_shared<uint4>(shared + own.weights + piece * 32 * PRODUCT_CHUNK);
+      memcpy(levels + 4 * piece, &four, sizeof four);
+    }
+    for (int i = 0; i < MOST_BLOCKS; i++)
+      zeros[i] = op_read_shared<uint16_t>(shared + ZEROS_OFFSET + scales_place(Halves ? 2 * i : i));
   }
 
   // Of the lane's two columns, in a step's block.
-  __device__ __forceinline__ int scales_place(int step) const {
-    if (Halves) step &= ~1;
-    return unsigned(step * slab_blocks) / SLAB_STEPS * LINEAR_TILE + lane / 4 * 2;
+  __device__ __forceinline__ uint32_t scales_place(uint32_t step) const {
+    return ((Halves ? step & ~1 : step) >> own.block_shift) * LINEAR_TILE + own.scales;
   }
 
   __device__ __forceinline__ float2 scales(int step) const {
     if (!PACKED) return {1, 1};
-    return *reinterpret_cast<const float2 *>(shared + WEIGHT_BYTES + 4 * scales_place(step));
+    return op_read_shared<float2>(shared + WEIGHT_BYTES + 4 * scales_place(step));
   }
 
   // A level in the last bits of 1024 makes the half 1024 + level, so no conversion is needed.
-  __device__ __forceinline__ void unpack(int step, uint32_t (&pairs)[4]) const {
+  __device__ __forceinline__ void unpack(int step, uint32_t zeros, uint32_t (&pairs)[4]) const {
     constexpr uint32_t BASE = 0x64006400, BASE_BYTE = 0x64;
-    uint32_t zeros = *reinterpret_cast<const uint16_t *>(shared + ZEROS_OFFSET + scales_place(step));
     for (int i = 0; i < 4; i++) {
       __half2 zero = op_traits<__half>::pair(__byte_perm(zeros, BASE_BYTE, 0x4040 + i % 2 * 0x101));
       uint32_t based;
@@ -120,19 +163,17 @@ struct linear_slab {
   // A step's pairs, in 16 bits.
   __device__ __forceinline__ void read(int step, uint32_t (&pairs)[4]) const {
     if constexpr (PACKED) {
-      unpack(step, pairs);
+      unpack(step, zeros[Halves ? step / 2 : step], pairs);
     } else {
-      op_load_matrices(pairs, op_shared_address(shared) +
-                                  linear_swizzled<stored>(lane % 16, 2 * step + lane / 16));
+      op_load_matrices(pairs, shared + (own.weights ^ 2 * step * PRODUCT_CHUNK));
     }
   }
 
   __device__ __forceinline__ void read(int step, float2 (&pairs)[4]) const {
     if constexpr (Format == LINEAR_FLOAT32) {
       for (int i = 0; i < 4; i++) {
-        int chunk = 4 * step + i / 2 * 2 + lane % 4 / 2;
-        pairs[i] = *reinterpret_cast<const float2 *>(
-            shared + linear_swizzled<float>(lane / 4 + i % 2 * 8, chunk) + lane % 2 * 8);
+        uint32_t place = linear_swizzled<float>(i % 2 * 8, 4 * step + i / 2 * 2);
+        pairs[i] = op_read_shared<float2>(shared + (own.weights ^ place));
       }
     } else {
       uint32_t words[4];
