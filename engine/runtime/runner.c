@@ -208,6 +208,10 @@ static pipit_status deliver(queue *q, runner_output *output, pipit_tensor result
   } else {
     return PIPIT_OK;
   }
+  // A copy engine takes longer to start than a kernel takes for a few bytes, such as a token.
+  bool small = op_tensor_bytes(&result) <= 256 && pipit_tensor_count(&result) > 0;
+  if (q->device >= 0 && output->result.memory == PIPIT_PINNED && small && getenv("T_COPY"))
+    return copy_by_kernel(q, output->result, result);
   return queue_copy(q, output->result.data, result.data, op_tensor_bytes(&result));
 }
 

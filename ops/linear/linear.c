@@ -237,7 +237,7 @@ static const op_kernel reference = {"linear_reference", OP_REFERENCE, NULL, line
                                     run_reference};
 
 static const op_kernel *const kernels[] = {
-    OP_IF_CUDA(&linear_few_rows, &linear_many_rows) & reference, NULL};
+    OP_IF_CUDA(&linear_few_rows, &linear_expanded, &linear_many_rows) & reference, NULL};
 
 static const op_def ops[] = {
     {{"pipit.Linear", 2, LINEAR_INPUTS, 1, OP_FAST_FLOATS},

@@ -81,7 +81,7 @@ typedef struct linear_place {
 } linear_place;
 linear_place linear_packed_place(const linear_job *job, int row, int column, bool up);
 
-extern const op_kernel linear_few_rows, linear_many_rows;
+extern const op_kernel linear_few_rows, linear_expanded, linear_many_rows;
 
 OP_END_C
 

@@ -59,6 +59,15 @@ static const kernel_case cases[] = {
      {FLOATS(-0.002, 0.002, 2, 20, 584), LEVELS(8, 6, 10), F32(90), ABSENT, BLOCKS(8, 6, 10, 1)},
      {COLUMNS(45), GATED},
      .epilogue = {OP_ACTIVATION_TANH}},
+    // Enough rows for the weights to be expanded in fp16 too.
+    {"pipit.Linear",
+     {F32(97, 72), LEVELS(4, 2, 2), F32(27), F32(97, 27), BLOCKS(4, 2, 2, 2)},
+     {COLUMNS(27)},
+     .epilogue = {OP_ACTIVATION_LEAKY, 0.25f, 0, -300, 200}},
+    {"pipit.Linear",
+     {FLOATS(-0.002, 0.002, 98, 64), LEVELS(4, 2, 1), F32(26), ABSENT, BLOCKS(4, 2, 1, 4)},
+     {COLUMNS(13), GATED},
+     SWISH},
 
     // Infinities stay infinite, and large floats leave small ones their accuracy.
     {"pipit.Linear",

@@ -9,6 +9,8 @@
 
 // At full accuracy each row takes its own time, so MatMul's tensor cores overtake sooner.
 #define FEW_FULL_ROWS 4
+// A decoder comes to its first attention within this many nodes.
+#define DECODER_SEARCH 256
 
 static bool has_blocks(const trace_node *node) { return rewrite_is(node, "pipit.BlockMatMul"); }
 
@@ -31,6 +33,14 @@ static trace_value *stored_weights(trace *t, const trace_node *matmul) {
   return source->readers > 1 ? narrow : NULL;
 }
 
+static bool is_decoder(const trace *t) {
+  const trace_node *node = t->first;
+  for (int i = 0; node && i < DECODER_SEARCH; i++, node = node->next) {
+    if (rewrite_is(node, "pipit.CachedAttention")) return true;
+  }
+  return false;
+}
+
 static bool suits_linear(trace *t, const trace_node *node) {
   if (!t->target.cuda || (!has_blocks(node) && !rewrite_is(node, "MatMul"))) return false;
   const trace_value *weights = node->inputs[OP_PRODUCT_WEIGHTS];
@@ -42,8 +52,10 @@ static bool suits_linear(trace *t, const trace_node *node) {
   if (has_blocks(node)) return packing_fits(node);
   if (t->vendor_first || op_is_limited(node->params)) return false;
   bool halves = in_halves(t, node);
-  return (!halves && stored_weights(t, node)) ||
-         ((halves || rows <= FEW_FULL_ROWS) && linear_rows_are_few(rows, k, false, &t->target));
+  if ((halves || rows <= FEW_FULL_ROWS) && linear_rows_are_few(rows, k, false, &t->target))
+    return true;
+  // MatMul is quicker, but a decoder's prompts would then have a copy of all weights in float32.
+  return !halves && is_decoder(t) && stored_weights(t, node);
 }
 
 // A pipit.Linear that computes `product`, times `up` if there is one.
