@@ -22,7 +22,7 @@ static bool takes_bfloat16(const char *op, const trace_value *input) {
   bool selects = (own && own->view) || !strcmp(op, "Gather") || !strcmp(op, "pipit.Gather");
   if (selects) return !unrounded(input);
   return !strcmp(op, "Cast") || !strcmp(op, "CastLike") || !strcmp(op, "BitCast") ||
-         custom_find(op);
+         !strcmp(op, "Range") || custom_find(op);
 }
 
 bool bfloat16_apply(trace *t, const char *op, op_attrs attrs, trace_value *const *inputs,

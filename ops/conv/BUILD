@@ -17,6 +17,7 @@ pipit_library(
         "conv_depthwise.cu",
         "conv_hopper.c",
         "conv_narrow.cu",
+        "conv_pointwise.cu",
         "conv_stem.cu",
         "conv_wmma.cu",
         "expanding_mma.cu",

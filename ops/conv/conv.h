@@ -24,7 +24,7 @@ typedef struct conv_job {
   op_result result;
 } conv_job;
 
-extern const op_kernel conv_depthwise, conv_fours, conv_stem, conv_narrow, conv_hopper, conv_gather, conv_wmma,
+extern const op_kernel conv_depthwise, conv_strips, conv_pointwise, conv_stem, conv_narrow, conv_hopper, conv_gather, conv_wmma,
     conv_cudnn, conv_direct;
 
 conv_job conv_job_make(const op_call *call);
@@ -35,6 +35,8 @@ bool conv_is_common_window(const op_window *window);
 
 // Asks for a channels-last output, and a residual whose pixels are evenly spaced.
 void conv_arrange_result(op_call *call);
+// The same, for an epilogue that always takes vectors.
+void conv_arrange_vector_result(op_call *call);
 // After that, Conv is one product a group: a row for each output pixel, a column for each filter.
 // `a` has no row stride.
 gemm_problem conv_problem(const op_call *call);

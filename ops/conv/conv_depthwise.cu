@@ -1,5 +1,5 @@
 // Depthwise Conv: a kernel for the common windows on large tensors, and one for any window. The
-// first also takes groups of four channels, which would leave a tensor core mostly idle.
+// first also takes groups of a few channels, which would leave a tensor core mostly idle.
 #include "ops/conv/geometry.cuh"
 #include "ops/cuda/epilogue_io.cuh"
 #include "ops/cuda/launch.cuh"
@@ -14,6 +14,8 @@ struct depthwise_job {
   int channels, taps;
   const void *x, *w;
   op_result result;
+  op_divisor group_outputs;
+  int group_inputs;
 };
 
 constexpr int THREADS = 128;
@@ -78,10 +80,11 @@ __host__ __device__ constexpr int strip_rows(int stride) { return 8 / stride; }
 constexpr int MIN_STRIPS = 128;
 
 // A thread computes a strip of pixels down a column. Their windows overlap, so it loads and
-// converts each input and each weight once for several uses. A group has `Group` channels.
-template <typename T, int Size, int Stride, int Group = 1>
+// converts each input and each weight once for several uses. It takes `Depth` of a group's
+// channels at a time.
+template <typename T, int Size, int Stride, int Depth = 1>
 __global__ __launch_bounds__(THREADS,
-                             Group == 1 ? 5 : 4) void strips_kernel(const __grid_constant__ depthwise_job job,
+                             Depth == 1 ? 5 : 4) void strips_kernel(const __grid_constant__ depthwise_job job,
                                                    op_divisor strips, unsigned images) {
   constexpr int N = STRIP_CHANNELS, ROWS = strip_rows(Stride), SPAN = (ROWS - 1) * Stride + Size;
   const conv_geometry<2> &geometry = job.geometry;
@@ -91,33 +94,36 @@ __global__ __launch_bounds__(THREADS,
       row = op_divisor_take(&strips, &image) * ROWS;
   int top = row * Stride - geometry.pad[0], left = column * Stride - geometry.pad[1];
   unsigned corner = image * geometry.image_stride + top * geometry.input_stride[0] +
-                    left * geometry.input_stride[1] + channel;
+                    left * geometry.input_stride[1];
+  corner += Depth == 1 ? channel : op_divisor_quotient(&job.group_outputs, channel) * job.group_inputs;
   const T *x = static_cast<const T *>(job.x), *w = static_cast<const T *>(job.w) + channel;
   op_await_inputs();
   if (image >= images) return;
 
   op_addend<N> bias = {};
-  bias.load(job.result.bias, {0, channel});
+  if (Depth == 1) bias.load(job.result.bias, {0, channel});
   op_fragment<N> accumulators[ROWS] = {};
 #pragma unroll 1
-  for (int j = 0; j < Size; j++) {
-    op_vector<T, N> inputs[SPAN] = {}, weights[Group][Size];
+  for (int step = 0; step < Size * (Depth == 1 ? 1 : job.group_inputs / Depth); step++) {
+    int j = Depth == 1 ? step : step % Size, first = Depth == 1 ? 0 : step / Size * Depth;
+    op_vector<T, N> inputs[SPAN] = {}, weights[Depth][Size];
 #pragma unroll
     for (int i = 0; i < SPAN; i++) {
       int offset = corner + i * geometry.input_stride[0] + j * geometry.input_stride[1];
-      if (geometry.inside({{top, left}}, {{i, j}})) op_load<N>(inputs[i].words, x + offset);
-      for (int c = 0; c < Group && i < Size; c++)
-        op_load<N>(weights[c][i].words, w + ((c * Size + i) * Size + j) * job.channels);
+      if (geometry.inside({{top, left}}, {{i, j}})) op_load<N>(inputs[i].words, x + offset + first);
+      for (int c = 0; c < Depth && i < Size; c++)
+        op_load<N>(weights[c][i].words, w + (((first + c) * Size + i) * Size + j) * job.channels);
     }
 #pragma unroll
-    for (int k = 0; k < Group * ROWS * Size * N; k++) {
+    for (int k = 0; k < Depth * ROWS * Size * N; k++) {
       int c = k / N / Size / ROWS, r = k / N / Size % ROWS, i = k / N % Size, e = k % N;
-      accumulators[r].at[e] += inputs[r * Stride + i][Group == 1 ? e : c] * weights[c][i][e];
+      accumulators[r].at[e] += inputs[r * Stride + i][Depth == 1 ? e : c] * weights[c][i][e];
     }
   }
   int height = geometry.output[0].value, width = geometry.output[1].value;
   int first = image * height * width;
   op_rows own = {first + row * width + column, channel, width, first + height * width};
+  if (Depth > 1) return op_apply_epilogue(job.result, own, accumulators);
   bias.add_to(accumulators, job.result.bias.type);
   op_limit(job.result.epilogue, accumulators);
   op_activate_and_store(job.result.epilogue, job.result.output, own, accumulators);
@@ -154,7 +160,7 @@ depthwise_job describe(const conv_job &conv, const gemm_problem &problem, int th
           static_cast<int>(problem.k),
           conv.x.data,
           conv.w.data,
-          problem.result};
+          problem.result, op_divisor_make(conv.group_outputs), static_cast<int>(conv.group_inputs)};
 }
 
 int strips_down(const op_window &window) {
@@ -214,31 +220,35 @@ pipit_status run_depthwise(const op_call *call, const op_context *context) {
                                              : launch_depthwise<float>(call, context);
 }
 
-bool supports_fours(const op_call *call, const op_target *target) {
+// Tensor cores do better in fp16, unless a group has half of their least depth.
+bool supports_strips(const op_call *call, const op_target *target) {
   conv_job job = conv_job_make(call);
+  int most = product_math(call) == OP_MATH_FP16 ? STRIP_CHANNELS : 4 * STRIP_CHANNELS;
   return product_is_fast(call) && call->inputs[OP_PRODUCT_X].rank == 4 &&
-         job.group_inputs == STRIP_CHANNELS && job.group_outputs == STRIP_CHANNELS &&
-         job.y.shape[1] % 8 == 0 && conv_is_common_window(&job.window) &&
-         job.window.kernel[2] == 3 && !op_present(&job.residual) &&
+         job.group_inputs <= most && job.group_outputs <= (most > STRIP_CHANNELS ? 2 * most : most) &&
+         (job.group_inputs | job.group_outputs) % STRIP_CHANNELS == 0 &&
+         conv_is_common_window(&job.window) && job.window.kernel[2] == 3 &&
          count_strips(job) >= MIN_STRIPS * target->multiprocessors;
 }
 
-void arrange_fours(op_call *call, const op_target *target) {
-  product_arrange_chunks(&call->inputs[OP_PRODUCT_X], product_type(call), 1);
-  pipit_tensor *bias = &call->inputs[OP_PRODUCT_BIAS];
-  if (op_present(bias)) product_arrange_chunks(bias, bias->type, 0);
-  arrange_depthwise(call, target);
+void arrange_strips(op_call *call, const op_target *target) {
+  pipit_tensor *x = &call->inputs[OP_PRODUCT_X];
+  pipit_type type = product_type(call);
+  product_arrange_chunks(x, type, 1);
+  if (!conv_within_reach(x)) product_repack(x, type, 1, STRIP_CHANNELS);
+  product_repack(&call->inputs[OP_PRODUCT_WEIGHTS], type, 0, 1);
+  conv_arrange_vector_result(call);
 }
 
 template <typename T>
-auto fours_kernel(int stride) {
+auto strips_kernel(int stride) {
   return stride == 1 ? strips_kernel<T, 3, 1, STRIP_CHANNELS> : strips_kernel<T, 3, 2, STRIP_CHANNELS>;
 }
 
-pipit_status run_fours(const op_call *call, const op_context *context) {
+pipit_status run_strips(const op_call *call, const op_context *context) {
   int stride = conv_job_make(call).window.stride[2];
   bool halves = product_type(call) == PIPIT_FLOAT16;
-  return launch_strips(halves ? fours_kernel<__half>(stride) : fours_kernel<float>(stride), call,
+  return launch_strips(halves ? strips_kernel<__half>(stride) : strips_kernel<float>(stride), call,
                        context);
 }
 
@@ -246,5 +256,5 @@ pipit_status run_fours(const op_call *call, const op_context *context) {
 
 const op_kernel conv_depthwise = {"conv_depthwise", OP_CUDA, supports_depthwise, arrange_depthwise,
                                   run_depthwise};
-const op_kernel conv_fours = {"conv_fours",  OP_CUDA,   supports_fours,
-                              arrange_fours, run_fours, PRODUCT_FACTORS_AND_BIAS};
+const op_kernel conv_strips = {"conv_strips",  OP_CUDA,   supports_strips,
+                              arrange_strips, run_strips, PRODUCT_OPERANDS};

@@ -140,8 +140,6 @@ static hopper_job describe(const gemm_problem *problem, const hopper_image *imag
       .batched_a = batch->strides[GEMM_A][0] != 0,
       .batched_b = batch->strides[GEMM_B][0] != 0,
       .vectors = vectors,
-      .normalises = norm && norm->x_moments,
-      .measures = norm && norm->y_moments,
       .aligned_rows = gemm_has_aligned_rows(problem, 8),
       .strips = gemm_strips_make(tiling.down, tiling.across, MAX_STRIP_WIDTH),
       .splits = op_divisor_make(tiling.splits),

@@ -29,7 +29,8 @@ typedef struct hopper_norm {
   const float *scale, *bias;
   void *normalised, *y_moments;
   int width;
-  float epsilon;
+  float epsilon, inverse_runs;
+  bool constant;  // the scale and the bias are
 } hopper_norm;
 
 // The kernels' one argument.
@@ -41,7 +42,6 @@ typedef struct hopper_job {
   bool constant_b, batched_a, batched_b;
   bool backwards;  // a large tiling starts from its last tile
   bool vectors;    // the epilogue can take 8 columns at a time
-  bool normalises, measures;  // `norm` has x_moments, and y_moments
   gemm_strips strips;
   op_divisor splits, split_rows;
   op_divisor tap_k_tiles;  // a K tile takes some channels of one tap

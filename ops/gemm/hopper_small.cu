@@ -13,6 +13,15 @@
 #include "ops/gemm/hopper_mainloop.cuh"
 #include "ops/gemm/hopper_norm.cuh"
 
+// A kernel's instructions are fetched as it runs, once each, so even code that is branched over
+// costs several per cent at batch 1. The rarer features therefore have kernels of their own.
+enum hopper_variant {
+  HOPPER_PLAIN,       // lacks volumes, and the epilogue's limits
+  HOPPER_GENERAL,
+  HOPPER_MEASURES,    // gives its result's moments, and has no activation but a Clip
+  HOPPER_NORMALISES,  // takes those of x, and has no residual
+};
+
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
 namespace {
 
@@ -21,12 +30,12 @@ constexpr int ROW_FACTORS_OFFSET = HOPPER_BARRIER_BYTES - 64 * sizeof(float);
 
 // The producer warpgroup's second job. Each thread has the same 8 columns of every `row_step`th
 // row. It does all that it can while the consumers are still multiplying.
-template <typename T, int Rows, int Columns>
+template <typename T, int Rows, int Columns, hopper_variant Variant>
 struct epilogue_thread {
   static constexpr int stride = Columns + HOPPER_PARTIAL_PADDING;
   static constexpr int across = Columns / 8, row_step = 128 / across;
   static constexpr int own_rows = OP_CEIL_DIV(Rows, row_step);
-  static constexpr bool halves = sizeof(T) == 2;
+  static constexpr bool measures = Variant == HOPPER_MEASURES, normalises = Variant == HOPPER_NORMALISES;
 
   const hopper_job &job;
   op_matrix output, residual;  // from the block's first result
@@ -52,7 +61,7 @@ struct epilogue_thread {
     };
     output = corner(job.result.output, job.output_batch_stride);
     residual = corner(job.result.residual, job.residual_batch_stride);
-    if (halves && job.measures) moments = {job, tile.row + first_row, tile.column + own_column};
+    if (measures) moments = {job, tile.row + first_row, tile.column + own_column};
     if (own_column >= columns || own_row >= row_step) own_row = Rows;
   }
 
@@ -65,7 +74,7 @@ struct epilogue_thread {
     if (job.result.bias.type != PIPIT_NO_TYPE) op_load<8>(own_bias.words, bias + own_column);
     if (residual.type != op_traits<T>::type) return;
 #pragma unroll
-    for (int i = 0; i < own_rows; i++) {
+    for (int i = 0; i < own_rows && !normalises; i++) {
       int row = own_row + i * row_step;
       if (row < rows) op_load<8>(own_residuals[i].words, at(residual, row));
     }
@@ -77,7 +86,7 @@ struct epilogue_thread {
     op_vector<T, 8> residuals[Count] = {};
 #pragma unroll
     for (int i = 0; i < Count; i++) {
-      if (job.work.residual && i * row_step < left)
+      if (!normalises && job.work.residual && i * row_step < left)
         op_load<8>(residuals[i].words, at(residual, rows - left + i * row_step));
     }
     fragment.limit(job.result.epilogue);
@@ -97,19 +106,19 @@ struct epilogue_thread {
     T *to = at(output, own_row);
     int64_t to_step = output.row_stride * row_step;
     int from = own_row * stride + own_column, left = rows - own_row;
-    int limited = op_is_limited(&epilogue), measures = halves && job.measures;
+    bool limited = Variant != HOPPER_PLAIN && op_is_limited(&epilogue);
     op_keep(to, to_step, from, left, shares, share_size, epilogue.alpha, epilogue.beta, bounds.low,
-            bounds.high, limited, measures);
+            bounds.high);
     op_fragment<8 * Count> fragment;
     float factors[Count];
     auto start = [&] {
       for (int i = 0; i < 8 * Count; i++) fragment.at[i] = own_bias[i % 8];
 #pragma unroll
-      for (int i = 0; i < OP_MIN(Count, own_rows) && !limited; i++)
+      for (int i = 0; i < OP_MIN(Count, own_rows) && !limited && !normalises; i++)
         fragment.template add<T, 8>(own_residuals[i].words, 8 * i);
 #pragma unroll
       for (int i = 0; i < Count; i++) {
-        bool scaled = halves && job.normalises && i * row_step < left;
+        bool scaled = normalises && i * row_step < left;
         factors[i] = scaled ? row_factors[rows - left + i * row_step] : 1;
       }
       for (int i = Count; i < own_rows; i++) own_residuals[i - Count] = own_residuals[i];
@@ -134,18 +143,13 @@ struct epilogue_thread {
         for (int i = 0; i < 8 * batch * Count; i++)
           fragment.at[i % (8 * Count)] += parts[i / 8][i % 8] * factors[i / 8 % Count];
       }
-      if (__builtin_expect(limited, 0)) limit_and_add<Count>(fragment, left);
+      if (limited) limit_and_add<Count>(fragment, left);
       auto stored = fragment.template complete<T, Known>(epilogue, bounds);
 #pragma unroll
       for (int i = 0; i < Count; i++) {
         if (i * row_step < left) op_store<8>(to + i * to_step, stored.words, 8 * i);
       }
-      if constexpr (halves) {
-#pragma unroll
-        for (int i = 0; i < Count && measures; i++) {
-          if (i * row_step < left) moments.store(rows - left + i * row_step, &stored.words[4 * i]);
-        }
-      }
+      if constexpr (measures) moments.template store<Count>(stored, rows - left, row_step, rows);
       left -= Count * row_step;
       if (own_rows <= Count || left <= 0) break;
       from += Count * row_step * stride;
@@ -174,7 +178,7 @@ struct epilogue_thread {
         part.add_to(fragment, PIPIT_FLOAT32);
       }
       addends[0].add_to(fragment, any_bias.type);
-      op_limit(job.result.epilogue, fragment);
+      if (Variant == HOPPER_GENERAL) op_limit(job.result.epilogue, fragment);
       addends[1].add_to(fragment, residual.type);
       fragment[0].activate(job.result.epilogue);
       op_activate_and_store({}, output, own, fragment);
@@ -193,12 +197,13 @@ struct epilogue_thread {
     };
     constexpr pipit_type usual = op_traits<T>::type;
     op_activation activation = job.result.epilogue.activation;
-    if (!job.vectors || output.type != usual || (job.work.residual && residual.type != usual)) {
+    if (!measures && !normalises &&
+        (!job.vectors || output.type != usual || (job.work.residual && residual.type != usual))) {
       await();
       int whole = job.aligned_rows ? columns / 8 * 8 : 0;
       if (whole > 0) store_any<8>(partials, Consumers * splits, share_size, 0, whole);
       if (whole < columns) store_any<1>(partials, Consumers * splits, share_size, whole, columns);
-    } else if (activation == OP_ACTIVATION_NONE || activation == OP_ACTIVATION_CLIP) {
+    } else if (measures || activation == OP_ACTIVATION_NONE || activation == OP_ACTIVATION_CLIP) {
       store_as(std::integral_constant<op_activation, OP_ACTIVATION_CLIP>{});
     } else if (activation == OP_ACTIVATION_GELU) {
       store_as(std::integral_constant<op_activation, OP_ACTIVATION_GELU>{});
@@ -211,7 +216,7 @@ struct epilogue_thread {
 // A block, as its producer and its consumers both see it. Unless a cluster splits K, the partial
 // results take the stages' place. Else they go to the epilogue's part of shared memory, since
 // another block's may arrive while the stages are still in use.
-template <op_math Math, int Consumers, int Warpgroups, int Columns, bool Volumes>
+template <op_math Math, int Consumers, int Warpgroups, int Columns, hopper_variant Variant>
 struct block {
   using T = std::conditional_t<Math == OP_MATH_FP16, __half, float>;
   static constexpr int consumer_threads = 128 * Consumers * Warpgroups;
@@ -288,29 +293,27 @@ struct block {
 
   __device__ __forceinline__ void produce_and_store() {
     hopper_tile tile(job, Columns, blockIdx.x, 0);
-    hopper_producer<T, Columns, 4, false, Volumes> producer(job, tile, warp % 4, 0);
+    hopper_producer<T, Columns, 4, false, Variant == HOPPER_GENERAL> producer(job, tile, warp % 4, 0);
     bool loads = warp % 4 < tiling.stages;
     int next = 0, first_row = split * tiling.split_rows;
-    bool normalises = Math == OP_MATH_FP16 && !Volumes && job.normalises;
+    constexpr bool normalises = Variant == HOPPER_NORMALISES;
     hopper_row_norm norm;
-    if (normalises) norm.prefetch(job, tile.column / Columns);
+    if (normalises) norm.prepare(job, tile.row + first_row, rows_of(split), tile.column / Columns);
     if (loads && op_elect())
       next = producer.prologue(pipeline, tile, begin, end, tiling.prologue_k_tiles);
     __syncwarp();
     if (is_split()) op_cluster_wait();
     op_await_inputs();
     auto *row_factors = reinterpret_cast<float *>(shared + ROW_FACTORS_OFFSET);
-    epilogue_thread<T, 64 * Warpgroups, Columns> epilogue(job, tile, first_row, rows_of(split),
-                                                          row_factors);
-    // The first K tile has not arrived yet, so there is no stage to fill again meanwhile.
-    if (normalises) norm.measure(job, tile.row + first_row, epilogue.rows, row_factors);
+    if (normalises) norm.load(job);
+    epilogue_thread<T, 64 * Warpgroups, Columns, Variant> epilogue(job, tile, first_row,
+                                                                   rows_of(split), row_factors);
     epilogue.load_addends();
+    // The first K tile has not arrived yet, so there is no stage to fill again meanwhile.
+    if (normalises) norm.normalise(job, row_factors);
     if (loads && op_elect()) producer.load(pipeline, next, end);
     __syncwarp();
-    if (normalises) {
-      norm.store_normalised(job);
-      op_named_wait(2, 128);  // for the factors
-    }
+    if (normalises) op_named_wait(2, 128);  // for the factors
 
     // One thread sends each other block of the cluster its rows: two threads of each warp.
     int owner = threadIdx.x % 32 * 4 + warp % 4, splits = is_split() ? tiling.splits : 1;
@@ -354,28 +357,45 @@ struct block {
 #endif
 
 // blockIdx.x counts tiles, and blockIdx.y the blocks of a cluster.
-template <op_math Math, int Consumers, int Warpgroups, int Columns, bool Volumes,
+template <op_math Math, int Consumers, int Warpgroups, int Columns, hopper_variant Variant,
           int Resident = HOPPER_TWO_FIT(Math, Warpgroups, Columns) ? 2 : 1>
 __global__ __launch_bounds__(128 * (Consumers * Warpgroups + 1), Resident) void hopper_small_kernel(
     const __grid_constant__ hopper_job job) {
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
   extern __shared__ __align__(1024) char shared[];
-  block<Math, Consumers, Warpgroups, Columns, Volumes>(job, shared).run();
+  block<Math, Consumers, Warpgroups, Columns, Variant>(job, shared).run();
 #endif
 }
 
+static hopper_variant variant_for(const hopper_job &job) {
+  if (job.norm.x_moments) return HOPPER_NORMALISES;
+  if (job.norm.y_moments) return HOPPER_MEASURES;
+  bool plain = job.work.math == OP_MATH_FP16 && !job.work.volume && !op_is_limited(&job.result.epilogue);
+  return plain ? HOPPER_PLAIN : HOPPER_GENERAL;
+}
+
+template <hopper_variant Variant>
+static auto half_kernel(int shape) {
+#define KERNEL(math, consumers, warpgroups, m_blocks, columns) \
+  hopper_small_kernel<OP_MATH_##math, consumers, warpgroups, columns, Variant>,
+  static void (*const kernels[])(hopper_job) = {HOPPER_SMALL_HALF_SHAPES(KERNEL)};
+  return kernels[shape];
+}
+
+static auto kernel_for(hopper_variant variant, int shape) {
+  if (variant == HOPPER_PLAIN) return half_kernel<HOPPER_PLAIN>(shape);
+  if (variant == HOPPER_MEASURES) return half_kernel<HOPPER_MEASURES>(shape);
+  if (variant == HOPPER_NORMALISES) return half_kernel<HOPPER_NORMALISES>(shape);
+  constexpr hopper_variant Variant = HOPPER_GENERAL;
+  static void (*const kernels[])(hopper_job) = {HOPPER_SMALL_HALF_SHAPES(KERNEL) HOPPER_SMALL_FLOAT_SHAPES(KERNEL)};
+  return kernels[shape];
+}
+
 pipit_status hopper_launch_small(const hopper_job *job, const op_context *context) {
-#define KERNEL(math, consumers, warpgroups, m_blocks, columns)        \
-  hopper_small_kernel<OP_MATH_##math, consumers, warpgroups, columns, \
-                      OP_MATH_##math != OP_MATH_FP16>,
-#define VOLUME_KERNEL(math, consumers, warpgroups, m_blocks, columns) \
-  hopper_small_kernel<OP_MATH_##math, consumers, warpgroups, columns, true>,
-  static void (*const kernels[])(hopper_job) = {HOPPER_SMALL_SHAPES(KERNEL)
-                                                    HOPPER_VOLUME_SHAPES(VOLUME_KERNEL)};
   const hopper_tiling &tiling = job->tiling;
   const hopper_shape &shape = hopper_shapes[tiling.shape];
   op_grid grid = {dim3(tiling.blocks / tiling.splits, tiling.splits),
                   128u * (shape.consumers * shape.warpgroups + 1),
                   static_cast<size_t>(tiling.shared_bytes), dim3(1, tiling.splits)};
-  return op_launch(context, kernels[tiling.shape], grid, *job);
+  return op_launch(context, kernel_for(variant_for(*job), tiling.shape), grid, *job);
 }

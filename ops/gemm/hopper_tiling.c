@@ -1,10 +1,8 @@
 #include "ops/gemm/hopper_tiling.h"
 
 #define SMALL(math, ...) {false, OP_MATH_##math, __VA_ARGS__},
-#define VOLUME(math, ...) {false, OP_MATH_##math, __VA_ARGS__, true},
 #define LARGE(math, ...) {true, OP_MATH_##math, __VA_ARGS__},
-const hopper_shape hopper_shapes[] = {HOPPER_SMALL_SHAPES(SMALL) HOPPER_VOLUME_SHAPES(VOLUME)
-                                          HOPPER_LARGE_SHAPES(LARGE)};
+const hopper_shape hopper_shapes[] = {HOPPER_SMALL_HALF_SHAPES(SMALL) HOPPER_SMALL_FLOAT_SHAPES(SMALL) HOPPER_LARGE_SHAPES(LARGE)};
 const int hopper_shape_count = OP_COUNT(hopper_shapes);
 
 // Each block costs another 1024 bytes.
@@ -16,8 +14,6 @@ bool hopper_tiling_complete(hopper_tiling *tiling, const hopper_work *work, cons
                             int shared_limit) {
   const hopper_shape *shape = &hopper_shapes[tiling->shape];
   if (shape->math != work->math) return false;
-  if (!shape->large && shape->math == OP_MATH_FP16 && shape->for_volumes != work->volume)
-    return false;
   if (shape->large ? !work->storable : OP_MAX(tiling->splits, shape->consumers) > work->k_tiles)
     return false;
   if (tiling->splits > 1 && shape->consumers > 1) return false;

@@ -11,14 +11,13 @@ OP_BEGIN_C
 // multiply a tile together, each of them `m_blocks` blocks of 64 rows. The two consumers of a small
 // tile take its K tiles in turn, and those of a large one take whole tiles in turn (ping-pong).
 // clang-format off
-#define HOPPER_SMALL_SHAPES(X)                                        \
+#define HOPPER_SMALL_HALF_SHAPES(X)                                   \
   X(FP16, 1, 1, 1, 16) X(FP16, 1, 1, 1, 32) X(FP16, 1, 1, 1, 48)      \
   X(FP16, 1, 1, 1, 64) X(FP16, 1, 1, 1, 96) X(FP16, 1, 1, 1, 128)     \
-  X(FP16, 2, 1, 1, 16) X(FP16, 2, 1, 1, 32) X(FP16, 2, 1, 1, 48)      \
+  X(FP16, 2, 1, 1, 16) X(FP16, 2, 1, 1, 32) X(FP16, 2, 1, 1, 48)
+#define HOPPER_SMALL_FLOAT_SHAPES(X)                                  \
   X(TF32, 1, 1, 1, 32) X(TF32, 1, 1, 1, 64) X(TF32, 1, 2, 1, 64)      \
   X(FULL, 1, 1, 1, 16) X(FULL, 1, 1, 1, 32) X(FULL, 1, 1, 1, 64) X(FULL, 1, 2, 1, 64)
-// The small fp16 shapes leave volumes to these, as the longer code would cost them 1% at batch 1.
-#define HOPPER_VOLUME_SHAPES(X) X(FP16, 1, 1, 1, 32) X(FP16, 1, 1, 1, 64) X(FP16, 1, 1, 1, 128)
 #define HOPPER_LARGE_SHAPES(X)                                        \
   X(FP16, 1, 2, 1, 64) X(FP16, 1, 2, 1, 128) X(FP16, 1, 2, 1, 192)    \
   X(FP16, 1, 2, 1, 256) X(FP16, 1, 3, 1, 128) X(FP16, 1, 3, 1, 192)   \
@@ -40,7 +39,6 @@ typedef struct hopper_shape {
   bool large;
   op_math math;
   int consumers, warpgroups, m_blocks, columns;
-  bool for_volumes;
 } hopper_shape;
 
 extern const hopper_shape hopper_shapes[];  // the small ones first

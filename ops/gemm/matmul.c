@@ -110,7 +110,7 @@ static const op_def ops[] = {
      .params_size = sizeof(matmul_params),
      .infer = matmul_infer,
      .kernels = kernels},
-    {{"pipit.NormMatMul", 2, NORM_MATMUL_INPUTS, NORM_MATMUL_OUTPUTS, OP_FAST_FLOATS},
+    {{"pipit.NormMatMul", 2, NORM_MATMUL_INPUTS, 2, OP_FAST_FLOATS},
      .params_size = sizeof(norm_matmul_params),
      .infer = norm_matmul_infer,
      .kernels = norm_matmul_kernels},

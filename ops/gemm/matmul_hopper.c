@@ -33,7 +33,9 @@ const op_kernel matmul_hopper = {
 
 static bool supports_norm(const op_call *call, const op_target *target) {
   const pipit_tensor *w = &call->inputs[OP_PRODUCT_WEIGHTS];
+  const op_epilogue *epilogue = call->params;
   return hopper_supports(call, target) && product_math(call) == OP_MATH_FP16 &&
+         (epilogue->activation <= OP_ACTIVATION_CLIP || !norm_matmul_measures(call)) &&
          w->shape[0] % 8 == 0 && w->shape[1] % 8 == 0;
 }
 
@@ -50,17 +52,18 @@ static void arrange_norm(op_call *call, const op_target *target) {
 }
 
 static pipit_status bind_norm(op_call *call, const op_context *context) {
-  const pipit_tensor *in = call->inputs, *normalised = norm_matmul_normalised(call),
-                     *moments = norm_matmul_y_moments(call);
+  const pipit_tensor *in = call->inputs, *second = &call->outputs[1];
+  bool measures = norm_matmul_measures(call), normalised = !measures && call->output_count > 1;
   gemm_problem problem = matmul_problem(call);
+  unsigned affine = normalised ? 1u << NORM_MATMUL_SCALE | 1u << NORM_MATMUL_SHIFT : 0;
   hopper_norm norm = {in[OP_PRODUCT_X].data,
                       in[NORM_MATMUL_MOMENTS].data,
                       in[NORM_MATMUL_SCALE].data,
                       in[NORM_MATMUL_SHIFT].data,
-                      normalised ? normalised->data : NULL,
-                      moments ? moments->data : NULL,
+                      normalised ? second->data : NULL,
+                      measures ? second->data : NULL,
                       (int)problem.k,
-                      ((const norm_matmul_params *)call->params)->epsilon};
+                      ((const norm_matmul_params *)call->params)->epsilon, (float)NORM_RUN / (float)problem.k, (call->constant_inputs & affine) == affine};
   return hopper_bind(call, context, &problem, NULL, &norm);
 }
 

@@ -1,14 +1,5 @@
 #include "ops/gemm/norm_matmul.h"
 
-pipit_tensor *norm_matmul_normalised(const op_call *call) {
-  return op_present(&call->inputs[NORM_MATMUL_SCALE]) ? &call->outputs[1] : NULL;
-}
-
-pipit_tensor *norm_matmul_y_moments(const op_call *call) {
-  int index = norm_matmul_normalised(call) ? 2 : 1;
-  return index < call->output_count ? &call->outputs[index] : NULL;
-}
-
 static pipit_status shape_moments(const pipit_tensor *rows, pipit_tensor *moments) {
   int64_t width = rows->shape[rows->rank - 1];
   OP_REQUIRE(rows->rank < PIPIT_MAX_RANK && width > 0 && width % NORM_WIDTH_MULTIPLE == 0 &&
@@ -26,21 +17,21 @@ pipit_status norm_matmul_infer(op_attrs attrs, op_call *call) {
   OP_REQUIRE(x->rank > 1 && in[OP_PRODUCT_WEIGHTS].rank == 2, "the factors must be matrices");
   OP_TRY(matmul_infer(attrs, call));
   ((norm_matmul_params *)call->params)->epsilon = op_attr_float(attrs, "epsilon", 0);
-  if (op_present(&in[NORM_MATMUL_MOMENTS])) {
-    pipit_tensor moments;
-    OP_TRY(shape_moments(x, &moments));
-    OP_REQUIRE(op_same_shape(&moments, &in[NORM_MATMUL_MOMENTS]), "the moments do not fit x");
+  if (norm_matmul_measures(call)) {
+    OP_REQUIRE(call->output_count == 2, "it must take moments or give them");
+    return shape_moments(call->outputs, &call->outputs[1]);
   }
-  if (norm_matmul_normalised(call)) {
-    int64_t width = x->shape[x->rank - 1];
-    OP_REQUIRE(call->output_count > 1 && op_present(&in[NORM_MATMUL_MOMENTS]) &&
-                   pipit_tensor_count(&in[NORM_MATMUL_SCALE]) == width &&
-                   pipit_tensor_count(&in[NORM_MATMUL_SHIFT]) == width,
-               "a normalised x needs moments, and a scale and a shift for each column");
-    *norm_matmul_normalised(call) = op_tensor(x->type, x->rank, x->shape);
+  pipit_tensor moments;
+  OP_TRY(shape_moments(x, &moments));
+  OP_REQUIRE(op_same_shape(&moments, &in[NORM_MATMUL_MOMENTS]) && !op_present(&in[OP_PRODUCT_RESIDUAL]),
+             "the moments must fit x, and leave no room for a residual");
+  if (call->output_count == 1) return PIPIT_OK;
+  for (int i = NORM_MATMUL_SCALE; i <= NORM_MATMUL_SHIFT; i++) {
+    OP_REQUIRE(op_present(&in[i]) && pipit_tensor_count(&in[i]) == x->shape[x->rank - 1],
+               "a normalised x needs a scale and a shift for each column");
   }
-  pipit_tensor *moments = norm_matmul_y_moments(call);
-  return moments ? shape_moments(call->outputs, moments) : PIPIT_OK;
+  call->outputs[1] = op_tensor(x->type, x->rank, x->shape);
+  return PIPIT_OK;
 }
 
 // ---- The reference, on dense tensors
@@ -62,9 +53,9 @@ static double normalise_row(const op_call *call, int64_t row, int64_t width) {
   }
   double factor = norm_matmul_factor((float)(variance / (double)runs),
                                      ((const norm_matmul_params *)call->params)->epsilon);
-  for (int64_t i = 0; norm_matmul_normalised(call) && i < width; i++) {
+  for (int64_t i = 0; call->output_count > 1 && i < width; i++) {
     double x = (op_get_double(&in[OP_PRODUCT_X], row * width + i) - mean) * factor;
-    put(norm_matmul_normalised(call), row * width + i,
+    put(&call->outputs[1], row * width + i,
         x * op_get_double(&in[NORM_MATMUL_SCALE], i) + op_get_double(&in[NORM_MATMUL_SHIFT], i));
   }
   return factor;
@@ -90,9 +81,8 @@ static pipit_status run_reference(const op_call *call, const op_context *context
       product_epilogue(sum, &p.result, at, column, at);
     }
   }
-  const pipit_tensor *moments = norm_matmul_y_moments(call);
-  for (int64_t run = 0; moments && run < p.m * p.n / NORM_RUN; run++)
-    measure_run(call->outputs, run, moments);
+  for (int64_t run = 0; norm_matmul_measures(call) && run < p.m * p.n / NORM_RUN; run++)
+    measure_run(call->outputs, run, &call->outputs[1]);
   return PIPIT_OK;
 }
 

@@ -27,6 +27,7 @@ typedef struct gemm_problem {
 // For op_kernel.aligned_inputs.
 #define PRODUCT_FACTORS (1u << OP_PRODUCT_X | 1u << OP_PRODUCT_WEIGHTS)
 #define PRODUCT_FACTORS_AND_BIAS (PRODUCT_FACTORS | 1u << OP_PRODUCT_BIAS)
+#define PRODUCT_OPERANDS (PRODUCT_FACTORS_AND_BIAS | 1u << OP_PRODUCT_RESIDUAL)
 // Their largest tensor. It leaves room in an int for tiles that hang over an edge.
 #define PRODUCT_MAX_ELEMENTS ((int64_t)15 << 27)
 

@@ -6,6 +6,9 @@
 #define LINEAR "input x 2x7x24; weight w 24x40; MatMul x,w p;"
 #define NORM "input x 2x7x24; weight g 24; weight b 24; ints last -1; number two 2; number eps 0.1;"
 #define CENTRED NORM "ReduceMean x,last mean; Sub x,mean d;"
+#define BETWEEN \
+  "input x 2x21x24; weight w 24x128; positive offset 128; weight g 128; weight b 128;" \
+  "weight u 128x96; MatMul x,w p; Add p,offset s; LayerNormalization s,g,b n; MatMul n,u q;"
 #define HEADS                                                                            \
   "input q 2x3x9x16; input k 2x3x21x16; input v 2x3x21x16; number root 4; number c 0.5;" \
   "Transpose k kt perm=0,1,3,2;"
@@ -27,6 +30,18 @@ static const struct {
     {"batch norm, residual and relu join a convolution", "Conv",
      CONV STATISTICS "input r 2x16x6x5; BatchNormalization c,s,o,m,v n; Add r,n a; Relu a y;"
                      "output y"},
+    {"a clip leaves room for a residual and another clip", "Conv",
+     CONV "input r 2x16x6x5; number low -0.5; number high 2; Clip c,low,high l; Add l,r a; Relu a u;"
+          "Clip u,low,high y; output y"},
+    {"a clip leaves room for an activation", "Conv", CONV "Relu c a; Tanh a y; output y"},
+    {"a clip after a residual leaves no room", "Conv Tanh",
+     CONV "input r 2x16x6x5; Add c,r a; Relu a u; Tanh u y; output y"},
+    {"a norm between layers joins them both", "pipit.NormMatMul pipit.NormMatMul Sin",
+     BETWEEN "Gelu q a; Sin a y; output y"},
+    {"the second layer also gives the norm's result", "pipit.NormMatMul pipit.NormMatMul MatMul",
+     BETWEEN "weight d 96x128; MatMul q,d e; Add e,n y; output y"},
+    {"a norm that is an output stays", "MatMul pipit.RowNorm MatMul Sin",
+     BETWEEN "Sin q y; output n; output y"},
     {"batch norm after an activation stays", "Conv pipit.MulAdd",
      CONV STATISTICS "Relu c a; BatchNormalization a,s,o,m,v y; output y"},
     {"batch norm joins a transposed convolution", "Conv",

@@ -26,6 +26,7 @@ filegroup(
     )
     for test in [
         "cases_test",
+        "quantized_gpu_test",
         "refusal_test",
         "shared_data_test",
     ]

@@ -55,12 +55,21 @@ static const kernel_case cases[] = {
      {F32(1, 16, 9, 9), F32(48, 16, 1, 1), F32(48), F32(48, 1, 3, 3), F32(48)},
      {STAGES(SWISH, HARD_SWISH, 0, 0, 0, 0, -1, 1.5f, -0.5f, 1)}},
 
-    // Groups of four. The first is many enough for a whole card.
+    // Few filters of 1x1. The first has enough pixels for a whole card.
+    {"Conv", {F32(3, 40, 131, 131), F32(24, 40, 1, 1), F32(24), F32(3, 24, 131, 131)}},
+    {"Conv", {F32(2, 136, 1501), F32(16, 136, 1)}, LIMITED},
+    {"Conv", {F32(1, 140, 9, 15), F32(44, 140, 1, 1), F32(44), F32(1, 44, 9, 15)}, RELU},
+    {"Conv", {F32(2, 12, 1, 1), F32(20, 12, 1, 1), F32(20), F32(2, 20, 1, 1)}},
+    {"Conv", {F32(1, 8, 55, 57), F32(8, 8, 1, 1), F32(8)}, RELU},
+
+    // Groups of a few channels. The first has enough strips for a whole card.
     {"Conv",
      {F32(4, 128, 35, 36), F32(128, 4, 3, 3), F32(128)},
      {GROUPS(32), PADS(1, 1, 1, 1)},
      RELU},
     {"Conv", {F32(2, 24, 41, 37), F32(24, 4, 3, 3)}, {GROUPS(6), STRIDES(2, 2), PADS(0, 1, 1, 0)}},
+    {"Conv", {F32(2, 12, 45, 47), F32(12, 12, 3, 3), F32(12), F32(2, 12, 43, 45)}, LIMITED},
+    {"Conv", {F32(1, 24, 33, 35), F32(60, 8, 3, 3)}, {GROUPS(3), PADS(1, 1, 1, 1)}},
 
     // Rows that end within a chunk.
     {"Conv", {F32(2, 16, 15, 17), F32(75, 16, 1, 1), F32(75)}},

@@ -5,6 +5,8 @@
 #define RELU .epilogue = {OP_ACTIVATION_CLIP, 0, INFINITY}
 #define LIMITED(kind, alpha, beta) .epilogue = {OP_ACTIVATION_##kind, alpha, beta, -1.5f, 1}
 #define MOMENTS(rows, runs) TYPED(PIPIT_FLOAT32, 0.5, 1.5, rows, runs, 2)
+#define SMALL(...) TYPED(PIPIT_FLOAT32, -0.03, 0.03, __VA_ARGS__)
+#define POSITIVE(...) TYPED(PIPIT_FLOAT32, 0.5, 3.5, __VA_ARGS__)
 #define EPSILON OP_FLOAT("epsilon", 0.125f)
 #define MATRIX(rows, columns, ...)                                                \
   {                                                                               \
@@ -55,8 +57,15 @@ static const kernel_case cases[] = {
     {"MatMul", {F32(33, 40), F32(40, 21), ABSENT, F32(33, 21)}, LIMITED(NONE, 0, 0)},
     {"MatMul", {F32(70, 40), F32(40, 96), F32(96)}, LIMITED(GELU, 0, 0)},
 
-    // A norm after the product, before it, and both. The last two split K.
-    {"pipit.NormMatMul", {F32(2, 65, 72), F32(72, 384), F32(384), F32(2, 65, 384)}, .output_count = 2},
+    // A norm after the product, and before it. The last of each splits K. A mean near 0 would be all
+    // rounding errors, so the bias keeps the results positive.
+    {"pipit.NormMatMul",
+     {F32(2, 65, 72), SMALL(72, 384), POSITIVE(384), F32(2, 65, 384)},
+     .output_count = 2},
+    {"pipit.NormMatMul",
+     {F32(50, 3072), SMALL(3072, 128), POSITIVE(128), F32(50, 128)},
+     .output_count = 2,
+     .epilogue = {OP_ACTIVATION_CLIP, 0.5f, 3.5f, 0, 3}},
     {"pipit.NormMatMul",
      {F32(197, 128), F32(128, 520), F32(520), ABSENT, MOMENTS(197, 8)},
      {EPSILON},
@@ -68,8 +77,8 @@ static const kernel_case cases[] = {
     {"pipit.NormMatMul",
      {F32(19, 1024), F32(1024, 64), F32(64), ABSENT, MOMENTS(19, 64), F32(1024), F32(1024)},
      {EPSILON},
-     .output_count = 3},
-    {"pipit.NormMatMul", {F32(50, 3072), F32(3072, 128), F32(128), F32(50, 128)}, .output_count = 2},
+     .output_count = 2,
+     LIMITED(SWISH, 0, 0)},
 
     // Infinities stay infinite, beside factors with and without a low part.
     {"MatMul", {MATRIX(3, 2, INFINITY, 1, 2, -INFINITY, NAN, 1), MATRIX(2, 2, 1, -0.3, 0.7, 0)}},

@@ -3,6 +3,7 @@
 #include "engine/runtime/device.h"
 #include "ops/gemm/hopper_tiling.h"
 #include "ops/gemm/strips.h"
+#include "ops/gemm/norm_matmul.h"
 #include "ops/table.h"
 #include "tests/ops/kernel_harness.h"
 #include "tests/support/support.h"
@@ -150,8 +151,7 @@ static void check_tilings(const kernel_case *test, const op_context *context) {
     if (test->epilogue.activation > OP_ACTIVATION_CLIP &&
         HOPPER_CROWDED(shape->m_blocks, shape->columns))
       continue;
-    bool volume = test->inputs[0].rank == 5;
-    if (!shape->large && shape->math == OP_MATH_FP16 && shape->for_volumes != volume) continue;
+    if (shape->large && op->infer == norm_matmul_infer) continue;
     call.call.math = shape->math;
     int rows = shape->warpgroups * shape->m_blocks * 64, runs = forced_runs;
     const hopper_tiling tilings[] = {
@@ -187,7 +187,17 @@ static void every_tiling_gives_the_right_result(void **state) {
       {"MatMul", {HALF(2, 197, 523), HALF(2, 523, 136)}},
       {"MatMul",
        {HALF(325, 331), HALF(331, 264), HALF(264), HALF(325, 264)},
-       .epilogue = {OP_ACTIVATION_CLIP, 0, 6}}};
+       .epilogue = {OP_ACTIVATION_CLIP, 0, 6}},
+      {"MatMul",
+       {HALF(325, 331), HALF(331, 264), HALF(264), HALF(325, 264)},
+       .epilogue = {OP_ACTIVATION_CLIP, 0, 6, -3, 5}},
+      {"pipit.NormMatMul",
+       {HALF(133, 328), TYPED(PIPIT_FLOAT16, -0.05, 0.05, 328, 192), TYPED(PIPIT_FLOAT16, 0.5, 3.5, 192), HALF(133, 192)},
+       .output_count = 2},
+      {"pipit.NormMatMul",
+       {HALF(133, 384), HALF(384, 264), HALF(264), ABSENT, TYPED(PIPIT_FLOAT16, 0.5, 1.5, 133, 24, 2), HALF(384), HALF(384)},
+       .output_count = 2,
+       .epilogue = {OP_ACTIVATION_GELU}}};
   for (int i = 0; i < OP_COUNT(cases); i++) check_tilings(&cases[i], &context);
   device_stream_destroy(context.stream);
 }

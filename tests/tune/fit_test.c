@@ -156,7 +156,7 @@ static void a_bad_file_is_refused_by_its_line(void **state) {
       {WMMA TILING "15", "line 4: it is cut short"},
       {CARD "hopper fp16 m=8 n=8 batches=1 k_tiles=1 windows=0 volume=0 storable=0 residual=0 "
             "activates=0\n"
-            "tiling large=0 consumers=1 warpgroups=1 m_blocks=1 columns=17 for_volumes=0 rows=8 "
+            "tiling large=0 consumers=1 warpgroups=1 m_blocks=1 columns=17 rows=8 "
             "splits=1 "
             "paired=0 stages=1 ns=1\n",
        "line 4: this pipit has no such tiling"},

@@ -74,8 +74,7 @@ static void work_fields(line *l, cost_model model, hopper_work *work) {
 
 static bool same_shape(const hopper_shape *a, const hopper_shape *b) {
   return a->large == b->large && a->math == b->math && a->consumers == b->consumers &&
-         a->warpgroups == b->warpgroups && a->m_blocks == b->m_blocks && a->columns == b->columns &&
-         a->for_volumes == b->for_volumes;
+         a->warpgroups == b->warpgroups && a->m_blocks == b->m_blocks && a->columns == b->columns;
 }
 
 // The shape is spelled out, so that a file stays right when the list of shapes changes.
@@ -87,7 +86,6 @@ static void hopper_fields(line *l, op_math math, hopper_tiling *tiling) {
   FIELD(l, &shape, warpgroups, 1, MOST_TILE_SIDE);
   FIELD(l, &shape, m_blocks, 1, MOST_TILE_SIDE);
   FIELD(l, &shape, columns, 1, MOST_TILE_SIDE);
-  FIELD(l, &shape, for_volumes, 0, 1);
   FIELD(l, tiling, rows, 1, MOST_TILE_SIDE);
   FIELD(l, tiling, splits, 1, HOPPER_MAX_SPLITS);
   FIELD(l, tiling, paired, 0, 1);

@@ -11,7 +11,7 @@
 #define LEAST_WEIGHT 0x1p-8
 
 static bool is_layer(const trace_node *node) {
-  if (!rewrite_is(node, "MatMul") && !rewrite_is(node, "pipit.NormMatMul")) return false;
+  if (!rewrite_is(node, "MatMul")) return false;
   const pipit_tensor *w = &node->inputs[OP_PRODUCT_WEIGHTS]->tensor;
   const pipit_tensor *y = &node->outputs[0]->tensor;
   return w->rank == 2 && w->shape[0] > 0 && w->shape[0] % 8 == 0 && w->shape[1] > 0 &&
@@ -30,8 +30,8 @@ static bool can_fold(const trace_node *norm) {
          !norm->inputs[NORM_RESIDUAL] && is_constant(norm->inputs[NORM_SCALE]) &&
          is_constant(norm->inputs[NORM_BIAS]) && count > 0 && count <= MAX_ELEMENTS &&
          width % NORM_WIDTH_MULTIPLE == 0 && width <= NORM_MAX_WIDTH && !x->constant &&
-         is_layer(x->producer) && x == x->producer->outputs[0] &&
-         x->producer->output_count == 1 + (x->producer->input_count > NORM_MATMUL_SCALE);
+         is_layer(x->producer) &&
+         ((const op_epilogue *)x->producer->params)->activation <= OP_ACTIVATION_CLIP;
 }
 
 // About the largest size of weights that may have been joined, scaled or dequantised.
@@ -55,26 +55,17 @@ static bool fits_half(trace *t, trace_value *weights, trace_value *scale) {
   return largest >= LEAST_WEIGHT && largest <= LARGEST_WEIGHT;
 }
 
-// Gives a layer's results to a pipit.NormMatMul of these inputs, and returns that one's last.
+// Gives a layer's result to a pipit.NormMatMul of these inputs, and returns that one's last output.
 static trace_value *replace_layer(trace *t, const trace_node *layer, trace_value *const *inputs,
-                                  float epsilon, int output_count) {
-  trace_value *outputs[NORM_MATMUL_OUTPUTS];
+                                  int input_count, float epsilon, int output_count) {
+  trace_value *outputs[2];
   t->node_name = layer->name;
-  int count = inputs[NORM_MATMUL_SCALE] ? NORM_MATMUL_INPUTS : NORM_MATMUL_SCALE;
-  trace_apply(t, "pipit.NormMatMul", OP_ATTRS(OP_FLOAT("epsilon", epsilon)), inputs, count, outputs,
-              output_count);
+  trace_apply(t, "pipit.NormMatMul", OP_ATTRS(OP_FLOAT("epsilon", epsilon)), inputs, input_count,
+              outputs, output_count);
   if (t->status != PIPIT_OK) return &t->failed;
   memcpy(outputs[0]->producer->params, layer->params, sizeof(op_epilogue));
-  for (int i = 0; i < layer->output_count; i++) rewrite_replace(t, layer->outputs[i], outputs[i]);
+  rewrite_replace(t, layer->outputs[0], outputs[0]);
   return outputs[output_count - 1];
-}
-
-static trace_value *moments_from(trace *t, const trace_node *layer) {
-  trace_value *inputs[NORM_MATMUL_INPUTS] = {NULL};
-  memcpy(inputs, layer->inputs, (size_t)layer->input_count * sizeof *inputs);
-  bool normalises = rewrite_is(layer, "pipit.NormMatMul");
-  float epsilon = normalises ? ((const norm_matmul_params *)layer->params)->epsilon : 0;
-  return replace_layer(t, layer, inputs, epsilon, layer->output_count + 1);
 }
 
 // The norm's scale or bias in float32, or `neutral` for each column.
@@ -88,11 +79,11 @@ static trace_value *affine(trace *t, const trace_node *norm, int input, double n
 
 void rewrite_norm_between_layers(trace *t, trace_node *node) {
   bool half = t->math == OP_MATH_FP16 || node->outputs[0]->tensor.type == PIPIT_FLOAT16;
-  if (!t->target.sm90a || !half || t->vendor_first || !rewrite_is(node, "MatMul")) return;
+  if (!t->target.sm90a || !half || t->vendor_first || !is_layer(node)) return;
   trace_value *const *in = node->inputs, *y = in[OP_PRODUCT_X];
   const trace_node *norm = y->producer;
   // A residual might be computed from the norm's result, which this node is about to make.
-  if (!rewrite_is(norm, "pipit.RowNorm") || !can_fold(norm) || !is_layer(node) ||
+  if (!rewrite_is(norm, "pipit.RowNorm") || !can_fold(norm) ||
       !in[OP_PRODUCT_WEIGHTS]->constant || !is_constant(in[OP_PRODUCT_BIAS]) ||
       in[OP_PRODUCT_RESIDUAL]) {
     return;
@@ -107,11 +98,11 @@ void rewrite_norm_between_layers(trace *t, trace_node *node) {
   trace_value *centred = trace_swap_last_axes(t, TRACE(t, "Sub", scaled, mean));
   bias = TRACE(t, "MatMul", shift, w, bias ? trace_cast(t, bias, PIPIT_FLOAT32) : NULL);
 
-  trace_value *x = norm->inputs[NORM_X], *moments = moments_from(t, x->producer);
+  trace_value *x = norm->inputs[NORM_X];
+  trace_value *moments = replace_layer(t, x->producer, x->producer->inputs, OP_PRODUCT_INPUTS, 0, 2);
   bool shared = y->readers > 1;
-  trace_value *inputs[NORM_MATMUL_INPUTS] = {
-      x, centred, bias, NULL, moments, shared ? scale : NULL, shared ? shift : NULL};
-  trace_value *last =
-      replace_layer(t, node, inputs, ((const norm_params *)norm->params)->epsilon, 1 + shared);
+  trace_value *inputs[] = {x, centred, bias, NULL, moments, scale, shift};
+  trace_value *last = replace_layer(t, node, inputs, shared ? NORM_MATMUL_INPUTS : NORM_MATMUL_SCALE,
+                                    ((const norm_params *)norm->params)->epsilon, 1 + shared);
   if (shared) rewrite_replace(t, y, last);
 }
