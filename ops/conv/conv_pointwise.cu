@@ -29,7 +29,8 @@ __global__ __launch_bounds__(THREADS) void pointwise_kernel(const __grid_constan
   int lane = threadIdx.x % 32, pixel = (blockIdx.x * THREADS + threadIdx.x) / 32 * WARP_PIXELS + lane / 4;
   int set = blockIdx.y * 8 * NBlocks, first_filter = set + lane / 8 * 2 * NBlocks + lane / 4 % 2;
   float accumulators[M_BLOCKS][NBlocks][4] = {};
-  for (int j = 0; j < NBlocks && first_filter + 2 * j < job.filters; j++) {
+  // Many blocks would queue for the same lines of L2.
+  for (int j = 0; Width < 8 && j < NBlocks && first_filter + 2 * j < job.filters; j++) {
     if (lane % 4 * 64 < job.channels) op_prefetch(job.w + (first_filter + 2 * j) * job.channels + lane % 4 * 64);
   }
   op_await_inputs();

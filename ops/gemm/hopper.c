@@ -127,7 +127,7 @@ static hopper_job describe(const gemm_problem *problem, const hopper_image *imag
       .storable = vectors && !norm && is_storable(problem, &result->output, GEMM_OUTPUT) &&
                   (!residual || is_storable(problem, &result->residual, GEMM_RESIDUAL)),
       .residual = residual,
-      .activates = result->epilogue.activation > OP_ACTIVATION_CLIP,
+      .activates = result->epilogue.activation > OP_ACTIVATION_CLIP || op_is_limited(&result->epilogue),
   };
   hopper_tiling tiling = hopper_tiling_choose(&work, target);
   return (hopper_job){
@@ -157,6 +157,7 @@ pipit_status hopper_bind(op_call *call, const op_context *context, const gemm_pr
   if (!job) return OP_NO_MEMORY();
   *job = describe(problem, image, norm, product_math(call), &context->target);
   job->backwards = call->backwards;
+  job->constant_bias = !op_present(&call->inputs[OP_PRODUCT_BIAS]) || OP_HAS_BIT(call->constant_inputs, OP_PRODUCT_BIAS);
   return encode_all(job, problem, image);
 }
 

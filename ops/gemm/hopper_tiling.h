@@ -60,7 +60,7 @@ typedef struct hopper_work {
   bool windows, volume;  // `a` is a convolution's input, and has a depth
   bool storable;         // TMA can move the output and the residual, as large tiles need
   bool residual;
-  bool activates;  // by more than a Clip
+  bool activates;  // by more than a Clip, or has limits
 } hopper_work;
 
 typedef struct hopper_tiling {

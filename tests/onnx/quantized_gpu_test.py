@@ -64,9 +64,9 @@ def rectified_norm(g):
 
 
 def attention(g):
-    x = g.new([1, 40, 32])
-    q, k, v = (stored(g, g.op("MatMul", x, weights(g, 32, 32)), (4 * STEP, SIGNED[1])) for _ in "qkv")
-    scores = stored(g, g.op("MatMul", q, g.op("Transpose", k, perm=[0, 2, 1])), (np.float32(0.25), SIGNED[1]))
+    x = g.new([1, 40, 32], low=-0.5, high=0.5)
+    q, k, v = (stored(g, g.op("MatMul", x, weights(g, 32, 32)), SIGNED) for _ in "qkv")
+    scores = stored(g, g.op("MatMul", q, g.op("Transpose", k, perm=[0, 2, 1])), (4 * STEP, SIGNED[1]))
     shares = stored(g, g.op("Softmax", scores), (np.float32(1 / 255), np.uint8(0)))
     return g.op("MatMul", shares, v)
 

@@ -148,7 +148,7 @@ static void check_tilings(const kernel_case *test, const op_context *context) {
   for (int index = 0; index < hopper_shape_count; index++) {
     const hopper_shape *shape = &hopper_shapes[index];
     if ((shape->math == OP_MATH_FP16) != (test->inputs[0].type == PIPIT_FLOAT16)) continue;
-    if (test->epilogue.activation > OP_ACTIVATION_CLIP &&
+    if ((test->epilogue.activation > OP_ACTIVATION_CLIP || op_is_limited(&test->epilogue)) &&
         HOPPER_CROWDED(shape->m_blocks, shape->columns))
       continue;
     if (shape->large && op->infer == norm_matmul_infer) continue;
