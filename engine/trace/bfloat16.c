@@ -23,7 +23,7 @@ static bool takes_bfloat16(const char *op, const trace_value *input) {
   if (selects) return !unrounded(input);
   return !strcmp(op, "Cast") || !strcmp(op, "CastLike") || !strcmp(op, "BitCast") ||
          !strcmp(op, "pipit.ChooseLevels") || !strcmp(op, "pipit.QuantizedLinear") ||
-         custom_find(op);
+         !strcmp(op, "Range") || custom_find(op);
 }
 
 bool bfloat16_apply(trace *t, const char *op, op_attrs attrs, trace_value *const *inputs,

@@ -127,7 +127,7 @@ static hopper_job describe(const gemm_problem *problem, const hopper_image *imag
       .storable = vectors && !norm && is_storable(problem, &result->output, GEMM_OUTPUT) &&
                   (!residual || is_storable(problem, &result->residual, GEMM_RESIDUAL)),
       .residual = residual,
-      .activates = result->epilogue.activation > OP_ACTIVATION_CLIP,
+      .activates = result->epilogue.activation > OP_ACTIVATION_CLIP || op_is_limited(&result->epilogue),
   };
   hopper_tiling tiling = hopper_tiling_choose(&work, target);
   return (hopper_job){
@@ -140,8 +140,6 @@ static hopper_job describe(const gemm_problem *problem, const hopper_image *imag
       .batched_a = batch->strides[GEMM_A][0] != 0,
       .batched_b = batch->strides[GEMM_B][0] != 0,
       .vectors = vectors,
-      .normalises = norm && norm->x_moments,
-      .measures = norm && norm->y_moments,
       .aligned_rows = gemm_has_aligned_rows(problem, 8),
       .strips = gemm_strips_make(tiling.down, tiling.across, MAX_STRIP_WIDTH),
       .splits = op_divisor_make(tiling.splits),
@@ -159,6 +157,7 @@ pipit_status hopper_bind(op_call *call, const op_context *context, const gemm_pr
   if (!job) return OP_NO_MEMORY();
   *job = describe(problem, image, norm, product_math(call), &context->target);
   job->backwards = call->backwards;
+  job->constant_bias = !op_present(&call->inputs[OP_PRODUCT_BIAS]) || OP_HAS_BIT(call->constant_inputs, OP_PRODUCT_BIAS);
   return encode_all(job, problem, image);
 }
 
