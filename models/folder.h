@@ -5,7 +5,7 @@
 
 #include <stdbool.h>
 
-#include "engine/pipit.h"
+#include "models/files.h"
 
 #define MODELS_CONFIG "config.json"
 #define MODELS_WEIGHTS "model.safetensors"
@@ -17,6 +17,8 @@ PIPIT_MUST_USE pipit_status models_load_folder(const char *folder, pipit_model *
 // Finds model.onnx, or else the only ONNX file, in the folder or its onnx/. `*path` is NULL if
 // there is none; the caller frees it.
 PIPIT_MUST_USE pipit_status models_find_onnx(const char *folder, char **path);
+// The folder with an ONNX file's configs. A repository keeps its exports in onnx/, below those.
+models_path models_folder_of_file(const char *file);
 // Whether pipit builds this `model_type` from safetensors. NULL gives false.
 bool models_has_architecture(const char *model_type);
 

@@ -63,6 +63,10 @@ net_value net_node(net *n, const char *op, const pipit_attribute *attributes,
   return output;
 }
 
+void net_name(net *n, const char *name, net_value value) {
+  add_node(n, "Identity", NULL, (const net_value[]){value, NULL}, name);
+}
+
 static void declare(net *n, const char *name, pipit_type type, int rank, const int64_t *shape) {
   static const char *const names[] = {[-NET_BATCH] = "batch_size",
                                       [-NET_LENGTH] = "sequence_length",
@@ -88,7 +92,7 @@ net_value net_state(net *n, const char *name, pipit_type type, int rank, const i
 
 void net_typed_output(net *n, const char *name, net_value value, pipit_type type, int rank,
                       const int64_t *shape) {
-  add_node(n, "Identity", NULL, (const net_value[]){value, NULL}, name);
+  net_name(n, name, value);
   if (net_ok(n)) n->status = pipit_builder_add_output(n->builder, name);
   if (net_ok(n)) declare(n, name, type, rank, shape);
 }

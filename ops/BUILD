@@ -22,6 +22,7 @@ pipit_library(
         "//ops/decoding",
         "//ops/elementwise",
         "//ops/gemm",
+        "//ops/linear",
         "//ops/movement",
         "//ops/norm",
         "//ops/pool",

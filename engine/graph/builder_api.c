@@ -3,16 +3,6 @@
 
 #include "engine/graph/builder.h"
 
-// A call that fails may leave its work half done, so the builder stays closed after it.
-#define WHILE_OPEN(builder, call)                                                 \
-  do {                                                                            \
-    OP_REQUIRE(builder, "the builder is NULL");                                   \
-    OP_REQUIRE(!(builder)->closed, "the builder has already failed or finished"); \
-    (builder)->closed = true;                                                     \
-    OP_TRY(call);                                                                 \
-    (builder)->closed = false;                                                    \
-  } while (0)
-
 static pipit_status get_name(const graph_scope *scope, const char *text, int *name) {
   OP_REQUIRE(text, "a name is NULL");
   return graph_name_get(scope, text, strlen(text), name);
@@ -193,26 +183,26 @@ static pipit_status add_output(const graph_scope *scope, const char *text) {
 
 pipit_status pipit_builder_add_input(pipit_builder *builder, const char *name, pipit_type type,
                                      int rank, const int64_t *shape) {
-  WHILE_OPEN(builder, add_input(&builder->main, name, type, rank, shape));
+  GRAPH_WHILE_OPEN(builder, add_input(&builder->main, name, type, rank, shape));
   return PIPIT_OK;
 }
 
 pipit_status pipit_builder_add_state(pipit_builder *builder, const char *name, pipit_type type,
                                      int rank, const int64_t *shape) {
-  WHILE_OPEN(builder, add_state(&builder->main, name, type, rank, shape));
+  GRAPH_WHILE_OPEN(builder, add_state(&builder->main, name, type, rank, shape));
   return PIPIT_OK;
 }
 
 pipit_status pipit_builder_add_constant(pipit_builder *builder, const char *name,
                                         const pipit_tensor *value) {
-  WHILE_OPEN(builder, add_constant(&builder->main, name, value, COPIED));
+  GRAPH_WHILE_OPEN(builder, add_constant(&builder->main, name, value, COPIED));
   return PIPIT_OK;
 }
 
 pipit_status pipit_builder_borrow_constant(pipit_builder *builder, const char *name,
                                            const pipit_tensor *value, int in_mapped_file) {
   constant_data data = in_mapped_file ? BORROWED_FROM_FILE : BORROWED;
-  WHILE_OPEN(builder, add_constant(&builder->main, name, value, data));
+  GRAPH_WHILE_OPEN(builder, add_constant(&builder->main, name, value, data));
   return PIPIT_OK;
 }
 
@@ -230,18 +220,18 @@ pipit_status pipit_builder_add_node(pipit_builder *builder, const char *op,
                                     const char *const *inputs, int input_count,
                                     const char *const *outputs, int output_count,
                                     const pipit_attribute *attributes, int attribute_count) {
-  WHILE_OPEN(builder, add_node(&builder->main, op, inputs, input_count, outputs, output_count,
-                               attributes, attribute_count));
+  GRAPH_WHILE_OPEN(builder, add_node(&builder->main, op, inputs, input_count, outputs, output_count,
+                                     attributes, attribute_count));
   return PIPIT_OK;
 }
 
 pipit_status pipit_builder_add_output(pipit_builder *builder, const char *name) {
-  WHILE_OPEN(builder, add_output(&builder->main, name));
+  GRAPH_WHILE_OPEN(builder, add_output(&builder->main, name));
   return PIPIT_OK;
 }
 
 pipit_status pipit_builder_declare(pipit_builder *builder, const char *name, pipit_type type,
                                    int rank, const int64_t *shape, const char *const *size_names) {
-  WHILE_OPEN(builder, declare(&builder->main, name, type, rank, shape, size_names));
+  GRAPH_WHILE_OPEN(builder, declare(&builder->main, name, type, rank, shape, size_names));
   return PIPIT_OK;
 }

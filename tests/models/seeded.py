@@ -104,6 +104,19 @@ def seeded_weights(name, shapes=None):
     return {tensor: seeded_tensor(tensor, shape) for tensor, shape in shapes.items()}
 
 
+def narrowed(weights, kind):
+    """The weights in 16 bits, and those same values in 32."""
+    narrow, wide = {}, {}
+    for tensor, array in weights.items():
+        if kind == "float16":
+            narrow[tensor] = array.astype(np.float16)
+            wide[tensor] = narrow[tensor].astype(np.float32)
+        else:
+            narrow[tensor] = (array.view(np.uint32) >> 16).astype(np.uint16)
+            wide[tensor] = (narrow[tensor].astype(np.uint32) << 16).view(np.float32)
+    return narrow, wide
+
+
 def seeded_inputs(name):
     """A batch of pictures; or of texts with no padding, with it at the end, and at the start."""
     config, size = CASES[name]

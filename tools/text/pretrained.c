@@ -1,7 +1,6 @@
 #include "tools/text/pretrained.h"
 
 #include <errno.h>
-#include <libgen.h>
 #include <math.h>
 #include <pipit_tasks.h>
 #include <stdlib.h>
@@ -41,14 +40,7 @@ pipit_status pretrained_folder(const char *name, models_path *folder) {
   models_path path;
   bool is_folder;
   OP_TRY(resolve(name, &path, &is_folder));
-  *folder = is_folder ? path : models_path_join(dirname(path.text), ".");
-  // A repository keeps its exports in onnx/, and its other files above that.
-  char real[PATH_MAX];
-  if (!is_folder && realpath(folder->text, real)) {
-    bool nested =
-        !strcmp(strrchr(real, '/'), "/onnx") && models_has_file(real, "../" MODELS_CONFIG);
-    snprintf(folder->text, sizeof folder->text, "%s", nested ? dirname(real) : real);
-  }
+  *folder = is_folder ? path : models_folder_of_file(path.text);
   return PIPIT_OK;
 }
 

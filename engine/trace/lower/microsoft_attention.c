@@ -234,9 +234,15 @@ enum {
 };
 // clang-format on
 
+// Gives the queries, the keys and the values, with their heads apart.
 static pipit_status group_query_operands(trace *t, const lower_call *call, trace_value **qkv) {
   trace_value *const *in = call->inputs;
   op_attrs attrs = call->attrs;
+  OP_SUPPORT(!strcmp(op_attr_string(attrs, "k_quant_type", "NONE"), "NONE") &&
+                 !strcmp(op_attr_string(attrs, "v_quant_type", "NONE"), "NONE"),
+             "a quantised cache (k_quant_type, v_quant_type) is not supported");
+  OP_SUPPORT(!op_attr_int(attrs, "sliding_window_cache", 0),
+             "sliding_window_cache is not supported");
   int64_t heads = op_attr_int(attrs, "num_heads", 0),
           groups = op_attr_int(attrs, "kv_num_heads", 0);
   OP_REQUIRE(groups > 0 && groups <= heads && heads <= INT32_MAX,
@@ -311,11 +317,6 @@ static trace_value *add_sinks(trace *t, trace_value *sinks, trace_value **qkv, t
 static pipit_status lower_group_query_attention(trace *t, lower_call *call) {
   trace_value *const *in = call->inputs, *qkv[3];
   op_attrs attrs = call->attrs;
-  OP_SUPPORT(!strcmp(op_attr_string(attrs, "k_quant_type", "NONE"), "NONE") &&
-                 !strcmp(op_attr_string(attrs, "v_quant_type", "NONE"), "NONE"),
-             "a quantised cache (k_quant_type, v_quant_type) is not supported");
-  OP_SUPPORT(!op_attr_int(attrs, "sliding_window_cache", 0),
-             "sliding_window_cache is not supported");
   OP_REQUIRE(!in[PAST_KEY] == !in[PAST_VALUE], "past_key and past_value must come together");
   OP_TRY(group_query_operands(t, call, qkv));
   pipit_type type = qkv[Q]->tensor.type;
@@ -368,6 +369,36 @@ static pipit_status lower_group_query_attention(trace *t, lower_call *call) {
   return PIPIT_OK;
 }
 
+// The same on a runner's state, as engine/graph/decoder.c leaves it: two inputs are replaced.
+static pipit_status lower_cached_group_query_attention(trace *t, lower_call *call) {
+  enum { POSITION = LAST_KEYS, TICKETS = TOTAL };
+  trace_value *const *in = call->inputs, *qkv[3];
+  op_attrs attrs = call->attrs;
+  OP_SUPPORT(!in[POSITIONS] && !in[SCORE_BIAS] && !in[SINKS] && !in[QUERY_COUNTS],
+             "a decoder that generates cannot have position_ids, attention_bias, head_sink or a "
+             "count of queries here");
+  OP_SUPPORT(op_attr_float(attrs, "softcap", 0) == 0 && op_attr_int(attrs, "causal", 1) &&
+                 op_attr_int(attrs, "smooth_softmax", 0) != 1,
+             "a decoder that generates must be causal, without softcap and smooth_softmax");
+  bool rotates = op_attr_int(attrs, "do_rotary", 0);
+  OP_REQUIRE(!rotates || (in[COSINES] && in[SINES]), "do_rotary needs cos_cache and sin_cache");
+  OP_TRY(group_query_operands(t, call, qkv));
+  for (int i = Q; i <= V; i++) qkv[i] = trace_transpose(t, qkv[i], LIST(0, 2, 1, 3));
+  float scale = op_attr_float(attrs, "scale", 0);
+  op_attrs cached =
+      OP_ATTRS(OP_INT("interleaved", op_attr_int(attrs, "rotary_interleaved", 0)),
+               OP_INT("window", OP_MAX(op_attr_int(attrs, "local_window_size", -1), 0)),
+               OP_FLOAT("scale", scale));
+  cached.count -= scale == 0;  // which asks for the default
+  trace_value *y =
+      TRACE_WITH(t, "pipit.CachedAttention", cached, qkv[Q], in[PAST_KEY], in[PAST_VALUE], qkv[K],
+                 qkv[V], in[POSITION], rotates ? in[COSINES] : NULL, rotates ? in[SINES] : NULL,
+                 NULL, NULL, in[TICKETS]);
+  call->outputs[0] = trace_reshape(
+      t, y, 3, LIST(y->tensor.shape[0], y->tensor.shape[1], op_tensor_extent(&y->tensor, 2, 4)));
+  return PIPIT_OK;
+}
+
 // A lone position is that of the first token. Without num_heads, the caches give a head's width.
 static pipit_status lower_rotary_embedding(trace *t, lower_call *call) {
   enum { X, PLACES, COS, SIN };
@@ -393,6 +424,8 @@ static const lower_def defs[] = {
     {{"com.microsoft.MultiHeadAttention", 1, 10, 4, OP_FAST_FLOATS, "no cache_indirection"},
      lower_multi_head_attention},
     {{"com.microsoft.RotaryEmbedding", 4, 4, 1, OP_FAST_FLOATS}, lower_rotary_embedding},
+    {{"pipit.CachedGroupQueryAttention", 1, GROUP_QUERY_INPUTS, 1, OP_FAST_FLOATS},
+     lower_cached_group_query_attention},
 };
 
 const lower_family lower_microsoft_attention_family = {defs, OP_COUNT(defs)};

@@ -61,6 +61,14 @@ static pipit_status multiply(trace *t, int product, op_attrs attrs, factor a, fa
              "the bias must be int32, with a value for each of the %" PRId64 " channels", columns);
   trace_value *scale = a.scale ? TRACE(t, "Mul", real(t, a.scale), real(t, b.scale)) : NULL;
   OP_TRY(trace_status(t));
+  const char *op = product == CONV ? "Conv" : "MatMul";
+  if (scale && lower_skips_rounding(t)) {
+    *y = TRACE_WITH(
+        t, op, attrs, lower_dequantize(t, a.levels, a.scale, a.zero),
+        lower_dequantize(t, b.levels, b.scale, b.zero),
+        offset ? lower_dequantize(t, offset, for_columns(t, scale, columns), NULL) : NULL);
+    return PIPIT_OK;
+  }
   if (divisor) scale = TRACE(t, "Div", scale, real(t, divisor));
   bool by_rows = (a.zero && !is_single(a.zero)) || (a.scale && !is_single(a.scale));
   if (!t->target.cuda && !by_rows && (product == CONV || w->rank == 2)) {
@@ -69,13 +77,13 @@ static pipit_status multiply(trace *t, int product, op_attrs attrs, factor a, fa
                     for_columns(t, scale, columns), a.zero, offset);
     return PIPIT_OK;
   }
-  // The CPU is far quicker at floats. Longer sums are rounded, as the scale is about to do anyway.
-  bool floats =
-      !t->target.cuda && !offset && (scale || w->shape[OP_MAX(w->rank - 2, 0)] <= EXACT_FLOAT_K);
+  // Floats are far quicker. Longer sums are rounded, as the scale is about to do anyway.
+  bool exact = product == MATMUL && w->shape[OP_MAX(w->rank - 2, 0)] <= EXACT_FLOAT_K;
+  bool floats = scale || (exact && !t->target.cuda);
   pipit_type type = floats ? PIPIT_FLOAT32 : PIPIT_INT32;
-  *y = TRACE_WITH(t, product == CONV ? "Conv" : "MatMul", attrs,
-                  lower_centre(t, a.levels, a.zero, type), lower_centre(t, b.levels, b.zero, type),
-                  offset);
+  *y = TRACE_WITH(t, op, attrs, lower_centre(t, a.levels, a.zero, type),
+                  lower_centre(t, b.levels, b.zero, type),
+                  offset ? trace_cast(t, offset, type) : NULL);
   // This changes no sum, but it keeps the scale out of the weights, where it would be rounded.
   if (floats && scale && b.levels->constant) *y = TRACE(t, "Round", *y);
   if (scale && product == CONV) {
@@ -84,6 +92,16 @@ static pipit_status multiply(trace *t, int product, op_attrs attrs, factor a, fa
   }
   *y = scale ? TRACE(t, "Mul", real(t, *y), scale) : trace_cast(t, *y, PIPIT_INT32);
   return PIPIT_OK;
+}
+
+// The result's scale is multiply()'s divisor, unless the result is to stay a float.
+static trace_value *divisor_of(const trace *t, trace_value *scale) {
+  return lower_skips_rounding(t) ? NULL : scale;
+}
+
+static trace_value *requantize(trace *t, trace_value *y, trace_value *scale, trace_value *zero,
+                               pipit_type type) {
+  return lower_quantize(t, y, divisor_of(t, scale) ? NULL : scale, zero, type);
 }
 
 static pipit_status lower_integer_product(trace *t, lower_call *call) {
@@ -99,8 +117,8 @@ static pipit_status lower_linear_product(trace *t, lower_call *call) {
   OP_REQUIRE(OP_TYPE_IN(in[Y_ZERO]->tensor.type, OP_BYTES), "the output must be int8 or uint8");
   OP_TRY(multiply(t, call->variant, call->attrs, (factor){in[0], in[1], in[2]},
                   (factor){in[3], in[4], in[5]}, call->variant == CONV ? in[BIAS] : NULL,
-                  in[Y_SCALE], &y));
-  call->outputs[0] = lower_quantize(t, y, NULL, in[Y_ZERO], in[Y_ZERO]->tensor.type);
+                  divisor_of(t, in[Y_SCALE]), &y));
+  call->outputs[0] = requantize(t, y, in[Y_SCALE], in[Y_ZERO], in[Y_ZERO]->tensor.type);
   return PIPIT_OK;
 }
 
@@ -118,17 +136,18 @@ static pipit_status lower_gemm(trace *t, lower_call *call) {
   a.scale = TRACE(t, "Mul", real(t, a.scale),
                   trace_scalar(t, PIPIT_FLOAT32, op_attr_float(call->attrs, "alpha", 1)));
   if (in[Y_SCALE] || in[Y_ZERO]) OP_TRY(lower_per_tensor(t, call, Y_SCALE, Y_ZERO + 1));
+  trace_value *divisor = divisor_of(t, in[Y_SCALE]);
   bool by_rows = c && c->tensor.rank > 1 && c->tensor.shape[0] != 1;
   OP_TRY(multiply(t, MATMUL, OP_NO_ATTRS, a, b,
-                  by_rows ? NULL : for_columns(t, c, b.levels->tensor.shape[1]), in[Y_SCALE], &y));
+                  by_rows ? NULL : for_columns(t, c, b.levels->tensor.shape[1]), divisor, &y));
   if (by_rows) {
     c = lower_dequantize(t, trace_expand(t, c, 2, y->tensor.shape),
                          TRACE(t, "Mul", a.scale, b.scale), NULL);
-    y = TRACE(t, "Add", y, in[Y_SCALE] ? TRACE(t, "Div", c, in[Y_SCALE]) : c);
+    y = TRACE(t, "Add", y, divisor ? TRACE(t, "Div", c, divisor) : c);
   }
   pipit_type type = (in[Y_ZERO] ? in[Y_ZERO] : a.levels)->tensor.type;
   OP_REQUIRE(OP_TYPE_IN(type, OP_BYTES), "the output must be int8 or uint8");
-  call->outputs[0] = in[Y_SCALE] ? lower_quantize(t, y, NULL, in[Y_ZERO], type) : y;
+  call->outputs[0] = in[Y_SCALE] ? requantize(t, y, in[Y_SCALE], in[Y_ZERO], type) : y;
   return PIPIT_OK;
 }
 
@@ -189,64 +208,6 @@ static pipit_status lower_dynamic_lstm(trace *t, lower_call *call) {
   return PIPIT_OK;
 }
 
-// `values` as a row of `columns` for each of `rows`, however the file has shaped them.
-static pipit_status as_rows(trace *t, const char *what, int64_t rows, int64_t columns,
-                            trace_value **values) {
-  OP_REQUIRE(pipit_tensor_count(&(*values)->tensor) == rows * columns,
-             "%s must hold %" PRId64 " x %" PRId64
-             " values for this N, K, bits and block_size, not %s",
-             what, rows, columns, op_shape_text(&(*values)->tensor).text);
-  *values = trace_reshape(t, *values, 2, LIST(rows, columns));
-  return PIPIT_OK;
-}
-
-// The accuracy_level at which a model lets its activations be rounded to int8.
-#define INT8_ACCURACY 4
-
-static pipit_status lower_matmul_bits(trace *t, lower_call *call) {
-  enum { A, B, SCALES, ZEROS, GROUPS, BIAS };
-  trace_value **in = call->inputs;
-  int64_t n = op_attr_int(call->attrs, "N", 0), k = op_attr_int(call->attrs, "K", 0);
-  int64_t bits = op_attr_int(call->attrs, "bits", 4),
-          block = op_attr_int(call->attrs, "block_size", 0);
-  OP_SUPPORT(bits == 2 || bits == 4 || bits == 8, "bits is %" PRId64 ", not 2, 4 or 8", bits);
-  OP_SUPPORT(!op_attr_int(call->attrs, "weight_prepacked", 0) && !in[GROUPS],
-             "weight_prepacked and g_idx are not supported");
-  OP_REQUIRE(block >= 16 && block <= 1 << 29 && (block & (block - 1)) == 0,
-             "block_size is %" PRId64 ", not a power of two from 16 up", block);
-  OP_REQUIRE(OP_MIN(n, k) > 0 && OP_MAX(n, k) <= 1 << 29, "N and K must be from 1 to 2^29");
-  OP_REQUIRE(in[B]->tensor.type == PIPIT_UINT8, "B must be uint8");
-  int64_t blocks = OP_CEIL_DIV(k, block);
-  OP_TRY(as_rows(t, "B", n, blocks * block * bits / 8, &in[B]));
-  OP_TRY(as_rows(t, "the scales", n, blocks, &in[SCALES]));
-  trace_value *zeros = in[ZEROS] ? in[ZEROS] : trace_scalar(t, PIPIT_UINT8, 1 << (bits - 1));
-  bool packed = zeros->tensor.type == PIPIT_UINT8;
-  if (in[ZEROS])
-    OP_TRY(
-        as_rows(t, "the zero points", n, packed ? OP_CEIL_DIV(blocks * bits, 8) : blocks, &zeros));
-  if (in[ZEROS] && packed)
-    zeros = trace_slice(t, lower_unpack(t, zeros, (int)bits, false), 1, 0, blocks);
-  trace_value *w = lower_unpack(t, in[B], (int)bits, false);
-  OP_REQUIRE(!in[BIAS] || (in[BIAS]->tensor.rank == 1 && in[BIAS]->tensor.shape[0] == n &&
-                           in[BIAS]->tensor.type == in[A]->tensor.type),
-             "the bias must have N values, of A's type");
-  if (t->target.cuda) {
-    w = trace_slice(t, lower_dequantize_blocks(t, w, in[SCALES], zeros, 1, block), 1, 0, k);
-    w = trace_cast(t, trace_swap_last_axes(t, w), in[A]->tensor.type);
-    call->outputs[0] = TRACE(t, "MatMul", in[A], w, in[BIAS]);
-    return PIPIT_OK;
-  }
-  bool rounds = op_attr_int(call->attrs, "accuracy_level", 0) == INT8_ACCURACY && block <= 1 << 15;
-  zeros = trace_expand(t, packed ? zeros : real(t, zeros), 2, LIST(n, blocks));
-  call->outputs[0] =
-      TRACE_WITH(t, "pipit.BlockMatMul",
-                 OP_ATTRS(OP_INT("bits", OP_MAX(bits, 4)), OP_INT("block_size", block),
-                          OP_INT("rounds_x", rounds)),
-                 in[A], trace_swap_last_axes(t, trace_slice(t, w, 1, 0, k)), in[BIAS], NULL,
-                 trace_swap_last_axes(t, zeros), trace_swap_last_axes(t, real(t, in[SCALES])));
-  return PIPIT_OK;
-}
-
 #define FLOAT32S OP_TYPE_BIT(PIPIT_FLOAT32)
 
 static const lower_def defs[] = {
@@ -257,9 +218,6 @@ static const lower_def defs[] = {
     {{"com.microsoft.DynamicQuantizeLSTM", 3, 12, 3, FLOAT32S}, lower_dynamic_lstm},
     {{"com.microsoft.DynamicQuantizeMatMul", 3, 5, 1, FLOAT32S}, lower_dynamic_matmul},
     {{"com.microsoft.MatMulIntegerToFloat", 4, 7, 1, OP_BYTES}, lower_matmul_to_floats},
-    {{"com.microsoft.MatMulNBits", 3, 6, 1, OP_FAST_FLOATS,
-      "2, 4 or 8 bits; no g_idx or weight_prepacked"},
-     lower_matmul_bits},
     {{"com.microsoft.QAttention", 5, 9, 2, OP_BYTES, "no past_present_share_buffer"},
      lower_attention},
     {{"com.microsoft.QGemm", 5, 9, 1, OP_BYTES}, lower_gemm},

@@ -4,6 +4,7 @@
 
 static void (*const passes[])(trace *, trace_node *) = {
     rewrite_padding,
+    rewrite_gathered_rows,
     rewrite_reshape_chains,
     rewrite_activation_spellings,
     rewrite_norm_spellings,
@@ -16,6 +17,10 @@ static void (*const passes[])(trace *, trace_node *) = {
     rewrite_patch_convolution,
     rewrite_sibling_matmuls,
     rewrite_into_norm,
+    rewrite_gate,
+    rewrite_linear,
+    rewrite_norm_into_linear,
+    rewrite_norm_between_layers,
     rewrite_expansion,
     rewrite_rolls,
     rewrite_rotation,
@@ -34,7 +39,7 @@ void rewrite_each(trace *t, void (*pass)(trace *, trace_node *)) {
 
 void rewrite_all(trace *t) {
   bool quantized = rewrite_has_levels(t);
-  if (quantized) rewrite_levels(t);
+  if (quantized) (t->target.cuda ? rewrite_round_trips : rewrite_levels)(t);
   if (quantized) rewrite_quantized_products(t);
   for (int i = 0; i < OP_COUNT(passes) && t->status == PIPIT_OK; i++) {
     for (trace_node *node = t->first; node && t->status == PIPIT_OK; node = node->next) {
@@ -46,7 +51,8 @@ void rewrite_all(trace *t) {
     }
     if (t->status == PIPIT_OK) trace_sort(t);
   }
-  if (quantized) rewrite_each(t, rewrite_requantizing);
+  if (quantized && !t->target.cuda) rewrite_each(t, rewrite_requantizing);
+  if (t->target.cuda) rewrite_each(t, rewrite_spelling_levels);
   rewrite_concats(t);
   if (t->target.cuda) rewrite_chains(t);
 }
