@@ -48,10 +48,9 @@ static void state_starts_as_zeros_and_is_each_runners_own(void **state) {
     assert_ok(pipit_runner_set_state(other, "kept", &x));
     y = run_on(other, &x), assert_multiple(&y, &x, 2);
 
-    assert_int_equal(pipit_runner_set_state(runner, "x", &x), PIPIT_INVALID);
+    assert_refused(pipit_runner_set_state(runner, "x", &x), PIPIT_INVALID, "no state named");
     twos.shape[0]--;
-    assert_int_equal(pipit_runner_set_state(runner, "kept", &twos), PIPIT_INVALID);
-    assert_non_null(strstr(pipit_last_error(), "is float32 5000"));
+    assert_refused(pipit_runner_set_state(runner, "kept", &twos), PIPIT_INVALID, "is float32 5000");
     twos.shape[0]++;
     pipit_runner_destroy(other);
     pipit_runner_destroy(runner);
@@ -83,13 +82,12 @@ static void one_plan_serves_every_position(void **state) {
   pipit_runner_destroy(runner);
 }
 
-static void assert_run_fails(pipit_builder *builder, const char *cause) {
+static void assert_run_fails(pipit_builder *builder, pipit_status status, const char *cause) {
   pipit_runner *runner = runner_of(
       builder, &(pipit_runner_options){sizeof(pipit_runner_options), PIPIT_DEVICE_CPU}, NULL);
   pipit_tensor x = {&(float){1}, PIPIT_FLOAT32, .rank = 4, .shape = {1, 1, 1, 1}};
   assert_ok(pipit_runner_set_input(runner, "x", &x));
-  assert_int_not_equal(pipit_runner_run(runner), PIPIT_OK);
-  assert_non_null(strstr(pipit_last_error(), cause));
+  assert_refused(pipit_runner_run(runner), status, cause);
   pipit_runner_destroy(runner);
 }
 
@@ -97,16 +95,17 @@ static void wrong_uses_are_refused(void **state) {
   pipit_builder *builder = builder_with_input();
   assert_ok(pipit_builder_add_state(builder, "at", PIPIT_INT32, 0, NULL));
   ADD_NODE(builder, "pipit.CachedAttention", "y", "x", "x", "x", "x", "x", "at");
-  assert_run_fails(builder, "must therefore be state");
+  assert_run_fails(builder, PIPIT_INVALID, "must therefore be state");
 
   builder = builder_with_input();
   assert_ok(pipit_builder_add_state(builder, "shape", PIPIT_INT64, 1, LIST(1)));
   ADD_NODE(builder, "Reshape", "y", "x", "shape");
-  assert_run_fails(builder, "cannot depend on state");
+  assert_run_fails(builder, PIPIT_UNSUPPORTED, "cannot depend on state");
 
   for (int64_t size = -1; size <= 0; size++) {
     builder = builder_with_input();
-    assert_int_equal(pipit_builder_add_state(builder, "s", PIPIT_INT32, 1, &size), PIPIT_INVALID);
+    assert_refused(pipit_builder_add_state(builder, "s", PIPIT_INT32, 1, &size), PIPIT_INVALID,
+                   "state 's'");
     pipit_builder_destroy(builder);
   }
 }
