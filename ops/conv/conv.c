@@ -176,8 +176,8 @@ static const op_kernel reference = {"conv_reference", OP_REFERENCE, NULL, arrang
 
 OP_DECLARE_CPU_KERNELS(conv);
 static const op_kernel *const forward_kernels[] = {
-    OP_IF_CUDA(&conv_depthwise, &conv_fours, &conv_stem, &conv_narrow, &conv_hopper, &conv_gather,
-               &conv_wmma, &conv_direct) OP_IF_CUDNN(&conv_cudnn) OP_CPU_KERNELS(conv) &
+    OP_IF_CUDA(&conv_depthwise, &conv_fours, &conv_stem, &conv_narrow, &conv_hopper, &conv_gather, &conv_wmma,
+               &conv_direct) OP_IF_CUDNN(&conv_cudnn) OP_CPU_KERNELS(conv) &
         reference,
     NULL};
 static const op_kernel *const transposed_kernels[] = {

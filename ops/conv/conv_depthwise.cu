@@ -80,8 +80,9 @@ constexpr int MIN_STRIPS = 128;
 // A thread computes a strip of pixels down a column. Their windows overlap, so it loads and
 // converts each input and each weight once for several uses. A group has `Group` channels.
 template <typename T, int Size, int Stride, int Group = 1>
-__global__ __launch_bounds__(THREADS, Group == 1 ? 5 : 4) void strips_kernel(
-    const __grid_constant__ depthwise_job job, op_divisor strips, unsigned images) {
+__global__ __launch_bounds__(THREADS,
+                             Group == 1 ? 5 : 4) void strips_kernel(const __grid_constant__ depthwise_job job,
+                                                   op_divisor strips, unsigned images) {
   constexpr int N = STRIP_CHANNELS, ROWS = strip_rows(Stride), SPAN = (ROWS - 1) * Stride + Size;
   const conv_geometry<2> &geometry = job.geometry;
   unsigned image = blockIdx.x * THREADS + threadIdx.x;
@@ -231,8 +232,7 @@ void arrange_fours(op_call *call, const op_target *target) {
 
 template <typename T>
 auto fours_kernel(int stride) {
-  return stride == 1 ? strips_kernel<T, 3, 1, STRIP_CHANNELS>
-                     : strips_kernel<T, 3, 2, STRIP_CHANNELS>;
+  return stride == 1 ? strips_kernel<T, 3, 1, STRIP_CHANNELS> : strips_kernel<T, 3, 2, STRIP_CHANNELS>;
 }
 
 pipit_status run_fours(const op_call *call, const op_context *context) {

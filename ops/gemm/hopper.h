@@ -39,8 +39,8 @@ typedef struct hopper_job {
   op_result result;  // its bias is float32 and gapless
   int64_t output_batch_stride, residual_batch_stride;
   bool constant_b, batched_a, batched_b;
-  bool backwards;             // a large tiling starts from its last tile
-  bool vectors;               // the epilogue can take 8 columns at a time
+  bool backwards;  // a large tiling starts from its last tile
+  bool vectors;    // the epilogue can take 8 columns at a time
   bool normalises, measures;  // `norm` has x_moments, and y_moments
   gemm_strips strips;
   op_divisor splits, split_rows;
@@ -69,8 +69,7 @@ bool hopper_can_map(const gemm_problem *problem);
 
 // For an op_kernel. `image` and `norm` may be NULL.
 PIPIT_MUST_USE pipit_status hopper_bind(op_call *call, const op_context *context,
-                                        const gemm_problem *problem, const hopper_image *image,
-                                        const hopper_norm *norm);
+                                        const gemm_problem *problem, const hopper_image *image, const hopper_norm *norm);
 PIPIT_MUST_USE pipit_status hopper_run(const op_call *call, const op_context *context);
 
 PIPIT_MUST_USE pipit_status hopper_launch_small(const hopper_job *job, const op_context *context);

@@ -68,8 +68,7 @@ struct x_part {
     const char *from = static_cast<const char *>(job.x.data);
     uint32_t to = op_shared_address(shared + job.given_offset);
 #pragma unroll 1
-    for (int row = 0; row < job.rows;
-         row++, from += job.x.row_stride * size, to += job.given_pitch) {
+    for (int row = 0; row < job.rows; row++, from += job.x.row_stride * size, to += job.given_pitch) {
 #pragma unroll 1
       for (int at = first * size + lane * PRODUCT_CHUNK; at < end * size; at += 32 * PRODUCT_CHUNK)
         op_copy_async(to + at, from + (at < row_bytes ? at : 0), true, at >= row_bytes);
@@ -129,8 +128,8 @@ struct x_part {
 template <typename Slab>
 __device__ __forceinline__ void multiply(const rows_job &job, const Slab &slab, const __half *x,
                                          float (&sums)[4]) {
-  uint32_t row =
-      op_shared_address(x + slab.lane / 8 * 8) + min(slab.lane % 8, job.rows - 1) * job.x_pitch;
+  uint32_t row = op_shared_address(x + slab.lane / 8 * 8) +
+                 min(slab.lane % 8, job.rows - 1) * job.x_pitch;
 #pragma unroll
   for (int step = 0; step < SLAB_STEPS; step += 2) {
     uint32_t pairs[2][4], elements[4];
@@ -220,8 +219,8 @@ __device__ __forceinline__ void await_previous() {
 }
 
 template <linear_format Format, bool Halves>
-__global__ __launch_bounds__(MOST_WARPS * 32,
-                             2) void few_rows_kernel(const __grid_constant__ rows_job job) {
+__global__ __launch_bounds__(MOST_WARPS * 32, 2) void few_rows_kernel(
+    const __grid_constant__ rows_job job) {
   using Slab = linear_slab<Format, Halves>;
   using T = linear_element<Halves>;
   extern __shared__ __align__(128) char shared[];
@@ -292,10 +291,8 @@ template <typename Slab>
 size_t lay_out(rows_job &job, int most_warps, const op_target &target, op_grid &grid) {
   job.warp_slabs = OP_CEIL_DIV(job.slabs, most_warps);
   if (job.params.norm) job.warp_slabs = OP_MIN(job.warp_slabs, 32 * OP_VECTOR / LINEAR_SLAB);
-  int warps =
-      OP_MAX(OP_CEIL_DIV(job.slabs, job.warp_slabs), OP_CEIL_DIV(job.rows * LINEAR_TILE, 32));
-  int most_tiles =
-      OP_MIN(warps * 32 / (job.rows * LINEAR_TILE), OP_MAX(TUNE("T_TILES", 8) / job.rows, 1));
+  int warps = OP_MAX(OP_CEIL_DIV(job.slabs, job.warp_slabs), OP_CEIL_DIV(job.rows * LINEAR_TILE, 32));
+  int most_tiles = OP_MIN(warps * 32 / (job.rows * LINEAR_TILE), OP_MAX(TUNE("T_TILES", 8) / job.rows, 1));
   int slots = target.multiprocessors * TUNE("T_SLOTS", 2) / 2;
   job.block_tiles = OP_MIN(OP_CEIL_DIV(job.tiles, slots), most_tiles);
   grid = {dim3(OP_CEIL_DIV(job.tiles, job.block_tiles)), dim3(warps * 32)};
@@ -316,9 +313,7 @@ pipit_status launch(const op_context *context, rows_job job) {
   int warps = TUNE("T_WARPS", MOST_WARPS);
   job.trigger = TUNE("T_TRIGGER", 2);
   using Slab = linear_slab<Format, Halves>;
-  while (warps > 1 &&
-         lay_out<Slab>(job, warps, context->target, grid) > context->target.shared_memory)
-    warps /= 2;
+  while (warps > 1 && lay_out<Slab>(job, warps, context->target, grid) > context->target.shared_memory) warps /= 2;
   grid.shared_bytes = lay_out<Slab>(job, warps, context->target, grid);
   return op_launch(context, few_rows_kernel<Format, Halves>, grid, job);
 }

@@ -43,9 +43,9 @@ static pipit_status infer(op_attrs attrs, op_call *call) {
   linear_params *params = call->params;
   int64_t k = x->rank ? x->shape[x->rank - 1] : 0;
   int64_t n = is_packed(call) ? op_attr_int(attrs, "columns", 0) : in[OP_PRODUCT_WEIGHTS].shape[1];
-  OP_SUPPORT(
-      OP_MIN(k, n) > 0 && OP_MAX(pipit_tensor_count(x), n) <= 1 << 29 && k % LINEAR_K_MULTIPLE == 0,
-      "x is %s, and N is %lld", op_shape_text(x).text, (long long)n);
+  OP_SUPPORT(OP_MIN(k, n) > 0 && OP_MAX(pipit_tensor_count(x), n) <= 1 << 29 &&
+                 k % LINEAR_K_MULTIPLE == 0,
+             "x is %s, and N is %lld", op_shape_text(x).text, (long long)n);
   *params = (linear_params){.norm = (linear_norm)op_attr_int(attrs, "norm", LINEAR_NO_NORM),
                             .epsilon = op_attr_float(attrs, "epsilon", 0),
                             .gated = op_attr_int(attrs, "gated", 0) != 0,

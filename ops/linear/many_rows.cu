@@ -150,8 +150,8 @@ __device__ __forceinline__ void finish(const tiles_job &job, const float *sums, 
 }
 
 template <linear_format Format, bool Halves, int Rows>
-__global__ __launch_bounds__(THREADS,
-                             2) void many_rows_kernel(const __grid_constant__ tiles_job job) {
+__global__ __launch_bounds__(THREADS, 2) void many_rows_kernel(
+    const __grid_constant__ tiles_job job) {
   using Shape = block_shape<Format, Halves, Rows>;
   using Slab = typename Shape::Slab;
   using T = typename Shape::T;
@@ -240,9 +240,9 @@ pipit_status launch(const op_context *context, tiles_job job) {
   }
   job.group_warps = WARPS / job.groups;
   job.row_blocks = OP_CEIL_DIV(job.rows, Rows);
-  return op_launch(
-      context, many_rows_kernel<Format, Halves, Rows>,
-      {dim3(block_count(job, Rows, job.groups)), THREADS, Shape::shared_bytes(job.groups)}, job);
+  return op_launch(context, many_rows_kernel<Format, Halves, Rows>,
+                   {dim3(block_count(job, Rows, job.groups)), THREADS, Shape::shared_bytes(job.groups)},
+                   job);
 }
 
 template <linear_format Format>
@@ -282,5 +282,5 @@ void arrange(op_call *call, const op_target *target) {
 
 }  // namespace
 
-const op_kernel linear_many_rows = {"linear_many_rows", OP_CUDA, supports, arrange, run,
-                                    LINEAR_ALIGNED};
+const op_kernel linear_many_rows = {"linear_many_rows", OP_CUDA, supports,
+                                    arrange,            run,     LINEAR_ALIGNED};

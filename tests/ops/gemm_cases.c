@@ -56,9 +56,7 @@ static const kernel_case cases[] = {
     {"MatMul", {F32(70, 40), F32(40, 96), F32(96)}, LIMITED(GELU, 0, 0)},
 
     // A norm after the product, before it, and both. The last two split K.
-    {"pipit.NormMatMul",
-     {F32(2, 65, 72), F32(72, 384), F32(384), F32(2, 65, 384)},
-     .output_count = 2},
+    {"pipit.NormMatMul", {F32(2, 65, 72), F32(72, 384), F32(384), F32(2, 65, 384)}, .output_count = 2},
     {"pipit.NormMatMul",
      {F32(197, 128), F32(128, 520), F32(520), ABSENT, MOMENTS(197, 8)},
      {EPSILON},
@@ -71,9 +69,7 @@ static const kernel_case cases[] = {
      {F32(19, 1024), F32(1024, 64), F32(64), ABSENT, MOMENTS(19, 64), F32(1024), F32(1024)},
      {EPSILON},
      .output_count = 3},
-    {"pipit.NormMatMul",
-     {F32(50, 3072), F32(3072, 128), F32(128), F32(50, 128)},
-     .output_count = 2},
+    {"pipit.NormMatMul", {F32(50, 3072), F32(3072, 128), F32(128), F32(50, 128)}, .output_count = 2},
 
     // Infinities stay infinite, beside factors with and without a low part.
     {"MatMul", {MATRIX(3, 2, INFINITY, 1, 2, -INFINITY, NAN, 1), MATRIX(2, 2, 1, -0.3, 0.7, 0)}},

@@ -10,7 +10,7 @@
   }
 // Tolerances follow the size of the packed bytes, so the scales make the weights as large.
 #define LEVELS(bits, tiles, slabs) TYPED(PIPIT_UINT8, 0, 255, tiles, slabs, 128 * (bits))
-#define BLOCKS(bits, tiles, slabs, blocks)                           \
+#define BLOCKS(bits, tiles, slabs, blocks)                                \
   FLOATS(-(256 >> (bits)), 256 >> (bits), tiles, slabs, blocks, 16), \
       TYPED(PIPIT_UINT8, 0, (1 << (bits)) - 1, tiles, slabs, blocks, 16)
 #define NO_ADDENDS ABSENT, ABSENT

@@ -86,15 +86,10 @@ problem *problems_add(problem_list *list, const char *label, const char *op, op_
 }
 
 static const char *activation_name(const op_epilogue *epilogue) {
-  static const char *const names[] = {[OP_ACTIVATION_NONE] = "",
-                                      [OP_ACTIVATION_CLIP] = " clip",
-                                      [OP_ACTIVATION_GELU] = " gelu",
-                                      [OP_ACTIVATION_SWISH] = " swish",
-                                      [OP_ACTIVATION_LEAKY] = " leaky",
-                                      [OP_ACTIVATION_SIGMOID] = " sigmoid",
-                                      [OP_ACTIVATION_HARD_SWISH] = " hardswish",
-                                      [OP_ACTIVATION_TANH] = " tanh",
-                                      [OP_ACTIVATION_GELU_TANH] = " gelu_tanh"};
+  static const char *const names[] = {[OP_ACTIVATION_NONE] = "", [OP_ACTIVATION_CLIP] = " clip",
+      [OP_ACTIVATION_GELU] = " gelu", [OP_ACTIVATION_SWISH] = " swish", [OP_ACTIVATION_LEAKY] = " leaky",
+      [OP_ACTIVATION_SIGMOID] = " sigmoid", [OP_ACTIVATION_HARD_SWISH] = " hardswish",
+      [OP_ACTIVATION_TANH] = " tanh", [OP_ACTIVATION_GELU_TANH] = " gelu_tanh"};
   if (epilogue->activation == OP_ACTIVATION_CLIP && epilogue->alpha == 0) {
     if (epilogue->beta == INFINITY) return " relu";
     if (epilogue->beta == 6) return " relu6";
@@ -150,8 +145,7 @@ void problems_add_linear(problem_list *list, problem_linear form, problem_tail t
   if (!start(list, "pipit.Linear", attrs, inputs, LINEAR_INPUTS, &p)) return;
   p.constants = ~(1u << OP_PRODUCT_X | 1u << OP_PRODUCT_RESIDUAL);
   p.ranges[LINEAR_ZEROS] = (float)((1 << form.bits) - 1);
-  p.ranges[LINEAR_SCALES] =
-      (float)(form.bits ? 14 : 6) / sqrtf((float)form.k) / (float)(1 << form.bits);
+  p.ranges[LINEAR_SCALES] = (float)(form.bits ? 14 : 6) / sqrtf((float)form.k) / (float)(1 << form.bits);
   name_more(&p, "%" PRId64 "x%" PRId64 "x%" PRId64, form.m, form.n, form.k);
   if (form.bits) name_more(&p, " int%d", form.bits);
   name_more(&p, "%s%s", form.normalises ? " rms" : "", form.gated ? " gated" : "");

@@ -399,15 +399,13 @@ pipit_status trial_run(rig *r, const problem *p, bool with_vendor, trial_result 
   problem_list twins = {p->math, p->group, p->cold};
   problems_add_twin(&twins, p);
   trial_result twin = {0};
-  pipit_status status =
-      twins.count ? run_kernels(r, twins.items, with_vendor, &twin) : twins.status;
+  pipit_status status = twins.count ? run_kernels(r, twins.items, with_vendor, &twin) : twins.status;
   free(twins.items);
   for (trial_row *row = twin.rows; row < twin.rows + twin.row_count; row++) {
     bool wanted = row->chosen || row->kind == TRIAL_VENDOR;
     row->chosen = false;
     row->serial_us = 0;
-    if (wanted && result->row_count < OP_COUNT(result->rows))
-      result->rows[result->row_count++] = *row;
+    if (wanted && result->row_count < OP_COUNT(result->rows)) result->rows[result->row_count++] = *row;
   }
   return status;
 }

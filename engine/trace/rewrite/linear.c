@@ -65,8 +65,7 @@ static bool suits_linear(const trace *t, const trace_node *node) {
   const trace_value *weights = node->inputs[OP_PRODUCT_WEIGHTS];
   int64_t k = weights->tensor.shape[0], rows = row_count(node);
   if (!weights->constant || weights->tensor.rank != 2 || k % LINEAR_K_MULTIPLE != 0 ||
-      pipit_tensor_count(&weights->tensor) == 0 ||
-      OP_MAX(rows * k, weights->tensor.shape[1]) > 1 << 29) {
+      pipit_tensor_count(&weights->tensor) == 0 || OP_MAX(rows * k, weights->tensor.shape[1]) > 1 << 29) {
     return false;
   }
   if (has_blocks(node)) return packing_fits(node);
@@ -84,8 +83,7 @@ static trace_value *linear_for(trace *t, const trace_node *product, const trace_
   const pipit_tensor *y = &product->outputs[0]->tensor;
   t->node_name = product->name;
   if (up && (bias || up->inputs[OP_PRODUCT_BIAS])) {
-    inputs[OP_PRODUCT_BIAS] =
-        trace_concat(t, 0, rewrite_bias_of(t, product), rewrite_bias_of(t, up));
+    inputs[OP_PRODUCT_BIAS] = trace_concat(t, 0, rewrite_bias_of(t, product), rewrite_bias_of(t, up));
   } else if (bias && !bias->constant && !in[OP_PRODUCT_RESIDUAL]) {
     // A single row's residual passes for a bias, but the kernel reads a bias ahead of its time.
     inputs[OP_PRODUCT_RESIDUAL] = trace_expand(t, bias, y->rank, y->shape);

@@ -101,8 +101,7 @@ void rewrite_norm_between_layers(trace *t, trace_node *node) {
   if (!fits_half(t, in[OP_PRODUCT_WEIGHTS], scale)) return;
 
   // Columns that add up to zero take the mean out of each row that they multiply.
-  trace_value *w = trace_cast(t, in[OP_PRODUCT_WEIGHTS], PIPIT_FLOAT32),
-              *bias = in[OP_PRODUCT_BIAS];
+  trace_value *w = trace_cast(t, in[OP_PRODUCT_WEIGHTS], PIPIT_FLOAT32), *bias = in[OP_PRODUCT_BIAS];
   trace_value *scaled = TRACE(t, "Mul", trace_swap_last_axes(t, w), scale);
   trace_value *mean = TRACE(t, "ReduceMean", scaled, trace_ints(t, 1, &(int64_t){1}));
   trace_value *centred = trace_swap_last_axes(t, TRACE(t, "Sub", scaled, mean));
