@@ -91,26 +91,23 @@ static pipit_status run(sequence *s, int64_t count, int64_t length) {
   return PIPIT_OK;
 }
 
-// Each length has a plan, so there are few. Padding costs a GPU next to nothing, and the CPU as
-// much as any token. So the CPU rounds down, and leaves the rest for another run.
-static int64_t next_length(const sequence *s, int64_t left) {
-  if (left >= SEQUENCE_CHUNK) return SEQUENCE_CHUNK;
-  if (left == 1) return 1;
-  if (pipit_runner_device_index(s->runner) >= 0) {
-    return left <= 16 ? 16 : left <= 32 ? 32 : (left + 63) / 64 * 64;
-  }
-  return left <= 32 ? (left + 3) / 4 * 4 : left <= 64 ? (left + 7) / 8 * 8 : left / 32 * 32;
+// Each length has a plan, and a runner keeps 32. Padding costs a GPU next to nothing, and the CPU
+// as much as any token.
+static int64_t padded_length(const sequence *s, int64_t count) {
+  int64_t multiple = count <= 16 ? 4 : count <= 64 ? 8 : count <= 256 ? 16 : 32;
+  if (pipit_runner_device_index(s->runner) >= 0) multiple = count <= 32 ? 16 : 64;
+  return (count + multiple - 1) / multiple * multiple;
 }
 
 static pipit_status feed_chunk(sequence *s) {
-  int64_t left = s->known - s->cached, length = next_length(s, left);
-  int64_t count = length < left ? length : left;
+  int64_t left = s->known - s->cached, count = left < SEQUENCE_CHUNK ? left : SEQUENCE_CHUNK;
+  int64_t length = count == 1 ? 0 : padded_length(s, count);
   const int32_t *ids = s->ids + s->cached, cursor[] = {(int32_t)s->cached, (int32_t)count, *ids};
   for (int64_t i = 0; i < length; i++) s->chunk[i] = ids[i < count ? i : count - 1];
   MODELS_TRY(set_list(s, DECODING_CURSOR, PIPIT_INT32, MODELS_COUNT(cursor), cursor));
   // Each run writes its choice into the history, so the earlier chunks have spoilt it.
   if (count == left) MODELS_TRY(set_list(s, DECODING_HISTORY, PIPIT_INT32, s->context, s->ids));
-  return run(s, count, length == 1 ? 0 : length);
+  return run(s, count, length);
 }
 
 pipit_status sequence_feed(sequence *s, const int32_t *ids, int64_t count) {

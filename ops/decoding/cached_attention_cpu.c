@@ -1,10 +1,10 @@
-// pipit.CachedAttention on the CPU's product. Each lane holds a query, and the queries that share a
-// key head go together. So the cache is read where it lies, and softmax never sums across lanes.
+// pipit.CachedAttention on the CPU. The queries that share a key head go together, and read the
+// cache where it lies, a block of keys at a time.
 #include "ops/cpu/functions.h"
 #include "ops/decoding/cached_attention.h"
 #include "ops/gemm/gemm_cpu.h"
 
-enum { VECTORS = 2, QUERIES = VECTORS * SIMD_LANES, KEYS = 64 };
+enum { VECTORS = 2, QUERIES = VECTORS * SIMD_LANES, FEW_QUERIES = 8, KEYS = 64 };
 
 static float *row_of(const cached_operand *x, int64_t batch, int64_t head, int64_t token) {
   return (float *)x->data + cached_row(x, batch, head, token);
@@ -59,6 +59,118 @@ static void append(const void *context, int64_t first, int64_t end) {
            (size_t)job->head_size * sizeof(float));
   }
 }
+
+// A key head's queries are numbered by token, and then by head.
+// Sets a query as it meets the keys, if its token is within the cache.
+static cached_span load_query(const cached_job *job, int64_t batch, int64_t key_head, int query,
+                              float *features) {
+  int group = job->heads / job->key_heads;
+  cached_span span = cached_visible(job, query / group);
+  const float *given = row_of(&job->q, batch, key_head * group + query % group, query / group);
+  if (span.end) rotate(job, given, job->q.norm, span.end - 1, features);
+  return span;
+}
+
+// Stores a query's sums, which are `stride` apart, over their total weight.
+static void store_result(const cached_job *job, int64_t batch, int64_t key_head, int query,
+                         const float *sums, int stride, float total) {
+  int group = job->heads / job->key_heads;
+  float *y = row_of(&job->y, batch, key_head * group + query % group, query / group),
+        share = 1 / total;
+  bool inside = cached_visible(job, query / group).end > 0;
+  for (int i = 0; i < job->head_size; i++) y[i] = inside ? sums[i * stride] * share : 0;
+}
+
+// ---- Few queries: each lane holds a feature.
+
+typedef struct lone_query {
+  cached_span span;
+  float highest, total;
+  _Alignas(floats) float features[CACHED_MAX_HEAD_SIZE];
+  _Alignas(floats) float sums[CACHED_MAX_HEAD_SIZE];
+} lone_query;
+
+// The scores of a vector of keys. The lanes from `count` on repeat the last.
+static floats score_keys(const cached_job *job, const float *query, const float *keys, int count) {
+  floats dots[SIMD_LANES] = {{0}};
+  for (int i = 0; i < job->head_size; i += SIMD_LANES) {
+    floats own = simd_load_some(query + i, job->head_size - i);
+    SIMD_UNROLL
+    for (int key = 0; key < SIMD_LANES; key++) {
+      dots[key] += own * simd_load_some(keys + OP_MIN(key, count - 1) * job->keys.token_stride + i,
+                                        job->head_size - i);
+    }
+  }
+  SIMD_UNROLL
+  for (int half = SIMD_LANES / 2; half > 0; half /= 2) {
+    SIMD_UNROLL
+    for (int i = 0; i < half; i++) {
+      dots[i] = simd_zip_low(dots[i], dots[i + half]) + simd_zip_high(dots[i], dots[i + half]);
+    }
+  }
+  return dots[0] * job->params.scale;
+}
+
+static void meet_block(const cached_job *job, lone_query *q, const float *keys, const float *values,
+                       int count) {
+  enum { CHAINS = 4 };
+  _Alignas(floats) float weights[KEYS];
+  floats highest = simd_all(q->highest), total = simd_all(0);
+  for (int i = 0; i < count; i += SIMD_LANES) {
+    floats scores = score_keys(job, q->features, keys + i * job->keys.token_stride, count - i);
+    simd_store(weights + i, simd_select(simd_first(count - i), scores, simd_all(-INFINITY)));
+    highest = simd_at_least(highest, scores);
+  }
+  float top = simd_highest_lane(highest), centre = top == -INFINITY ? 0 : top;
+  for (int i = 0; i < count; i += SIMD_LANES) {
+    simd_store(weights + i, simd_exp(simd_load(weights + i) - centre));
+    total += simd_load(weights + i);
+  }
+  float kept = expf(q->highest - centre);
+  q->total = q->total * kept + simd_sum_lanes(total);
+  q->highest = top;
+  for (int i = 0, size = job->head_size; i < size; i += CHAINS * SIMD_LANES) {
+    floats sums[CHAINS] = {{0}};
+    for (int key = 0; key < count; key++) {
+      SIMD_UNROLL
+      for (int v = 0; v < CHAINS; v++) {
+        int at = i + v * SIMD_LANES;
+        if (at < size)
+          sums[v] += weights[key] *
+                     simd_load_some(values + key * job->values.token_stride + at, size - at);
+      }
+    }
+    SIMD_UNROLL
+    for (int v = 0; v < CHAINS; v++) {
+      float *to = q->sums + i + v * SIMD_LANES;
+      simd_store(to, simd_load(to) * kept + sums[v]);
+    }
+  }
+}
+
+static void attend_few(const cached_job *job, int64_t batch, int64_t key_head, int first,
+                       int count) {
+  lone_query queries[FEW_QUERIES];
+  cached_span seen = {job->capacity, 0};
+  for (int i = 0; i < count; i++) {
+    queries[i] = (lone_query){.highest = -INFINITY};
+    queries[i].span = load_query(job, batch, key_head, first + i, queries[i].features);
+    seen = (cached_span){OP_MIN(seen.first, queries[i].span.first),
+                         OP_MAX(seen.end, queries[i].span.end)};
+  }
+  for (int block = seen.first / KEYS * KEYS; block < seen.end; block += KEYS) {
+    for (lone_query *q = queries; q < queries + count; q++) {
+      int place = OP_MAX(block, q->span.first), end = OP_MIN(block + KEYS, q->span.end);
+      if (place >= end) continue;
+      meet_block(job, q, row_of(&job->keys, batch, key_head, place),
+                 row_of(&job->values, batch, key_head, place), end - place);
+    }
+  }
+  for (int i = 0; i < count; i++)
+    store_result(job, batch, key_head, first + i, queries[i].sums, 1, queries[i].total);
+}
+
+// ---- Many queries, on the CPU's product: each lane holds a query.
 
 // Queries of one key head. The matrices have a column for each, and rows of `width` floats.
 typedef struct query_tile {
@@ -123,9 +235,8 @@ static void meet_keys(const cached_job *job, query_tile *tile, int64_t batch, in
   }
 }
 
-// Query `first + i` of a key head is that head's query `(first + i) % group` of a token.
-static void attend(const cached_job *job, int64_t batch, int64_t key_head, int first, int count) {
-  int group = job->heads / job->key_heads;
+static void attend_many(const cached_job *job, int64_t batch, int64_t key_head, int first,
+                        int count) {
   query_tile tile;
   tile.width = OP_ROUND_UP(count, SIMD_LANES);
   tile.seen = (cached_span){job->capacity, 0};
@@ -137,38 +248,36 @@ static void attend(const cached_job *job, int64_t batch, int64_t key_head, int f
     tile.total[v] = simd_all(0);
   }
   for (int i = 0; i < count; i++) {
-    int token = (first + i) / group;
-    cached_span span = cached_visible(job, token);
+    float query[CACHED_MAX_HEAD_SIZE];
+    cached_span span = load_query(job, batch, key_head, first + i, query);
     if (!span.end) continue;
     tile.seen = (cached_span){OP_MIN(tile.seen.first, span.first), span.end};
     tile.first[i / SIMD_LANES][i % SIMD_LANES] = span.first;
     tile.end[i / SIMD_LANES][i % SIMD_LANES] = span.end;
-    float query[CACHED_MAX_HEAD_SIZE];
-    rotate(job, row_of(&job->q, batch, key_head * group + (first + i) % group, token), job->q.norm,
-           span.end - 1, query);
     for (int k = 0; k < job->head_size; k++) tile.queries[k * tile.width + i] = query[k];
   }
   meet_keys(job, &tile, batch, key_head);
   for (int i = 0; i < count; i++) {
-    float *y = row_of(&job->y, batch, key_head * group + (first + i) % group, (first + i) / group);
-    float share = 1 / tile.total[i / SIMD_LANES][i % SIMD_LANES];
-    bool inside = tile.end[i / SIMD_LANES][i % SIMD_LANES] > 0;
-    for (int k = 0; k < job->head_size; k++)
-      y[k] = inside ? tile.sums[k * tile.width + i] * share : 0;
+    store_result(job, batch, key_head, first + i, tile.sums + i, tile.width,
+                 tile.total[i / SIMD_LANES][i % SIMD_LANES]);
   }
 }
 
-static int queries_of_key_head(const cached_job *job) {
-  return job->tokens * (job->heads / job->key_heads);
-}
+// ---- Sharing out
 
-static void attend_tiles(const void *context, int64_t first, int64_t end) {
-  const cached_job *job = context;
-  int queries = queries_of_key_head(job), tiles = OP_CEIL_DIV(queries, QUERIES);
+typedef struct work {
+  const cached_job *job;
+  int queries, each;  // of a key head, and in an item
+} work;
+
+static void do_items(const void *context, int64_t first, int64_t end) {
+  const work *w = context;
+  int items = OP_CEIL_DIV(w->queries, w->each), key_heads = w->job->key_heads;
   for (int64_t item = first; item < end; item++) {
-    int query = (int)(item % tiles) * QUERIES;
-    attend(job, item / tiles / job->key_heads, item / tiles % job->key_heads, query,
-           OP_MIN(queries - query, QUERIES));
+    int query = (int)(item % items) * w->each;
+    (w->queries <= FEW_QUERIES ? attend_few : attend_many)(w->job, item / items / key_heads,
+                                                           item / items % key_heads, query,
+                                                           OP_MIN(w->queries - query, w->each));
   }
 }
 
@@ -179,8 +288,13 @@ static pipit_status run(const op_call *call, const op_context *context) {
     op_parallel(context->threads, heads * job.tokens, job.head_size, append, &job);
     keys = OP_MIN(OP_MAX((int64_t)*job.position + job.tokens, 0), keys);
   }
-  op_parallel(context->threads, heads * OP_CEIL_DIV(queries_of_key_head(&job), QUERIES),
-              2 * keys * job.head_size, attend_tiles, &job);
+  work w = {&job, job.tokens * (job.heads / job.key_heads), QUERIES};
+  // Few queries part, and read their keys again, only where threads would be left idle.
+  if (w.queries <= FEW_QUERIES) {
+    w.each = (int)OP_CEIL_DIV(w.queries, OP_MAX(op_threads_count(context->threads) / heads, 1));
+  }
+  op_parallel(context->threads, heads * OP_CEIL_DIV(w.queries, w.each), 2 * keys * job.head_size,
+              do_items, &w);
   return PIPIT_OK;
 }
 

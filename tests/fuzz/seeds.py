@@ -11,7 +11,7 @@ import make_cases
 import numpy as np
 from tokenizer_seeds import tokenizer_seeds
 
-from tests.models import seeded
+from tests.models import seeded, seeded_decoders
 from tests.text import folders
 
 
@@ -37,6 +37,10 @@ def configs():
         for tensor, array in seeded.seeded_weights(name).items():
             heads.setdefault(tensor.partition(".")[2] if BASE.match(tensor) else tensor, array)
         seeded.save_folder(Path(sys.argv[1], "weights", config["model_type"]), name, heads)
+        yield json.dumps(config).encode()
+    for name, config in seeded_decoders.DECODERS.items():
+        if name == config["model_type"]:
+            seeded_decoders.save_decoder(Path(sys.argv[1], "weights", name), name)
         yield json.dumps(config).encode()
     few = {name: array for name, array in weights["bert"].items() if "layer." not in name}
     folder = Path(sys.argv[1], "weights/sharded")

@@ -59,6 +59,7 @@ static const kernel_case cases[] = {
     {"pipit.CachedAttention", ROTATING(3, 2, 1, 8, 6, INT32_MAX)},
     {"pipit.CachedAttention", ROTATING(1, 4, 2, 64, 100, 90), {OP_INT("window", 70)}},
     {"pipit.CachedAttention", ROTATING(20, 2, 1, 64, 100, 75), {OP_INT("window", 7)}},
+    {"pipit.CachedAttention", ROTATING(4, 2, 1, 80, 70, 62), {OP_INT("window", 3)}},
     {"pipit.CachedAttention", BEFORE_STALE(1)},
     {"pipit.CachedAttention", BEFORE_STALE(16)},
     {"pipit.CachedAttention", {APPENDING(2, 3, 2, 2, 5, 11, 4)}, {OP_FLOAT("scale", 2)}},
