@@ -129,6 +129,7 @@ pipit_status sequence_feed(sequence *s, const int32_t *ids, int64_t count) {
   s->queued = 0;
   pipit_status status = PIPIT_OK;
   while (status == PIPIT_OK && s->cached < count) status = feed_chunk(s);
+  s->known = s->cached;
   s->queued = status == PIPIT_OK;
   return status;
 }

@@ -97,10 +97,16 @@ static pipit_status run_setup_step(loader *l, int index) {
   for (int i = 0; i <= step->operand_count; i++) {
     int used = place_at(step, i).buffer;
     if (used == PLAN_NO_BUFFER || !l->needed[used]) continue;
-    if (p->buffers[used].is_weight || p->buffers[used].last != index) continue;
+    const plan_buffer *buffer = &p->buffers[used];
+    if (buffer->last != index) continue;
+    if (buffer->is_weight) {
+      // A tied table has just been packed, and runs read only a few rows of the file's copy.
+      if (l->queue->device < 0) graph_model_drop_pages(l->model, buffer->data, buffer->bytes);
+      continue;
+    }
     l->needed[used] = false;
     l->spent[l->spent_count++] = used;
-    l->spent_bytes += p->buffers[used].bytes;
+    l->spent_bytes += buffer->bytes;
   }
   bool must_settle = step->kernel->bind || l->queue->device < 0 || l->spent_bytes > SCRATCH_BYTES;
   if (status == PIPIT_OK && must_settle) status = settle(l);

@@ -10,40 +10,39 @@ static float *row_of(const cached_operand *x, int64_t batch, int64_t head, int64
   return (float *)x->data + cached_row(x, batch, head, token);
 }
 
-static const float *normalised(const cached_job *job, const float *x, const float *weights,
-                               float *y) {
+static void normalise(const cached_job *job, const float *weights, float *x) {
   int size = job->head_size;
   floats squares = simd_all(0);
   for (int i = 0; i < size; i += SIMD_LANES) {
     squares += simd_load_some(x + i, size - i) * simd_load_some(x + i, size - i);
   }
   float factor = 1 / sqrtf(simd_sum_lanes(squares) / (float)size + job->params.epsilon);
-  for (int i = 0; i < size; i += SIMD_LANES) {
-    simd_store(y + i,
-               simd_load_some(x + i, size - i) * factor * simd_load_some(weights + i, size - i));
-  }
-  return y;
+  for (int i = 0; i < size; i++) x[i] = x[i] * factor * weights[i];
 }
 
-static void rotate(const cached_job *job, const float *x, const float *norm, int64_t place,
-                   float *y) {
-  float scratch[CACHED_MAX_HEAD_SIZE];
-  if (norm) x = normalised(job, x, norm, scratch);
+static void rotate(const cached_job *job, int64_t place, float *x) {
   int pairs = job->pairs;
-  memcpy(y + 2 * pairs, x + 2 * pairs, (size_t)(job->head_size - 2 * pairs) * sizeof *y);
-  if (pairs == 0) return;
   const float *cosines = job->cosines + place * pairs, *sines = job->sines + place * pairs;
   for (int i = 0; job->params.interleaved && i < pairs; i++) {
-    y[2 * i] = x[2 * i] * cosines[i] - x[2 * i + 1] * sines[i];
-    y[2 * i + 1] = x[2 * i + 1] * cosines[i] + x[2 * i] * sines[i];
+    float first = x[2 * i], second = x[2 * i + 1];
+    x[2 * i] = first * cosines[i] - second * sines[i];
+    x[2 * i + 1] = second * cosines[i] + first * sines[i];
   }
-  for (int i = 0, left = pairs; !job->params.interleaved && left > 0; left = pairs - i) {
+  for (int i = 0, left = pairs; !job->params.interleaved && left > 0;
+       i += SIMD_LANES, left -= SIMD_LANES) {
     floats cosine = simd_load_some(cosines + i, left), sine = simd_load_some(sines + i, left);
     floats first = simd_load_some(x + i, left), second = simd_load_some(x + pairs + i, left);
-    simd_store_some(y + i, first * cosine - second * sine, left);
-    simd_store_some(y + pairs + i, second * cosine + first * sine, left);
-    i += SIMD_LANES;
+    simd_store_some(x + i, first * cosine - second * sine, left);
+    simd_store_some(x + pairs + i, second * cosine + first * sine, left);
   }
+}
+
+// Copies a new query or key, and makes it what it is at `place`.
+static void copy_for_place(const cached_job *job, const float *x, const float *norm, int64_t place,
+                           float *y) {
+  memcpy(y, x, (size_t)job->head_size * sizeof *y);
+  if (norm) normalise(job, norm, y);
+  if (job->pairs) rotate(job, place, y);
 }
 
 static void append(const void *context, int64_t first, int64_t end) {
@@ -53,8 +52,8 @@ static void append(const void *context, int64_t first, int64_t end) {
     int64_t batch = row / job->tokens / job->key_heads;
     int place = cached_visible(job, (int)token).end - 1;
     if (place < 0) continue;
-    rotate(job, row_of(&job->k, batch, head, token), job->k.norm, place,
-           row_of(&job->keys, batch, head, place));
+    copy_for_place(job, row_of(&job->k, batch, head, token), job->k.norm, place,
+                   row_of(&job->keys, batch, head, place));
     memcpy(row_of(&job->values, batch, head, place), row_of(&job->v, batch, head, token),
            (size_t)job->head_size * sizeof(float));
   }
@@ -67,7 +66,7 @@ static cached_span load_query(const cached_job *job, int64_t batch, int64_t key_
   int group = job->heads / job->key_heads;
   cached_span span = cached_visible(job, query / group);
   const float *given = row_of(&job->q, batch, key_head * group + query % group, query / group);
-  if (span.end) rotate(job, given, job->q.norm, span.end - 1, features);
+  if (span.end) copy_for_place(job, given, job->q.norm, span.end - 1, features);
   return span;
 }
 

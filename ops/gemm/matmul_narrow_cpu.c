@@ -168,9 +168,8 @@ static void compute_many(const box *b) {
   }
 }
 
-static const float *element(const op_matrix *matrix, int64_t offset, int64_t row, int64_t column) {
-  return matrix->data ? (const float *)matrix->data + offset + row * matrix->row_stride + column
-                      : NULL;
+static float *element(const op_matrix *matrix, int64_t offset, int64_t row, int64_t column) {
+  return (float *)matrix->data + offset + row * matrix->row_stride + column;
 }
 
 static void do_boxes(const void *context, int64_t first, int64_t end) {
@@ -183,9 +182,10 @@ static void do_boxes(const void *context, int64_t first, int64_t end) {
     box b = {p,
              (const uint16_t *)p->b.data + item % panels * panel_size(p->k),
              element(&p->a, at[GEMM_A], row, 0),
-             element(&p->result.bias, 0, 0, column),
-             element(&p->result.residual, at[GEMM_RESIDUAL], row, column),
-             (float *)element(&p->result.output, at[GEMM_OUTPUT], row, column),
+             p->result.bias.data ? element(&p->result.bias, 0, 0, column) : NULL,
+             p->result.residual.data ? element(&p->result.residual, at[GEMM_RESIDUAL], row, column)
+                                     : NULL,
+             element(&p->result.output, at[GEMM_OUTPUT], row, column),
              (int)((place + 1) * p->m / down - row),
              (int)OP_MIN(p->n - column, GEMM_PANEL)};
     (p->m <= FEW_ROWS ? compute_few : compute_many)(&b);

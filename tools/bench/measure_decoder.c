@@ -13,10 +13,13 @@
 
 enum { WINDOW = 512, STEPS = 128, ROUNDS = 3 };
 
-static void check(pipit_status status) {
-  if (status == PIPIT_OK) return;
-  fprintf(stderr, "%s\n", pipit_last_error());
+static _Noreturn void fail(const char *message) {
+  fprintf(stderr, "%s\n", message);
   _Exit(1);
+}
+
+static void check(pipit_status status) {
+  if (status != PIPIT_OK) fail(pipit_last_error());
 }
 
 static double now_ms(void) {
@@ -56,8 +59,9 @@ static void print_perplexity(sequence *s, int64_t vocabulary, const char *path) 
   enum { HALF = WINDOW / 2 };
   FILE *file = fopen(path, "rbe");
   float *logits = malloc((size_t)vocabulary * HALF * sizeof *logits);
-  if (!file || !logits) check(pipit_fail(PIPIT_IO_ERROR, "cannot read the ids"));
-  double sum = 0, count = 0;
+  if (!file || !logits) fail("cannot read the ids");
+  double sum = 0;
+  int count = 0;
   for (int32_t ids[WINDOW]; fread(ids, sizeof ids, 1, file) == 1; count += HALF - 1) {
     sequence_clear(s);
     check(sequence_feed(s, ids, WINDOW));
@@ -71,7 +75,7 @@ static void print_perplexity(sequence *s, int64_t vocabulary, const char *path) 
 }
 
 int main(int argc, char **argv) {
-  if (argc < 5) check(pipit_fail(PIPIT_INVALID, "too few arguments"));
+  if (argc < 5) fail("too few arguments");
   decoder_options options = {WINDOW, .all_logits = argc > 5};
   if (!strcmp(argv[2], "int8")) options.weights = DECODER_INT8;
   if (!strcmp(argv[2], "int4")) options.weights = DECODER_INT4;
