@@ -8,8 +8,10 @@ net_value block_product(net *n, net_value x, net_value weights, decoder_weights 
   if (kind == DECODER_AS_STORED) {
     return NET(n, "MatMul", x, NET(n, "Transpose", net_to_float(n, weights)));
   }
-  return NET_WITH(n, "pipit.QuantizedLinear",
-                  ATTRIBUTES(INTS("bits", kind == DECODER_INT4 ? 4 : 8)), x, weights);
+  return NET_WITH(
+      n, "pipit.QuantizedLinear",
+      ATTRIBUTES(INTS("bits", kind == DECODER_INT4 ? 4 : 8), INTS("rounds_x", !n->exact_inputs)), x,
+      weights);
 }
 
 net_value block_unbiased_linear(net *n, const char *module, net_value x, int64_t from, int64_t to) {

@@ -16,6 +16,8 @@ decoding decoding_begin(net *n, int64_t vocabulary, int64_t longest_context) {
     context = longest_context < DECODER_USUAL_CONTEXT ? longest_context : DECODER_USUAL_CONTEXT;
   }
   n->sizes = (decoder){NULL, vocabulary, context, longest_context};
+  // Rounded inputs add little to the error of four bits, but would triple that of eight.
+  n->exact_inputs = n->options.weights == DECODER_INT8;
   net_value given = net_input(n, DECODING_INPUT, PIPIT_INT32, NET_LIST(1, NET_LENGTH));
   net_value cursor = net_state(n, DECODING_CURSOR, PIPIT_INT32, NET_LIST(CURSOR_LENGTH));
   net_value chosen =

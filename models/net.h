@@ -24,6 +24,7 @@ typedef struct net {
   json_t *texts;       // owns every string
   int value_count;
   decoder_options options;  // their `weights` hold for any linear layer
+  bool exact_inputs;        // of quantised layers, which the CPU otherwise rounds to int8
   decoder sizes;            // which a decoder fills in, but for the model
 } net;
 

@@ -169,7 +169,7 @@ static const attribute_row rows[] = {
      {INTS "interleaved is_packed_batching num_heads rotary_embedding_dim ", FLOATS "scale "}},
     {"com.microsoft.SkipSimplifiedLayerNormalization ", {FLOATS "epsilon "}},
     {"pipit.CachedAttention ", {INTS "interleaved window ", FLOATS "epsilon scale "}},
-    {"pipit.QuantizedLinear ", {INTS "bits "}},
+    {"pipit.QuantizedLinear ", {INTS "bits rounds_x "}},
 };
 
 bool graph_is_listed(const char *list, const char *word) {

@@ -1,13 +1,14 @@
 """Sets a decoder on the CPU beside llama.cpp: its speed, or with --text its perplexity.
 
 MODEL is a folder of a llama with a byte-level tokenizer, such as SmolLM2's. The script needs the
-packages gguf and ml_dtypes, and llama.cpp's programs. See docs/performance.md.
+packages gguf and ml_dtypes, and llama.cpp's programs. See docs/quantised.md.
 """
 
 import argparse
 import json
 import re
 import subprocess
+import zlib
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,7 @@ def output_of(*command: object) -> str:
     done = subprocess.run([str(word) for word in command], capture_output=True, text=True)
     if done.returncode:
         raise SystemExit(f"{command[0]} failed:\n{done.stderr}")
-    return done.stdout or done.stderr
+    return done.stdout
 
 
 def read_weights(path: Path) -> dict[str, Any]:
@@ -98,16 +99,24 @@ def compare_speed(args: argparse.Namespace, weights: str, threads: int) -> str:
     )
 
 
-def compare_perplexity(args: argparse.Namespace, weights: str) -> str:
-    common = ["-m", peer_file(args, KINDS[weights]), "-f", args.text, "--no-escape"]
-    ids = json.loads(output_of(args.llama_cpp / "llama-tokenize", *common, "--ids"))
+def compare_quality(args: argparse.Namespace, weights: str) -> str:
+    text = ["-f", args.text, "--no-escape", "-m"]
+    exact = peer_file(args, "F16")
+    ids = json.loads(output_of(args.llama_cpp / "llama-tokenize", *text, exact, "--ids"))
     np.array(ids, np.int32).tofile(args.work / "ids")
     measure = [args.measure_decoder, args.model, weights, args.device, 0, args.work / "ids"]
-    ours = json.loads(output_of(*measure))["perplexity"]
-    # Its last line of results is a list of "[window]perplexity so far".
-    log = output_of(args.llama_cpp / "llama-perplexity", *common, "-c", WINDOW, "-b", WINDOW)
-    theirs = re.findall(r"\[\d+\]([\d.]+)", log)[-1]
-    return f"perplexity {ours:.4f} against {theirs}, over {len(ids) // WINDOW} windows"
+    ours = json.loads(output_of(*measure))
+    predictions = args.work / f"{zlib.crc32(args.text.read_bytes()):08x}.predictions"
+    peer = [args.llama_cpp / "llama-perplexity", "-c", WINDOW, "-b", WINDOW]
+    peer += ["--kl-divergence-base", predictions, *text]
+    if not predictions.exists():
+        output_of(*peer, exact)
+    log = output_of(*peer, peer_file(args, KINDS[weights]), "--kl-divergence")
+    perplexity, divergence = re.findall(r"Mean +(?:PPL\(Q\)|KLD) *: *(\S+)", log)
+    return (
+        f"{len(ids) // WINDOW} windows: perplexity {ours['perplexity']:.4f} against {perplexity}; "
+        f"divergence {ours['divergence']:.6f} against {divergence}"
+    )
 
 
 def main() -> None:
@@ -126,7 +135,7 @@ def main() -> None:
     for weights in args.weights:
         for threads in [0] if args.text else args.threads:
             line = (
-                compare_perplexity(args, weights)
+                compare_quality(args, weights)
                 if args.text
                 else compare_speed(args, weights, threads)
             )

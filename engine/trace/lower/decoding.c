@@ -27,8 +27,8 @@ static pipit_status lower_positions(trace *t, lower_call *call) {
   return PIPIT_OK;
 }
 
-// pipit.QuantizedLinear(x, weights): x times the transpose of the weights, quantised to `bits`. On
-// the CPU, x is rounded to int8 too.
+// pipit.QuantizedLinear(x, weights): x times the transpose of the weights, quantised to `bits`.
+// With `rounds_x`, the CPU rounds x to int8 too.
 static pipit_status lower_quantized_linear(trace *t, lower_call *call) {
   trace_value *chosen[CHOSEN_OUTPUTS];
   trace_apply(t, "pipit.ChooseLevels", call->attrs, &call->inputs[1], 1, chosen, CHOSEN_OUTPUTS);
@@ -38,8 +38,9 @@ static pipit_status lower_quantized_linear(trace *t, lower_call *call) {
         trace_expand(t, trace_scalar(t, PIPIT_INT8, 0), 2, chosen[CHOSEN_ZEROS]->tensor.shape);
   }
   for (int i = 0; i < CHOSEN_OUTPUTS; i++) chosen[i] = trace_swap_last_axes(t, chosen[i]);
-  op_attrs attrs = OP_ATTRS(OP_INT("bits", bits), OP_INT("block_size", CHOOSING_BLOCK),
-                            OP_INT("rounds_x", !t->target.cuda));
+  op_attrs attrs =
+      OP_ATTRS(OP_INT("bits", bits), OP_INT("block_size", CHOOSING_BLOCK),
+               OP_INT("rounds_x", !t->target.cuda && op_attr_int(call->attrs, "rounds_x", 0)));
   call->outputs[0] =
       TRACE_WITH(t, "pipit.BlockMatMul", attrs, call->inputs[0], chosen[CHOSEN_LEVELS], NULL, NULL,
                  chosen[CHOSEN_ZEROS], chosen[CHOSEN_SCALES]);
