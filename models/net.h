@@ -24,6 +24,7 @@ typedef struct net {
   json_t *texts;       // owns every string
   int value_count;
   decoder_options options;  // their `weights` hold for any linear layer
+  bool exact_inputs;        // of quantised layers, which the CPU otherwise rounds to int8
   decoder sizes;            // which a decoder fills in, but for the model
 } net;
 
@@ -85,6 +86,9 @@ net_value net_to_float(net *n, net_value x);
 // `attributes` may be NULL. Both lists end with an empty item.
 net_value net_node(net *n, const char *op, const pipit_attribute *attributes,
                    const net_value *inputs);
+
+// Gives a value a second name.
+void net_name(net *n, const char *name, net_value value);
 
 #define NET(n, op, ...) net_node(n, op, NULL, (const net_value[]){__VA_ARGS__, NULL})
 #define NET_WITH(n, op, attributes, ...) \

@@ -22,8 +22,12 @@ pipit_binary(
 pipit_py_test(
     name = "models_test",
     srcs = glob(["*_test.py"]),
-    data = [":driver"],
+    data = [
+        ":driver",
+        "//models:builtin.onnx",
+    ],
     deps = [
+        "driving.py",
         ":seeded",
         "//tests/cli:harness",
         "//tests/text:folders",

@@ -4,6 +4,7 @@
 
 static void (*const passes[])(trace *, trace_node *) = {
     rewrite_padding,
+    rewrite_gathered_rows,
     rewrite_reshape_chains,
     rewrite_activation_spellings,
     rewrite_norm_spellings,

@@ -19,6 +19,7 @@ void rewrite_all(trace *t);
 
 void rewrite_reshape_chains(trace *t, trace_node *node);
 void rewrite_padding(trace *t, trace_node *node);
+void rewrite_gathered_rows(trace *t, trace_node *node);
 void rewrite_viewed_activation(trace *t, trace_node *node);
 void rewrite_rolls(trace *t, trace_node *node);
 void rewrite_rotation(trace *t, trace_node *node);
