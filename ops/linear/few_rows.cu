@@ -42,7 +42,7 @@ struct rows_job : linear_job {
   int warp_slabs, block_tiles;
   int warp_bytes, x_offset, x_pitch, statistics_offset, sums_offset, end_offset;
   float share;  // 1 / K
-  int trigger;
+  int trigger, stages, ahead;
 };
 
 // A warp brings in the part of x that it multiplies. Shared memory has zeros past K.
@@ -239,7 +239,7 @@ __global__ __launch_bounds__(MOST_WARPS * 32, 2) void few_rows_kernel(
   using T = linear_element<Halves>;
   extern __shared__ __align__(256) char memory[];
   if (!job.constant) op_await_previous();
-  if (job.trigger == 0 || (job.trigger == 2 && job.block_tiles * job.warp_slabs <= STAGES<Slab>)) op_release_next();
+  if (job.trigger == 0 || (job.trigger == 2 && job.block_tiles * job.warp_slabs <= job.stages)) op_release_next();
 
   uint32_t shared = op_shared_address(memory), warp = threadIdx.x / 32, lane = threadIdx.x % 32;
   int first_slab = min(warp * job.warp_slabs, job.slabs);
@@ -247,13 +247,18 @@ __global__ __launch_bounds__(MOST_WARPS * 32, 2) void few_rows_kernel(
   int first_tile = blockIdx.x * job.block_tiles;
   int tiles = slabs ? min(job.block_tiles, job.tiles - first_tile) : 0;
   uint32_t stage = shared + warp * job.warp_bytes, first_stage = stage;
-  uint32_t end_stage = stage + STAGES<Slab> * Slab::BYTES;
+  uint32_t end_stage = stage + job.stages * Slab::BYTES;
   slab_pipeline<Slab> pipeline = {job,        {job, lane},        first_tile,   first_slab,
                                   first_slab, first_slab + slabs, tiles * slabs};
   if (tiles == 0 && job.trigger == 2) op_release_next();
 #pragma unroll 1
   for (uint32_t to = stage; to < end_stage && pipeline.left > 0; to += Slab::BYTES)
     pipeline.load_next(to);
+#pragma unroll 1
+  for (int i = min(job.ahead, pipeline.left), tile = pipeline.tile, slab = pipeline.slab; i > 0; i--) {
+    pipeline.loader.prefetch(tile, slab);
+    if (++slab == pipeline.end_slab) slab = first_slab, tile++;
+  }
 
   x_loader<T> x(job, shared, first_slab * LINEAR_SLAB, (first_slab + slabs) * LINEAR_SLAB);
   own_result result(job, shared);
@@ -287,7 +292,7 @@ __global__ __launch_bounds__(MOST_WARPS * 32, 2) void few_rows_kernel(
     uint32_t at = x_read;
 #pragma unroll 1
     do {
-      op_copy_wait<STAGES<Slab> - 1>();
+      if (job.stages > STAGES<Slab>) op_copy_wait<2 * STAGES<Slab> - 1>(); else op_copy_wait<STAGES<Slab> - 1>();
       __syncwarp();
       multiply(job, Slab(stage, reader), T{}, at, sums);
       __syncwarp();
@@ -314,7 +319,9 @@ op_grid lay_out(rows_job &job, int most_warps, const op_target &target) {
   int results = job.block_tiles * job.rows * LINEAR_TILE;
   int warps = OP_MAX(OP_CEIL_DIV(job.slabs, job.warp_slabs), OP_CEIL_DIV(results, 32));
 
-  job.warp_bytes = OP_MIN(job.block_tiles * job.warp_slabs, STAGES<Slab>) * Slab::BYTES;
+  job.stages = STAGES<Slab> << TUNE("T_DEEP", 0);
+  job.ahead = TUNE("T_AHEAD", 0) * 1024 / Slab::BYTES;
+  job.warp_bytes = OP_MIN(job.block_tiles * job.warp_slabs, job.stages) * Slab::BYTES;
   job.x_offset = warps * job.warp_bytes;
   job.x_pitch = job.slabs * LINEAR_SLAB * (job.halves ? 2 : 4) + 32;  // staggers the rows' banks
   job.statistics_offset = job.x_offset + job.rows * job.x_pitch;

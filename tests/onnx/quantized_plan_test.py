@@ -1,4 +1,4 @@
-"""What the CPU's plans make of quantised models, and that those rewrites hold at the extremes."""
+"""What plans make of quantised models, and that those rewrites hold at the extremes."""
 
 import numpy as np
 import onnx
@@ -38,18 +38,22 @@ def test_a_dynamic_layer_ends_with_its_product(tmp_path, number):
     assert operators(drawn(tmp_path, cases.dynamic_layer, number))[-1].startswith("Integer")
 
 
-@pytest.mark.parametrize("form", ["MatMulNBits", "DequantizeLinear"])
-def test_four_bit_weights_stay_packed(tmp_path, form):
+@pytest.mark.parametrize(("device", "rows"), [("cpu", 1), ("cuda", 1), ("cuda", 200)])
+@pytest.mark.parametrize("form", ["MatMulNBits", "DequantizeLinear", "GatherBlockQuantized"])
+def test_four_bit_weights_stay_packed(tmp_path, form, device, rows):
     g = Builder(form)
-    x, scales = g.new([1, 256]), cases.scale(g, [128, 8])
+    x, scales = g.new([rows, 256]), cases.scale(g, [128, 8])
     if form == "MatMulNBits":
         weights = cases.levels(g, [128, 8, 16], "uint8")
         y = g.op("com.microsoft.MatMulNBits", x, weights, scales, N=128, K=256, block_size=32)
+    elif form == "GatherBlockQuantized":
+        table, indices = cases.levels(g, [128, 128], "uint8"), g.new([rows], "int64", 0, 127)
+        y = g.op("Add", x, g.op(f"com.microsoft.{form}", table, indices, scales, block_size=32))
     else:
         weights = g.op(form, cases.four_bits(g, [128, 256], 1), scales, block_size=32)
         y = g.op("Gemm", x, weights, transB=1)
-    model, _, *options = saved(tmp_path, g.model(y), g.feed)
-    plan = harness.report("info", model, "--plan", *options)
+    model = saved(tmp_path, g.model(y), g.feed)[0]
+    plan = harness.report("info", model, "--plan", "--device", device)
     assert plan["planned_weight_bytes"] < 1.2 * (128 * 256 // 2 + scales.nbytes)
 
 
