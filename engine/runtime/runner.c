@@ -1,6 +1,7 @@
 // A runner's inputs, state, runs and outputs.
 #include "engine/runtime/runner.h"
 
+#include <stdlib.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>

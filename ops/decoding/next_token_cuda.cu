@@ -17,6 +17,8 @@ using entry = unsigned long long;
 // A probability relative to the best token's, in units of 2^-38.
 using mass = unsigned long long;
 
+using thread_scores = op_array<float, THREAD_TOKENS>;
+
 struct tallies {
   int finished_blocks, candidates;
   mass unlisted;
@@ -76,7 +78,7 @@ __device__ __forceinline__ int first_token(const choice_job &job) {
 }
 
 // A bit for each of the thread's tokens that the sequence has.
-__device__ unsigned find_repeated(const choice_job &job) {
+__device__ __forceinline__ unsigned find_repeated(const choice_job &job) {
   __shared__ unsigned repeated[THREADS];
   repeated[threadIdx.x] = 0;
   __syncthreads();
@@ -91,12 +93,14 @@ __device__ unsigned find_repeated(const choice_job &job) {
 
 __global__ __launch_bounds__(THREADS) void score_kernel(const __grid_constant__ choice_job job) {
   int first = first_token(job), count = min(job.vocabulary - first, THREAD_TOKENS);
+  op_prefetch(job.sampling);
   op_await_inputs();
-  op_array<float, THREAD_TOKENS> scores;
+  thread_scores scores;
   const op_elements logits = {const_cast<void *>(job.logits), job.type};
   op_any_vector<THREAD_TOKENS> vector = {};
   if (count == THREAD_TOKENS) vector.load(logits, first);
-  unsigned repeated = job.sampling->penalty > 0 ? find_repeated(job) : 0;
+  const next_sampling sampling = *job.sampling;
+  unsigned repeated = sampling.penalty > 0 ? find_repeated(job) : 0;
   vector.widen_to(logits, scores.at);
   entry best = 0;
 #pragma unroll
@@ -107,7 +111,7 @@ __global__ __launch_bounds__(THREADS) void score_kernel(const __grid_constant__ 
     score = as_loaded ? fmaxf(score, -INFINITY) : next_token_score(&job, first + i, repeated >> i & 1);
     best = max(best, entry_of(score, first + i));
   }
-  *reinterpret_cast<decltype(scores) *>(job.scores + first) = scores;
+  if (sampling.temperature > 0) *reinterpret_cast<decltype(scores) *>(job.scores + first) = scores;
   best = warp_highest(best);
   if (threadIdx.x % 32 == 0) job.best_of_warps[blockIdx.x * WARPS + threadIdx.x / 32] = best;
   if (first == 0) *job.tally = {};
@@ -126,10 +130,9 @@ struct limits {
 };
 
 // The order of a score that at least k tokens reach: the least among the best of k groups.
-__device__ uint32_t top_k_bound(const choice_job &job, int k) {
-  if (k > job.warps) return 0;
+__device__ __forceinline__ uint32_t top_k_bound(const choice_job &job, int k) {
   __shared__ uint32_t best_of_groups[2 * THREADS];
-  if (k > OP_COUNT(best_of_groups)) return 0;
+  if (k > min(job.warps, OP_COUNT(best_of_groups))) return 0;
   for (int i = threadIdx.x; i < k; i += THREADS) best_of_groups[i] = 0;
   __syncthreads();
   for (int i = threadIdx.x; i < job.warps; i += THREADS)
@@ -140,13 +143,23 @@ __device__ uint32_t top_k_bound(const choice_job &job, int k) {
   return __reduce_min_sync(~0u, least);
 }
 
+// The first of `count` places in a list. A warp takes all its places at once.
+__device__ __forceinline__ int reserve(int *length, int count) {
+  int lane = threadIdx.x % 32, end = count, first = 0;
+  for (int distance = 1; distance < 32; distance *= 2) {
+    int before = __shfl_up_sync(~0u, end, distance);
+    if (lane >= distance) end += before;
+  }
+  if (lane == 31 && end > 0) first = atomicAdd(length, end);
+  return __shfl_sync(~0u, first, 31) + end - count;
+}
+
 // Lists the thread's tokens that may be kept. With no limits, the best draw of a warp is enough.
-__device__ void list_candidates(const choice_job &job, limits limit, float highest,
+__device__ __forceinline__ void list_candidates(const choice_job &job, const thread_scores &scores, limits limit, float highest,
                                 uint32_t least_order) {
   int first = first_token(job), count = min(job.vocabulary - first, THREAD_TOKENS);
   int place = next_token_place(&job), lane = threadIdx.x % 32;
   uint64_t seed = *job.seed;
-  auto scores = *reinterpret_cast<const op_array<float, THREAD_TOKENS> *>(job.scores + first);
   // Tokens under this add up to less than top-p leaves out. Without top-p they cannot win.
   float least_tempered = limit.top_k   ? -INFINITY
                          : limit.top_p ? logf(static_cast<float>(1 - limit.top_p) / job.vocabulary)
@@ -167,11 +180,13 @@ __device__ void list_candidates(const choice_job &job, limits limit, float highe
     if (threadIdx.x == 0) atomicAdd(&job.tally->unlisted, unlisted);
   }
   bool lists_all = limit.top_k || limit.top_p;
-  int at = lists_all && listed ? atomicAdd(&job.tally->candidates, __popc(listed)) : 0;
+  int at = lists_all ? reserve(&job.tally->candidates, __popc(listed)) : 0;
   entry best = 0;
   for (; listed; listed &= listed - 1, at++) {
     int token = first + __ffs(listed) - 1;
-    float score = job.scores[token];
+    float score = 0;
+#pragma unroll
+    for (int i = 0; i < THREAD_TOKENS; i++) score = first + i == token ? scores.at[i] : score;
     entry noisy = entry_of(
         next_token_noisy(next_token_tempered(&job, score, highest), seed, place, token), token);
     best = max(best, noisy);
@@ -184,7 +199,7 @@ __device__ void list_candidates(const choice_job &job, limits limit, float highe
 }
 
 // An order that exactly those candidates reach whom fewer than k others exceed.
-__device__ uint32_t top_k_order(const choice_job &job, int count, int k, uint32_t low,
+__device__ __forceinline__ uint32_t top_k_order(const choice_job &job, int count, int k, uint32_t low,
                                 uint32_t high) {
   uint32_t own = threadIdx.x < count ? order_of(job.listed_scores[threadIdx.x]) : 0;
   while (low < high) {
@@ -202,13 +217,13 @@ __device__ uint32_t top_k_order(const choice_job &job, int count, int k, uint32_
 
 // The best draw is tried first. If top-p leaves it out, so it does all that are no better, and the
 // best draw among the rest is next. That takes about 1 + ln(1 / p) tries.
-__device__ int draw(const choice_job &job, limits limit, float highest, uint32_t least_order) {
+__device__ __forceinline__ int draw(const choice_job &job, limits limit, float highest, uint32_t least_order) {
   int count = limit.top_k || limit.top_p ? job.tally->candidates : job.warps, tried = -1;
   if (limit.top_k) least_order = top_k_order(job, count, limit.top_k, least_order, order_of(highest));
   for (double allowed = 0;;) {
     entry best = 0;
     mass sum = 0;
-#pragma unroll 4
+#pragma unroll 8
     for (int i = threadIdx.x; i < count; i += THREADS) {
       float score = job.listed_scores[i];
       entry noisy = job.noisy[i];
@@ -225,24 +240,34 @@ __device__ int draw(const choice_job &job, limits limit, float highest, uint32_t
   }
 }
 
-__global__ __launch_bounds__(THREADS) void choose_kernel(const __grid_constant__ choice_job job) {
+__global__ __launch_bounds__(THREADS, 1) void choose_kernel(const __grid_constant__ choice_job given) {
+  // All but score_kernel has ended by now, and that changes none of these.
+  next_sampling sampling = *given.sampling;
+  next_cursor cursor = *given.cursor;
+  uint64_t seed = *given.seed;
+  choice_job job = given;
+  job.sampling = &sampling, job.cursor = &cursor, job.seed = &seed;
+  bool greedy = !(sampling.temperature > 0);
+  limits limit(job);
   op_await_inputs();
-  bool greedy = !(job.sampling->temperature > 0);
+  if (greedy && blockIdx.x > 0) return;
+  thread_scores scores = {};
+  if (!greedy) scores = *reinterpret_cast<const thread_scores *>(job.scores + first_token(job));
   entry best = 0;
 #pragma unroll 2
   for (int i = threadIdx.x; i < job.warps; i += THREADS) best = max(best, job.best_of_warps[i]);
   best = over_block(best, warp_highest);
   int token = token_of(best);
-  if (greedy && blockIdx.x > 0) return;
   if (!greedy) {
-    limits limit(job);
     float highest = number_of(best >> 32);
     uint32_t least_order = limit.top_k ? top_k_bound(job, limit.top_k) : 0;
-    list_candidates(job, limit, highest, least_order);
+    list_candidates(job, scores, limit, highest, least_order);
     if (!op_is_last_block(&job.tally->finished_blocks, gridDim.x)) return;
     token = draw(job, limit, highest, least_order);
   }
-  if (threadIdx.x == 0) next_token_finish(&job, token);
+  if (threadIdx.x > 0) return;
+  next_token_finish(&job, token);
+  *given.cursor = cursor;
 }
 
 // Places the job's arrays from `workspace` on, and gives their bytes.

@@ -10,7 +10,15 @@
 #include "ops/cuda/any_vector.cuh"
 #include "ops/linear/slabs.cuh"
 
-#define TUNE(name, value) (getenv(name) ? atoi(getenv(name)) : (value))
+#include <stdio.h>
+static int tune(const linear_job &job, const char *name, int value) {
+  char own[64];
+  snprintf(own, sizeof own, "S_%d_%d", job.tiles, job.slabs);
+  const char *list = getenv(own) ? getenv(own) : getenv("S_ALL");
+  const char *at = list ? strchr(list, name[0]) : nullptr;
+  return at ? atoi(at + 1) : value;
+}
+#define TUNE(name, value) tune(job, name, value)
 
 namespace {
 
@@ -314,13 +322,13 @@ template <typename Slab>
 op_grid lay_out(rows_job &job, int most_warps, const op_target &target) {
   job.warp_slabs = OP_CEIL_DIV(job.slabs, most_warps);
   if (job.params.norm) job.warp_slabs = OP_MIN(job.warp_slabs, 32 * OP_VECTOR / LINEAR_SLAB);
-  int slots = target.multiprocessors * TUNE("T_SLOTS", 2) / 2;
-  job.block_tiles = OP_MIN(OP_CEIL_DIV(job.tiles, slots), TUNE("T_TILES", MOST_LINES) / job.rows);
+  int slots = target.multiprocessors * TUNE("s", 2) / 2;
+  job.block_tiles = OP_MIN(OP_CEIL_DIV(job.tiles, slots), TUNE("n", MOST_LINES) / job.rows);
   int results = job.block_tiles * job.rows * LINEAR_TILE;
   int warps = OP_MAX(OP_CEIL_DIV(job.slabs, job.warp_slabs), OP_CEIL_DIV(results, 32));
 
-  job.stages = STAGES<Slab> << TUNE("T_DEEP", 0);
-  job.ahead = TUNE("T_AHEAD", 0) * 1024 / Slab::BYTES;
+  job.stages = STAGES<Slab> << TUNE("d", 0);
+  job.ahead = TUNE("a", 0) * 1024 / Slab::BYTES;
   job.warp_bytes = OP_MIN(job.block_tiles * job.warp_slabs, job.stages) * Slab::BYTES;
   job.x_offset = warps * job.warp_bytes;
   job.x_pitch = job.slabs * LINEAR_SLAB * (job.halves ? 2 : 4) + 32;  // staggers the rows' banks
@@ -333,9 +341,9 @@ op_grid lay_out(rows_job &job, int most_warps, const op_target &target) {
 template <linear_format Format, bool Halves>
 pipit_status launch(const op_context *context, rows_job job) {
   job.share = 1.0f / job.k;
-  job.trigger = TUNE("T_TRIGGER", 2);
+  job.trigger = TUNE("t", 2);
   op_grid grid;
-  for (int warps = TUNE("T_WARPS", MOST_WARPS); warps > 0; warps /= 2) {
+  for (int warps = TUNE("w", MOST_WARPS); warps > 0; warps /= 2) {
     grid = lay_out<linear_slab<Format, Halves>>(job, warps, context->target);
     if (grid.shared_bytes <= context->target.shared_memory) break;
   }
