@@ -157,7 +157,6 @@ pipit_status hopper_bind(op_call *call, const op_context *context, const gemm_pr
   if (!job) return OP_NO_MEMORY();
   *job = describe(problem, image, norm, product_math(call), &context->target);
   job->backwards = call->backwards;
-  job->constant_bias = !op_present(&call->inputs[OP_PRODUCT_BIAS]) || OP_HAS_BIT(call->constant_inputs, OP_PRODUCT_BIAS);
   return encode_all(job, problem, image);
 }
 

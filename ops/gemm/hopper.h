@@ -39,7 +39,7 @@ typedef struct hopper_job {
   hopper_tiling tiling;
   op_result result;  // its bias is float32 and gapless
   int64_t output_batch_stride, residual_batch_stride;
-  bool constant_b, constant_bias, batched_a, batched_b;
+  bool constant_b, batched_a, batched_b;
   bool backwards;  // a large tiling starts from its last tile
   bool vectors;    // the epilogue can take 8 columns at a time
   gemm_strips strips;

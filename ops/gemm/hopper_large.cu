@@ -194,13 +194,11 @@ __global__ __launch_bounds__(128 * (Consumers * Warpgroups + 1),
       for (uint32_t index = blockIdx.x; index < tiles; index += gridDim.x) {
         hopper_tile tile = tile_at(index);
         hopper_producer<__half, Columns, 1, true, true> producer(job, tile, 0, rank);
-        int next = 0;
-        if (index == blockIdx.x) {
-          producer.request_weights(pipeline, tile, 0, k_tiles, job.tiling.prologue_k_tiles);
-          op_await_inputs();
-          next = producer.request_inputs(pipeline, 0, k_tiles, job.tiling.prologue_k_tiles);
-        }
-        producer.load(pipeline, next, k_tiles);
+        producer.load(pipeline,
+                      index == blockIdx.x ? producer.prologue(pipeline, tile, 0, k_tiles,
+                                                              job.tiling.prologue_k_tiles)
+                                          : 0,
+                      k_tiles);
       }
       // The other block's warps must not find this block gone when they free its stages.
       for (int i = 0; pair_size > 1 && i < pipeline.stages; i++, pipeline.advance()) {

@@ -131,11 +131,11 @@ struct hopper_producer {
     return k_tile;
   }
 
-  // Requests the weights of the first `prologue_k_tiles` of [begin, end) in a new pipeline. Constant
-  // ones arrive while the kernel before this one still runs. If they fill the pipeline, more go to
-  // L2, a share from each of the tiles that need them.
-  __device__ void request_weights(hopper_pipeline &pipeline, const hopper_tile &tile, int begin,
-                                  int end, int prologue_k_tiles) const {
+  // Requests the first `prologue_k_tiles` of [begin, end) in a new pipeline, and returns the next K
+  // tile. Constant weights arrive while the kernel before this one still runs. If they fill the
+  // pipeline, more go to L2, a share from each of the tiles that need them.
+  __device__ int prologue(hopper_pipeline &pipeline, const hopper_tile &tile, int begin, int end,
+                          int prologue_k_tiles) const {
     int last = min(end, begin + prologue_k_tiles), k_tile = begin + warp;
     int prefetch_end =
         prologue_k_tiles < pipeline.stages ? 0 : min(end, begin + prefetched_k_tiles);
@@ -149,12 +149,7 @@ struct hopper_producer {
     for (int i = last + tile.above * Warps + warp; i < prefetch_end; i += job.tiling.down * Warps) {
       op_tma_prefetch(job.b, b_at(i));
     }
-  }
-
-  // The same K tiles of `a`, once the inputs are there. Returns the next K tile.
-  __device__ int request_inputs(hopper_pipeline &pipeline, int begin, int end,
-                                int prologue_k_tiles) const {
-    int last = min(end, begin + prologue_k_tiles), k_tile = begin + warp;
+    op_await_inputs();
 #pragma unroll 1
     for (; k_tile < last; k_tile = next(pipeline, k_tile)) load_a(pipeline, k_tile);
     return k_tile;

@@ -29,8 +29,7 @@ enum { PARTIALS_WRITTEN, PARTIALS_ARRIVED };  // spare barriers
 constexpr int ROW_FACTORS_OFFSET = HOPPER_BARRIER_BYTES - 64 * sizeof(float);
 
 // The producer warpgroup's second job. Each thread has the same 8 columns of every `row_step`th
-// row. A short main loop would not hide its preparations, so it makes them while the kernel before
-// this one still runs.
+// row. It does all that it can while the consumers are still multiplying.
 template <typename T, int Rows, int Columns, hopper_variant Variant>
 struct epilogue_thread {
   static constexpr int stride = Columns + HOPPER_PARTIAL_PADDING;
@@ -46,15 +45,6 @@ struct epilogue_thread {
   int own_row, own_column;
   op_vector<float, 8> own_bias = {};
   op_vector<T, 8> own_residuals[own_rows] = {};
-  // The activation, or else ANY_TYPES. Then those of store_vectors().
-  int path;
-  op_epilogue epilogue;
-  op_bounds<T> bounds;
-  T *to;
-  const T *own_residual;  // or NULL
-  int64_t to_step, residual_step;
-  int from, left, limited;
-  static constexpr int ANY_TYPES = -1;
 
   __device__ epilogue_thread(const hopper_job &job, const hopper_tile &tile, int first_row,
                              int row_count, const float *row_factors)
@@ -73,45 +63,33 @@ struct epilogue_thread {
     residual = corner(job.result.residual, job.residual_batch_stride);
     if (measures) moments = {job, tile.row + first_row, tile.column + own_column};
     if (own_column >= columns || own_row >= row_step) own_row = Rows;
-
-    constexpr pipit_type usual = op_traits<T>::type;
-    bool vectors = job.vectors && output.type == usual && (!job.work.residual || residual.type == usual);
-    epilogue = job.result.epilogue;
-    path = vectors ? OP_MAX(epilogue.activation, OP_ACTIVATION_CLIP) : ANY_TYPES;
-    bounds = op_bounds<T>(epilogue);
-    to = at(output, own_row), to_step = output.row_stride * row_step;
-    own_residual = vectors && job.work.residual ? at(residual, own_row) : nullptr;
-    residual_step = residual.row_stride * row_step;
-    from = own_row * stride + own_column, left = rows - own_row;
-    limited = Variant != HOPPER_PLAIN && op_is_limited(&epilogue);
-    if (!job.constant_bias) op_await_inputs();
-    if (vectors && left > 0 && job.result.bias.type != PIPIT_NO_TYPE)
-      op_load<8>(own_bias.words, bias + own_column);
-    op_keep(path, to, to_step, from, left, epilogue.alpha, bounds.low, bounds.high);
-    if (!normalises) op_keep(own_residual, residual_step);
-    if (Variant != HOPPER_PLAIN) op_keep(limited, epilogue.low, epilogue.high);
   }
 
   __device__ T *at(const op_matrix &matrix, int row) const {
     return static_cast<T *>(matrix.data) + op_matrix_offset<8>(matrix, row, own_column);
   }
 
-  template <int Count>
-  __device__ __forceinline__ void load_residuals(op_vector<T, 8> (&residuals)[Count]) const {
+  __device__ __forceinline__ void load_addends() {
+    if (!job.vectors || own_row >= rows) return;
+    if (job.result.bias.type != PIPIT_NO_TYPE) op_load<8>(own_bias.words, bias + own_column);
+    if (residual.type != op_traits<T>::type) return;
 #pragma unroll
-    for (int i = 0; i < Count && !normalises; i++) {
-      if (own_residual && i * row_step < left)
-        op_load<8>(residuals[i].words, own_residual + i * residual_step);
+    for (int i = 0; i < own_rows && !normalises; i++) {
+      int row = own_row + i * row_step;
+      if (row < rows) op_load<8>(own_residuals[i].words, at(residual, row));
     }
   }
 
   // The residual is read again, from the cache, since there are no registers to keep it in.
   template <int Count>
-  __device__ __forceinline__ void limit_and_add(op_fragment<8 * Count> &fragment) {
+  __device__ __forceinline__ void limit_and_add(op_fragment<8 * Count> &fragment, int left) const {
     op_vector<T, 8> residuals[Count] = {};
-    load_residuals(residuals);
-    if (own_residual) own_residual += Count * residual_step;
-    fragment.limit(epilogue);
+#pragma unroll
+    for (int i = 0; i < Count; i++) {
+      if (!normalises && job.work.residual && i * row_step < left)
+        op_load<8>(residuals[i].words, at(residual, rows - left + i * row_step));
+    }
+    fragment.limit(job.result.epilogue);
 #pragma unroll
     for (int i = 0; i < Count; i++) fragment.template add<T, 8>(residuals[i].words, 8 * i);
   }
@@ -122,13 +100,21 @@ struct epilogue_thread {
   template <op_activation Known, int Count, int Shares, typename Await>
   __device__ __forceinline__ void store_vectors(const float *partials, int shares, int share_size,
                                                 Await await) {
+    op_epilogue epilogue = job.result.epilogue;
+    op_bounds<T> bounds(epilogue);
     if (Known != OP_ACTIVATION_ANY) epilogue.activation = Known;
+    T *to = at(output, own_row);
+    int64_t to_step = output.row_stride * row_step;
+    int from = own_row * stride + own_column, left = rows - own_row;
+    bool limited = Variant != HOPPER_PLAIN && op_is_limited(&epilogue);
+    op_keep(to, to_step, from, left, shares, share_size, epilogue.alpha, epilogue.beta, bounds.low,
+            bounds.high);
     op_fragment<8 * Count> fragment;
     float factors[Count];
     auto start = [&] {
       for (int i = 0; i < 8 * Count; i++) fragment.at[i] = own_bias[i % 8];
 #pragma unroll
-      for (int i = 0; i < OP_MIN(Count, own_rows) && (Variant == HOPPER_PLAIN || !limited) && !normalises; i++)
+      for (int i = 0; i < OP_MIN(Count, own_rows) && !limited && !normalises; i++)
         fragment.template add<T, 8>(own_residuals[i].words, 8 * i);
 #pragma unroll
       for (int i = 0; i < Count; i++) {
@@ -157,7 +143,7 @@ struct epilogue_thread {
         for (int i = 0; i < 8 * batch * Count; i++)
           fragment.at[i % (8 * Count)] += parts[i / 8][i % 8] * factors[i / 8 % Count];
       }
-      if (Variant != HOPPER_PLAIN && limited) limit_and_add<Count>(fragment);
+      if (limited) limit_and_add<Count>(fragment, left);
       auto stored = fragment.template complete<T, Known>(epilogue, bounds);
 #pragma unroll
       for (int i = 0; i < Count; i++) {
@@ -209,17 +195,20 @@ struct epilogue_thread {
       store_vectors<decltype(known)::value, most, Consumers>(partials, Consumers, share_size,
                                                              await);
     };
-    if (measures || path == OP_ACTIVATION_CLIP) {
-      store_as(std::integral_constant<op_activation, OP_ACTIVATION_CLIP>{});
-    } else if (path == OP_ACTIVATION_GELU) {
-      store_as(std::integral_constant<op_activation, OP_ACTIVATION_GELU>{});
-    } else if (normalises || path != ANY_TYPES) {
-      store_vectors<OP_ACTIVATION_ANY, 1, 0>(partials, Consumers * splits, share_size, await);
-    } else {
+    constexpr pipit_type usual = op_traits<T>::type;
+    op_activation activation = job.result.epilogue.activation;
+    if (!measures && !normalises &&
+        (!job.vectors || output.type != usual || (job.work.residual && residual.type != usual))) {
       await();
       int whole = job.aligned_rows ? columns / 8 * 8 : 0;
       if (whole > 0) store_any<8>(partials, Consumers * splits, share_size, 0, whole);
       if (whole < columns) store_any<1>(partials, Consumers * splits, share_size, whole, columns);
+    } else if (measures || activation == OP_ACTIVATION_NONE || activation == OP_ACTIVATION_CLIP) {
+      store_as(std::integral_constant<op_activation, OP_ACTIVATION_CLIP>{});
+    } else if (activation == OP_ACTIVATION_GELU) {
+      store_as(std::integral_constant<op_activation, OP_ACTIVATION_GELU>{});
+    } else {
+      store_vectors<OP_ACTIVATION_ANY, 1, 0>(partials, Consumers * splits, share_size, await);
     }
   }
 };
@@ -306,16 +295,26 @@ struct block {
     hopper_tile tile(job, Columns, blockIdx.x, 0);
     hopper_producer<T, Columns, 4, false, Variant == HOPPER_GENERAL> producer(job, tile, warp % 4, 0);
     bool loads = warp % 4 < tiling.stages;
-    if (loads && op_elect())
-      producer.request_weights(pipeline, tile, begin, end, tiling.prologue_k_tiles);
-    __syncwarp();
     int next = 0, first_row = split * tiling.split_rows;
     constexpr bool normalises = Variant == HOPPER_NORMALISES;
     hopper_row_norm norm;
     if (normalises) norm.prepare(job, tile.row + first_row, rows_of(split), tile.column / Columns);
+    if (loads && op_elect())
+      next = producer.prologue(pipeline, tile, begin, end, tiling.prologue_k_tiles);
+    __syncwarp();
+    if (is_split()) op_cluster_wait();
+    op_await_inputs();
     auto *row_factors = reinterpret_cast<float *>(shared + ROW_FACTORS_OFFSET);
+    if (normalises) norm.load(job);
     epilogue_thread<T, 64 * Warpgroups, Columns, Variant> epilogue(job, tile, first_row,
                                                                    rows_of(split), row_factors);
+    epilogue.load_addends();
+    // The first K tile has not arrived yet, so there is no stage to fill again meanwhile.
+    if (normalises) norm.normalise(job, row_factors);
+    if (loads && op_elect()) producer.load(pipeline, next, end);
+    __syncwarp();
+    if (normalises) op_named_wait(2, 128);  // for the factors
+
     // One thread sends each other block of the cluster its rows: two threads of each warp.
     int owner = threadIdx.x % 32 * 4 + warp % 4, splits = is_split() ? tiling.splits : 1;
     int bytes = owner < splits && owner != split ? rows_of(owner) * row_bytes : 0;
@@ -324,23 +323,9 @@ struct block {
     uint32_t to = op_cluster_address(pipeline.shared + partials_offset() + split * share_bytes(),
                                      bytes ? owner : split);
     uint32_t theirs = op_cluster_address(arrived, bytes ? owner : split);
-    int share_size = tiling.split_rows * stride;
-    op_keep(bytes, from, to, theirs, splits, share_size);
-    if (splits > 1) op_cluster_wait();
-
-    op_await_inputs();
-    if (loads && op_elect())
-      next = producer.request_inputs(pipeline, begin, end, tiling.prologue_k_tiles);
-    __syncwarp();
-    if (normalises) norm.load(job);
-    epilogue.load_residuals(epilogue.own_residuals);
-    // The first K tile has not arrived yet, so there is no stage to fill again meanwhile.
-    if (normalises) norm.normalise(job, row_factors);
-    if (loads && op_elect()) producer.load(pipeline, next, end);
-    __syncwarp();
-    if (normalises) op_named_wait(2, 128);  // for the factors
+    op_keep(bytes, from, to, theirs, splits);
     auto *partials = reinterpret_cast<const float *>(shared + partials_offset());
-    epilogue.template store<Consumers>(partials, splits, share_size, [&] {
+    epilogue.template store<Consumers>(partials, splits, tiling.split_rows * stride, [&] {
       op_barrier_wait(pipeline.spare(PARTIALS_WRITTEN), 0);
       if (splits == 1) return;
       if (bytes) op_cluster_copy(to, from, bytes, theirs);
