@@ -10,7 +10,7 @@ pipit_library(
     visibility = [
         "//engine:__subpackages__",
         "//tools/dist:__pkg__",
-        "//tools/image:__pkg__",
+        "//tools/image:__subpackages__",
         "//tools/text:__subpackages__",
     ],
     deps = ["//ops/core"],

@@ -7,6 +7,7 @@ pipit_library(
     visibility = [
         "//ops:__subpackages__",
         "//tests:__subpackages__",
+        "//tools/image:__subpackages__",
     ],
     deps = ["//ops/core"],
 )
