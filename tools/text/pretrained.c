@@ -1,46 +1,26 @@
 #include "tools/text/pretrained.h"
 
-#include <errno.h>
 #include <libgen.h>
 #include <math.h>
 #include <pipit_tasks.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 
 #include "models/folder.h"
-
-static pipit_status resolve(const char *name, models_path *path, bool *is_folder) {
-  OP_REQUIRE(name, "the model's name is NULL");
-  struct stat about;
-  if (stat(name, &about) == 0) {
-    *is_folder = S_ISDIR(about.st_mode);
-    snprintf(path->text, sizeof path->text, "%s", name);
-    return PIPIT_OK;
-  }
-  if (errno != ENOENT || !models_is_hub_name(name)) {
-    return OP_FAIL(PIPIT_IO_ERROR, "cannot open %s: %m", name);
-  }
-  char *cached;
-  OP_TRY_IN(models_find_cached(name, &cached), "there is no file or folder %s", name);
-  *is_folder = true;
-  snprintf(path->text, sizeof path->text, "%s", cached);
-  free(cached);
-  return PIPIT_OK;
-}
+#include "models/name.h"
 
 pipit_status pipit_model_load_pretrained(const char *name, pipit_model **model) {
   OP_REQUIRE(model, "pipit_model_load_pretrained needs a place for the model");
   *model = NULL;
   models_path path;
   bool is_folder;
-  OP_TRY(resolve(name, &path, &is_folder));
+  OP_TRY(models_locate(name, &path, &is_folder));
   return is_folder ? models_load_folder(path.text, model) : pipit_model_load(path.text, model);
 }
 
 pipit_status pretrained_folder(const char *name, models_path *folder) {
   models_path path;
   bool is_folder;
-  OP_TRY(resolve(name, &path, &is_folder));
+  OP_TRY(models_locate(name, &path, &is_folder));
   *folder = is_folder ? path : models_path_join(dirname(path.text), ".");
   // A repository keeps its exports in onnx/, and its other files above that.
   char real[PATH_MAX];
