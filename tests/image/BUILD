@@ -1,4 +1,4 @@
-load("//tools/build:defs.bzl", "pipit_py_test")
+load("//tools/build:defs.bzl", "pipit_py_test", "pipit_test")
 
 [
     pipit_py_test(
@@ -9,4 +9,22 @@ load("//tools/build:defs.bzl", "pipit_py_test")
         deps = ["//tests/cli:harness"],
     )
     for test in glob(["*_test.py"])
+]
+
+[
+    pipit_test(
+        name = test.removesuffix(".c"),
+        srcs = [
+            "frames.h",
+            test,
+        ],
+        gpu = True,
+        visibility = ["//:__pkg__"],
+        deps = [
+            "//:libpipit_image",
+            "//ops/core",
+            "//tests/support",
+        ],
+    )
+    for test in glob(["*_test.c"])
 ]

@@ -4,7 +4,6 @@ BUILTIN = {
     "builtin_labels": "//models:builtin_labels.txt",
     "builtin_model": "//models:builtin.onnx",
     "builtin_sample": "//models:builtin_sample.png",
-    "builtin_processors": "processors.json",
 }
 
 [
@@ -32,6 +31,7 @@ pipit_library(
         "//ops/core",
         "//tools/compare",
         "//tools/image",
+        "//tools/image/detect",
         "@system//:jansson",
     ],
 )

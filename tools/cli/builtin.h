@@ -4,9 +4,7 @@
 
 #include <stddef.h>
 
-extern const unsigned char builtin_model[], builtin_labels[], builtin_sample[],
-    builtin_processors[];
-extern const size_t builtin_model_size, builtin_labels_size, builtin_sample_size,
-    builtin_processors_size;
+extern const unsigned char builtin_model[], builtin_labels[], builtin_sample[];
+extern const size_t builtin_model_size, builtin_labels_size, builtin_sample_size;
 
 #endif  // TOOLS_CLI_BUILTIN_H

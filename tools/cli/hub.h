@@ -3,10 +3,10 @@
 #define TOOLS_CLI_HUB_H
 
 #include "tools/cli/files.h"
-#include "tools/image/prepare.h"
+#include "tools/image/folder.h"
 
 #define HUB_CONFIG "config.json"
-#define HUB_PREPROCESSOR_CONFIG "preprocessor_config.json"
+#define HUB_PREPROCESSOR_CONFIG IMAGE_PROCESSOR_CONFIG
 
 // Fills what `recipe` leaves open from preprocessor_config.json. `remarks` gets what the user
 // should be told if a picture is prepared that way.

@@ -12,11 +12,12 @@ def _dist(ctx):
         for library in [ctx.attr.image, ctx.attr.tasks]
     ]
     core = archives(ctx.attr._shim)[:1] + archives(ctx.attr._core)
+    device = archives(ctx.attr._device)[:1] + [file for file in archives(ctx.attr._cuda) if file not in core]
     folder = ctx.actions.declare_directory(ctx.label.name)
     tarball = ctx.actions.declare_file("pipit.tar.gz")
     data = ctx.files.data + ctx.files._templates
     arguments = ctx.actions.args().add(folder.path).add(tarball).add(ctx.executable.program)
-    for library in [engine, core, image, tasks]:
+    for library in [engine, core, device, image, tasks]:
         arguments.add_joined(library, join_with = " ")
     arguments.add_all(data)
     ctx.actions.run(
@@ -38,6 +39,8 @@ dist = rule(
         "tasks": attr.label(providers = [CcInfo], doc = "Likewise."),
         "data": attr.label_list(allow_files = True, doc = "Headers and licences."),
         "_core": attr.label(default = "//ops/core"),
+        "_cuda": attr.label(default = "//ops/cuda"),
+        "_device": attr.label(default = "//engine/runtime:device"),
         "_pack": attr.label(default = ":pack.sh", allow_single_file = True),
         "_shim": attr.label(default = ":shim"),
         "_templates": attr.label(default = ":templates"),

@@ -1,10 +1,11 @@
 #!/bin/bash
-# Usage: pack.sh FOLDER TARBALL PROGRAM ENGINE 'SHIM CORE' IMAGE TASKS FILE...
-# ENGINE, IMAGE and TASKS are each a list of archives.
+# Usage: pack.sh FOLDER TARBALL PROGRAM ENGINE 'SHIM CORE' 'DEVICE CUDA' IMAGE TASKS FILE...
+# ENGINE, CUDA, IMAGE and TASKS are each a list of archives.
 set -euo pipefail
-top=$1 tarball=$2 program=$3 engine=$4 image=$6 tasks=$7
+top=$1 tarball=$2 program=$3 engine=$4 image=$7 tasks=$8
 read -r shim core <<<"$5"
-shift 7
+read -r device cuda <<<"$6"
+shift 8
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 mkdir -p "$top"/{bin,include,lib/{pkgconfig,cmake/pipit},share/doc/pipit}
@@ -34,12 +35,22 @@ library() {
 
 library pipit "$engine" ''
 
-# The other libraries get their own copy of ops/core, which libpipit does not export.
-install -m 644 "$core" "$work/core.a"
-ar d "$work/core.a" "$(ar t "$core" | grep '^status\.')"
-on_libpipit=("$shim $work/core.a" -L"$top/lib" -lpipit "-Wl,-rpath,\$ORIGIN")
-library pipit_image "$image" "${on_libpipit[@]}"
-library pipit_tasks "$tasks" "${on_libpipit[@]}"
+# without ARCHIVE PATTERN: the path of a copy that lacks the members which match.
+without() {
+  local copy members
+  copy=$work/$(basename "$1")
+  install -m 644 "$1" "$copy"
+  mapfile -t members < <(ar t "$1" | grep -E "$2")
+  ar d "$copy" "${members[@]}" && echo "$copy"
+}
+
+# The other libraries get their own copy of ops/core, which libpipit does not export. To launch its
+# kernels, libpipit_image also gets device.h and the CUDA runtime, but uses libpipit's pools.
+core=$(without "$core" '^status\.')
+device=$(without "$device" '^(pool|tensor)\.')
+on_libpipit=(-L"$top/lib" -lpipit "-Wl,-rpath,\$ORIGIN")
+library pipit_image "$image" "$shim $core $device $cuda" "${on_libpipit[@]}"
+library pipit_tasks "$tasks" "$shim $core" "${on_libpipit[@]}"
 install -s "$program" "$top/bin/pipit"
 for file in "$@"; do
   name=$(basename "$file" .in)

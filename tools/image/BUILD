@@ -1,4 +1,4 @@
-load("//tools/build:defs.bzl", "pipit_library")
+load("//tools/build:defs.bzl", "pipit_embed", "pipit_library")
 
 pipit_library(
     name = "stb",
@@ -11,20 +11,32 @@ pipit_library(
     deps = ["@system//:stb"],
 )
 
+pipit_embed(
+    name = "processors",
+    src = "processors.json",
+    symbol = "processors_json",
+)
+
+# For applications, which write #include <pipit_image.h>.
+cc_library(
+    name = "header",
+    hdrs = ["pipit_image.h"],
+    strip_include_prefix = ".",
+    deps = ["//:libpipit"],
+)
+
+# It is a library of its own, so of the engine it may use only pipit.h and device.h.
 pipit_library(
     name = "image",
     srcs = glob(
         ["*.c"],
-        exclude = [
-            "pipit_image.c",
-            "stb.c",
-        ],
+        exclude = ["stb.c"],
     ),
     hdrs = glob(
         ["*.h"],
         exclude = ["pipit_image.h"],
     ),
-    # A fused multiply-add would round the filters' weights differently from Pillow.
+    # A fused multiply-add would round sizes differently from Python.
     copts = ["-ffp-contract=off"],
     visibility = [
         "//:__pkg__",
@@ -32,25 +44,24 @@ pipit_library(
         "//tools:__subpackages__",
     ],
     deps = [
+        ":header",
+        ":processors",
         ":stb",
+        "//engine:api",
+        "//engine/runtime:device",
+        "//models",
         "//ops/core",
+        "//tools/image/resample",
         "@system//:exif",
+        "@system//:jansson",
         "@system//:stb",
     ],
 )
 
-# For applications, which write #include <pipit_image.h>.
-pipit_library(
+cc_library(
     name = "public",
-    srcs = ["pipit_image.c"],
-    hdrs = ["pipit_image.h"],
-    strip_include_prefix = ".",
     visibility = ["//:__pkg__"],
-    deps = [
-        ":image",
-        "//:libpipit",
-        "//engine:api",
-    ],
+    deps = ["//tools/image/detect"],
 )
 
 exports_files(["pipit_image.h"])

@@ -8,6 +8,7 @@
 
 #include "ops/core/tensor.h"
 #include "tools/image/gif.h"
+#include "tools/image/resample/resample.h"
 
 typedef struct reader {
   const uint8_t *at, *end;
@@ -136,7 +137,7 @@ pipit_status image_set_channels(image *picture, int channels) {
     const uint8_t *from = picture->pixels + i * picture->channels;
     uint8_t *to = converted.pixels + i * channels;
     if (colour && channels == 1) {
-      *to = (from[0] * 19595 + from[1] * 38470 + from[2] * 7471 + 0x8000) >> 16;  // ITU-R 601
+      *to = GREY_OF(from[0], from[1], from[2]);
     } else {
       for (int channel = 0; channel < channels; channel++) to[channel] = from[colour ? channel : 0];
     }

@@ -1,4 +1,4 @@
-// Pictures with 8 bits a channel. Decoding, grey, resizing and cropping follow Pillow.
+// Pictures with 8 bits a channel. Decoding and grey follow Pillow.
 #ifndef TOOLS_IMAGE_IMAGE_H
 #define TOOLS_IMAGE_IMAGE_H
 
@@ -16,9 +16,6 @@ typedef struct image {
   int channels;  // 1 for grey, 3 for RGB
   uint8_t *pixels;
 } image;
-
-typedef enum image_filter { IMAGE_BILINEAR, IMAGE_BICUBIC, IMAGE_NEAREST } image_filter;
-extern const char *const image_filter_names[];  // ends with NULL
 
 PIPIT_MUST_USE pipit_status image_check_size(int64_t width, int64_t height);
 // A black image.
@@ -51,9 +48,5 @@ PIPIT_MUST_USE pipit_status image_encode(const image *picture, image_format form
 PIPIT_MUST_USE pipit_status image_set_channels(image *picture, int channels);
 // Turns `picture` as the metadata of its JPEG or PNG file asks.
 PIPIT_MUST_USE pipit_status image_turn_upright(image *picture, const uint8_t *file, size_t size);
-PIPIT_MUST_USE pipit_status image_resize(image *picture, int64_t width, int64_t height,
-                                         image_filter filter);
-// What lies outside the picture is black.
-PIPIT_MUST_USE pipit_status image_crop(image *picture, int left, int top, int width, int height);
 
 #endif  // TOOLS_IMAGE_IMAGE_H

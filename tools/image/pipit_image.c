@@ -1,4 +1,4 @@
-// libpipit_image's functions, over image.h and prepare.h.
+// libpipit_image's functions for files and for options.
 #include <math.h>
 #include <pipit_image.h>
 #include <stdio.h>
@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 
 #include "engine/api.h"
-#include "tools/image/prepare.h"
+#include "tools/image/preparer.h"
 
 #define FAIL_WITH_ERRNO(verb, path) OP_FAIL(PIPIT_IO_ERROR, "cannot " verb " %s: %m", path)
 
@@ -21,28 +21,10 @@ static pipit_status hand_over(pipit_status status, pipit_tensor result, pipit_te
   return status;
 }
 
-static pipit_tensor tensor_of(image picture) {
-  return (pipit_tensor){picture.pixels, PIPIT_UINT8, .rank = 3,
-                        .shape = {picture.height, picture.width, picture.channels}};
-}
-
-static pipit_status copy_pixels(const pipit_tensor *pixels, image *picture) {
-  static const int64_t no_strides[3];
-  OP_REQUIRE(pixels && pixels->data && pixels->memory != PIPIT_DEVICE &&
-                 pixels->type == PIPIT_UINT8 && pixels->rank == 3 && pixels->shape[2] >= 1 &&
-                 pixels->shape[2] <= 4,
-             "pixels must be uint8 in host memory, of height x width x 1 to 4 channels");
-  OP_TRY(image_create(pixels->shape[1], pixels->shape[0], (int)pixels->shape[2], picture));
-  OP_REQUIRE(!memcmp(pixels->strides, no_strides, sizeof no_strides) || op_is_dense(pixels),
-             "pixels must be dense");
-  memcpy(picture->pixels, pixels->data, (size_t)pipit_tensor_count(pixels));
-  return PIPIT_OK;
-}
-
 pipit_status pipit_image_load_memory(const void *data, size_t size, pipit_tensor *pixels) {
   image picture;
   pipit_status status = image_decode(data, data ? size : 0, 3, &picture);
-  return hand_over(status, tensor_of(picture), pixels);
+  return hand_over(status, pixels_of_image(&picture), pixels);
 }
 
 static pipit_status decode_file(FILE *file, const char *path, uint8_t **data, image *picture) {
@@ -65,7 +47,7 @@ pipit_status pipit_image_load(const char *path, pipit_tensor *pixels) {
   pipit_status status = decode_file(file, path, &data, &picture);
   if (file) (void)fclose(file);
   free(data);
-  return hand_over(status, tensor_of(picture), pixels);
+  return hand_over(status, pixels_of_image(&picture), pixels);
 }
 
 static pipit_status write_file(const char *path, const uint8_t *data, size_t size) {
@@ -80,11 +62,10 @@ pipit_status pipit_image_save_png(const char *path, const pipit_tensor *pixels) 
   image picture = {0};
   uint8_t *png = NULL;
   size_t size = 0;
-  pipit_status status = copy_pixels(pixels, &picture);
+  pipit_status status = image_of_pixels(pixels, &picture);
   if (status == PIPIT_OK) status = image_encode(&picture, IMAGE_PNG, &png, &size);
   if (status == PIPIT_OK) status = write_file(path, png, size);
   free(png);
-  free(picture.pixels);
   return status;
 }
 
@@ -94,15 +75,23 @@ static image_numbers numbers_of(const double values[3], double for_zero) {
   return numbers;
 }
 
-static pipit_status read_recipe(const pipit_image_options *given, image_recipe *recipe) {
+pipit_status image_recipe_of_options(const pipit_image_options *options, image_recipe *recipe) {
   pipit_image_options o = {0};
-  if (given) OP_TRY(API_READ(pipit_image_options, given, &o));
+  if (options) OP_TRY(API_READ(pipit_image_options, options, &o));
   OP_REQUIRE((o.shorter_side | o.width | o.height | o.crop_width | o.crop_height) >= 0,
              "the options' sizes cannot be negative");
   OP_REQUIRE(!o.width == !o.height && !o.crop_width == !o.crop_height,
              "the options need a height with each width");
   OP_REQUIRE(!o.shorter_side || !o.width, "the options give both a shorter side and a size");
-  OP_REQUIRE((unsigned)o.filter <= PIPIT_IMAGE_NEAREST, "the options' filter is not valid");
+  OP_REQUIRE((unsigned)o.filter <= PIPIT_IMAGE_PLAIN, "the options' filter is not valid");
+  OP_REQUIRE((unsigned)o.letterbox <= PIPIT_LETTERBOX_TOP_LEFT,
+             "the options' letterbox is not valid");
+  OP_REQUIRE(o.letterbox_level >= 0 && o.letterbox_level <= 255,
+             "the options' letterbox_level is not from 0 to 255");
+  OP_REQUIRE(o.letterbox || !o.letterbox_level,
+             "the options give a letterbox_level but no letterbox");
+  OP_REQUIRE(o.multiple >= 0 && o.multiple <= IMAGE_MAX_PIXELS,
+             "the options' multiple is negative or too large");
   for (int i = 0; i < 3; i++) {
     OP_REQUIRE(isfinite(o.mean[i] + o.std[i] + o.scale) && o.std[i] >= 0 && o.scale >= 0,
                "the options' mean must be finite, and their std and scale positive");
@@ -110,6 +99,8 @@ static pipit_status read_recipe(const pipit_image_options *given, image_recipe *
   *recipe = (image_recipe){
       .resize = {o.shorter_side || o.width, o.shorter_side, 0, o.width, o.height},
       .crop = {true, o.crop_width, o.crop_height},
+      .letterbox = {o.letterbox, o.letterbox == PIPIT_LETTERBOX_CENTRE, .level = o.letterbox_level},
+      .multiple = (int)o.multiple,
       .filter = (image_filter)o.filter,
       .scale = {o.scale != 0, {o.scale}},
       .mean = numbers_of(o.mean, 0),
@@ -119,24 +110,51 @@ static pipit_status read_recipe(const pipit_image_options *given, image_recipe *
   return PIPIT_OK;
 }
 
-static pipit_status prepare(image *picture, const pipit_port *input,
-                            const pipit_image_options *options, pipit_tensor *tensor) {
+pipit_status image_layout_of_input(const pipit_port *input, image_layout *layout) {
+  OP_REQUIRE(input, "the input is NULL");
+  OP_REQUIRE(image_layout_find(input->type, input->rank, input->shape, layout),
+             "the input '%s' takes no picture of 1 or 3 channels", input->name ? input->name : "");
+  return PIPIT_OK;
+}
+
+pipit_status pipit_preparer_create(const pipit_runner *runner, const pipit_port *input,
+                                   const pipit_image_options *options, pipit_preparer **preparer) {
+  OP_REQUIRE(preparer, "pipit_preparer_create needs a place for the preparer");
+  *preparer = NULL;
   image_recipe recipe;
   image_layout layout;
-  OP_TRY(read_recipe(options, &recipe));
-  OP_REQUIRE(input, "the input is NULL");
-  OP_REQUIRE(image_layout_find(input->type, input->rank, input->shape, &layout),
-             "the input '%s' takes no picture of 1 or 3 channels", input->name ? input->name : "");
-  OP_TRY(image_set_channels(picture, layout.channels));
-  return image_prepare(picture, &recipe, &layout, tensor);
+  OP_TRY(image_recipe_of_options(options, &recipe));
+  OP_TRY(image_layout_of_input(input, &layout));
+  return preparer_create(runner, &layout, &recipe, preparer);
+}
+
+// No frame has grey with alpha, so such a picture is first copied to `grey`.
+static pipit_status frame_of_pixels(const pipit_tensor *pixels, image *grey, pipit_frame *frame) {
+  image picture;
+  OP_TRY(image_of_pixels(pixels, &picture));
+  if (picture.channels == 2) {
+    OP_TRY(image_create(picture.width, picture.height, 1, grey));
+    for (size_t i = 0; i < (size_t)grey->width * grey->height; i++) {
+      grey->pixels[i] = picture.pixels[2 * i];
+    }
+    picture = *grey;
+  }
+  *frame = frame_of_image(&picture);
+  return PIPIT_OK;
 }
 
 pipit_status pipit_image_prepare(const pipit_tensor *pixels, const pipit_port *input,
                                  const pipit_image_options *options, pipit_tensor *tensor) {
-  image picture = {0};
-  pipit_tensor result = {0};
-  pipit_status status = copy_pixels(pixels, &picture);
-  if (status == PIPIT_OK) status = prepare(&picture, input, options, &result);
-  free(picture.pixels);
-  return hand_over(status, result, tensor);
+  image grey = {0};
+  pipit_frame frame;
+  pipit_preparer *preparer = NULL;
+  if (tensor) *tensor = (pipit_tensor){0};
+  pipit_status status = frame_of_pixels(pixels, &grey, &frame);
+  if (status == PIPIT_OK) status = pipit_preparer_create(NULL, input, options, &preparer);
+  if (status == PIPIT_OK) status = pipit_preparer_make_tensor(preparer, &frame, 1, tensor);
+  if (status == PIPIT_OK) status = pipit_preparer_run(preparer, &frame, tensor, 0, NULL);
+  if (status != PIPIT_OK) pipit_tensor_destroy(tensor);
+  pipit_preparer_destroy(preparer);
+  free(grey.pixels);
+  return status;
 }

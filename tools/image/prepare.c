@@ -3,9 +3,9 @@
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "ops/core/element.h"
+#include "tools/image/resample/resample.h"
 
 const image_recipe image_imagenet_recipe = {
     .resize = {.given = true, .shorter = 256},
@@ -21,6 +21,8 @@ void image_recipe_complete(image_recipe *recipe, const image_recipe *defaults) {
   if (!recipe->scale.count) recipe->scale = defaults->scale, recipe->offset = defaults->offset;
   if (!recipe->mean.count) recipe->mean = defaults->mean;
   if (!recipe->std.count) recipe->std = defaults->std;
+  if (!recipe->letterbox.given) recipe->letterbox = defaults->letterbox;
+  if (!recipe->multiple) recipe->multiple = defaults->multiple;
   recipe->pad = defaults->pad;
   recipe->filter_given |= defaults->filter_given;
   recipe->bgr |= defaults->bgr;
@@ -34,7 +36,9 @@ static double scale_of(const image_recipe *recipe) {
   return number_for(&recipe->scale, 0, 1.0 / 255);
 }
 
-static double input_value(const image_recipe *recipe, pipit_type type, int channel, int level) {
+double image_recipe_value(const image_recipe *recipe, pipit_type type, int channel, int level) {
+  if (level == PADDING_LEVEL && !recipe->letterbox.given) return 0;
+  if (level == PADDING_LEVEL) level = recipe->letterbox.level;
   if (!OP_TYPE_IN(type, OP_FLOATS)) return type == PIPIT_INT8 ? level - 128 : level;
   return (level * scale_of(recipe) - recipe->offset - number_for(&recipe->mean, channel, 0)) /
          number_for(&recipe->std, channel, 1);
@@ -65,25 +69,42 @@ static void append_sizing(char *text, size_t size, const image_recipe *recipe,
                           const image_layout *layout) {
   const image_sizing *resize = &recipe->resize;
   image_size target = image_recipe_target(recipe, layout);
+  bool letterbox = recipe->letterbox.given;
+  int multiple = recipe->multiple && !letterbox ? recipe->multiple : resize->multiple;
   if (resize->shorter) {
     append(text, size, "shorter side %d", resize->shorter);
     if (resize->longest) append(text, size, ", longer at most %d", resize->longest);
   } else if (target.width && target.height) {
-    const char *how = resize->fit == IMAGE_FIT_INSIDE        ? "in proportion to fit in"
+    const char *how = resize->fit == IMAGE_FIT_INSIDE || letterbox ? "in proportion to fit in"
                       : resize->fit == IMAGE_FIT_NEARER_SIDE ? "in proportion to the nearer side of"
                                                              : "to";
     append(text, size, "resized %s %" PRId64 "x%" PRId64, how, target.width, target.height);
   } else if (target.width || target.height) {
     append(text, size, "resized to %s %" PRId64, target.width ? "width" : "height",
            target.width + target.height);
-  } else if (resize->multiple > 1) {
+  } else if (multiple > 1) {
     append(text, size, "resized");
   } else {
     append(text, size, "not resized");
     return;
   }
-  if (resize->multiple > 1) append(text, size, ", in multiples of %d", resize->multiple);
+  if (multiple > 1) append(text, size, ", in multiples of %d", multiple);
   append(text, size, " (%s)", image_filter_names[recipe->filter]);
+}
+
+static void append_padding(char *text, size_t size, const image_recipe *recipe,
+                           const image_layout *layout) {
+  const image_padding *pad = &recipe->pad;
+  if (recipe->letterbox.given) {
+    append(text, size, ", padded with level %d %s", recipe->letterbox.level,
+           recipe->letterbox.centred ? "on both sides" : "at the right or the bottom");
+    if (recipe->multiple > 1 && !(layout->width && layout->height)) {
+      append(text, size, " to multiples of %d", recipe->multiple);
+    }
+    return;
+  }
+  if (pad->multiple) append(text, size, ", padded to multiples of %d", pad->multiple);
+  if (pad->width) append(text, size, ", padded to %dx%d", pad->width, pad->height);
 }
 
 void image_recipe_describe(const image_recipe *recipe, const image_layout *layout, char *text,
@@ -93,10 +114,7 @@ void image_recipe_describe(const image_recipe *recipe, const image_layout *layou
   if (recipe->crop.width) {
     append(text, size, ", centre crop %dx%d", recipe->crop.width, recipe->crop.height);
   }
-  if (recipe->pad.multiple) append(text, size, ", padded to multiples of %d", recipe->pad.multiple);
-  if (recipe->pad.width) {
-    append(text, size, ", padded to %dx%d", recipe->pad.width, recipe->pad.height);
-  }
+  append_padding(text, size, recipe, layout);
   if (!OP_TYPE_IN(layout->type, OP_FLOATS)) {
     append(text, size, ", levels %s with no scale, mean or std",
            layout->type == PIPIT_INT8 ? "-128..127" : "0..255");
@@ -136,72 +154,13 @@ bool image_layout_find(pipit_type type, int rank, const int64_t *shape, image_la
   return true;
 }
 
-// A negative margin pads. There the two libraries put the odd pixel on opposite sides.
-static int crop_start(int margin, bool round_down) {
-  if (round_down) return (int)floor(margin / 2.0);
-  return margin < 0 ? margin / 2 : (int)lrint(margin / 2.0);
-}
-
-// The picture's row or column that a padded one shows, or -1 for none.
-static int source_of(const image_padding *pad, int64_t at, int length, int64_t padded_length) {
-  if (pad->centred) at -= (padded_length - length) / 2;
-  if (at >= 0 && at < length) return (int)at;
-  if (!pad->mirrored) return -1;
-  int64_t there_and_back = 2 * (int64_t)length, phase = at % there_and_back;
-  return (int)(phase < length ? phase : there_and_back - 1 - phase);
-}
-
-static pipit_status make_tensor(const image *picture, const image_recipe *recipe,
-                                const image_layout *layout, image_size size, pipit_tensor *tensor) {
-  int rank = 0, channels = picture->channels;
+pipit_tensor image_layout_tensor(const image_layout *layout) {
+  int rank = 0;
   int64_t shape[4];
   if (layout->batch_axis) shape[rank++] = 1;
-  if (layout->channel_axis && !layout->channels_last) shape[rank++] = channels;
-  shape[rank++] = size.height;
-  shape[rank++] = size.width;
-  if (layout->channels_last) shape[rank++] = channels;
-  *tensor = op_tensor(layout->type, rank, shape);
-  tensor->data = malloc(op_tensor_bytes(tensor));
-  if (!tensor->data) return OP_NO_MEMORY();
-
-  int64_t pixels = size.width * size.height;
-  for (int channel = 0; channel < channels; channel++) {
-    double values[256];
-    for (int i = 0; i < 256; i++) values[i] = input_value(recipe, layout->type, channel, i);
-    int from = recipe->bgr ? channels - 1 - channel : channel;
-    for (int64_t y = 0, i = 0; y < size.height; y++) {
-      int row = source_of(&recipe->pad, y, picture->height, size.height);
-      for (int64_t x = 0; x < size.width; x++, i++) {
-        int column = source_of(&recipe->pad, x, picture->width, size.width);
-        double value = row < 0 || column < 0 ? 0 : values[image_pixel(picture, column, row)[from]];
-        int64_t at = layout->channels_last ? i * channels + channel : channel * pixels + i;
-        op_store_double(tensor->data, layout->type, at, value);
-      }
-    }
-  }
-  return PIPIT_OK;
-}
-
-pipit_status image_prepare(image *picture, const image_recipe *recipe, const image_layout *layout,
-                           pipit_tensor *tensor) {
-  OP_REQUIRE(recipe->mean.count <= layout->channels && recipe->std.count <= layout->channels,
-             "the input is grey, so --mean and --std take one number each");
-  image_size size =
-      image_resized_size(recipe, layout, (image_size){picture->width, picture->height});
-  OP_TRY(image_resize(picture, size.width, size.height, recipe->filter));
-  const image_cropping *crop = &recipe->crop;
-  if (crop->width) {
-    OP_TRY(image_crop(picture, crop_start(picture->width - crop->width, crop->round_down),
-                      crop_start(picture->height - crop->height, crop->round_down), crop->width,
-                      crop->height));
-  }
-  size = image_padded_size(recipe, layout, (image_size){picture->width, picture->height});
-  OP_TRY_IN(image_check_size(size.width, size.height), "padding");
-  int64_t width = layout->width ? layout->width : size.width;
-  int64_t height = layout->height ? layout->height : size.height;
-  OP_REQUIRE(width == size.width && height == size.height,
-             "the prepared image is %" PRId64 "x%" PRId64 ", and the input takes %" PRId64
-             "x%" PRId64 "; change --resize or --crop",
-             size.width, size.height, width, height);
-  return make_tensor(picture, recipe, layout, size, tensor);
+  if (layout->channel_axis && !layout->channels_last) shape[rank++] = layout->channels;
+  shape[rank++] = layout->height;
+  shape[rank++] = layout->width;
+  if (layout->channels_last) shape[rank++] = layout->channels;
+  return op_tensor(layout->type, rank, shape);
 }

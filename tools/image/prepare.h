@@ -1,8 +1,9 @@
-// From a picture to a model's input.
+// Recipes: how a picture becomes a model's input.
 #ifndef TOOLS_IMAGE_PREPARE_H
 #define TOOLS_IMAGE_PREPARE_H
 
 #include "tools/image/image.h"
+#include "tools/image/resample/taps.h"
 
 // How an input holds a picture. A width or height of 0 is dynamic.
 typedef struct image_layout {
@@ -56,6 +57,15 @@ typedef struct image_cropping {
   bool round_down;    // an odd margin, as in transformers; torchvision rounds it to even
 } image_cropping;
 
+// Keeps the picture's proportions, and pads it to the size that it is given with a grey level.
+typedef struct image_letterbox {
+  bool given, centred;
+  bool round_down;  // the resized sides, as YOLOX does; others round them to the nearest
+  int level;
+} image_letterbox;
+
+#define IMAGE_LETTERBOX_LEVEL 114  // what YOLO detectors are trained with
+
 // No number, one for all channels, or one for each.
 typedef struct image_numbers {
   int count;
@@ -67,6 +77,8 @@ typedef struct image_recipe {
   image_sizing resize;
   image_cropping crop;
   image_padding pad;
+  image_letterbox letterbox;
+  int multiple;  // of the sides: a letterbox is padded to it, and any other picture is resized
   bool filter_given;
   image_filter filter;
   image_numbers scale, mean, std;
@@ -82,24 +94,29 @@ void image_recipe_describe(const image_recipe *recipe, const image_layout *layou
                            size_t size);
 // Whether a mean lies outside the scaled pixels' range: a sign of a wrong scale.
 bool image_recipe_mean_is_stray(const image_recipe *recipe, const image_layout *layout);
+// What the input gets for a pixel's level, or for PADDING_LEVEL.
+double image_recipe_value(const image_recipe *recipe, pipit_type type, int channel, int level);
 
 // False if an input of this shape, with dynamic sizes negative, holds no picture.
 bool image_layout_find(pipit_type type, int rank, const int64_t *shape, image_layout *layout);
-// Resizes and crops `picture`, and makes a padded tensor of it, whose data the caller frees.
-PIPIT_MUST_USE pipit_status image_prepare(image *picture, const image_recipe *recipe,
-                                          const image_layout *layout, pipit_tensor *tensor);
+// A dense tensor with no data, which holds one picture of the layout's size.
+pipit_tensor image_layout_tensor(const image_layout *layout);
 
 // ---- geometry.c
 
 // The width and height that the recipe or the input asks for; 0 for a side that neither names.
 image_size image_recipe_target(const image_recipe *recipe, const image_layout *layout);
-image_size image_resized_size(const image_recipe *recipe, const image_layout *layout,
-                              image_size own);
-// A picture that has the input's fixed size is not padded.
-image_size image_padded_size(const image_recipe *recipe, const image_layout *layout,
-                             image_size size);
 // Where a sizing that yields would miss the input's fixed size, changes the recipe to stretch the
 // picture to that size. Says whether it did.
 bool image_recipe_yield(image_recipe *recipe, const image_layout *layout, image_size own);
+
+// Where a picture lies in its tensor.
+typedef struct image_placement {
+  image_span across, down;
+  double ratio;  // of a letterbox's sides to the picture's, before they are rounded
+} image_placement;
+
+PIPIT_MUST_USE pipit_status image_place(const image_recipe *recipe, const image_layout *layout,
+                                        image_size own, image_placement *placement);
 
 #endif  // TOOLS_IMAGE_PREPARE_H

@@ -1,10 +1,12 @@
 // Which class a preprocessor_config.json means, and which of its keys count.
-#include "tools/cli/processor.h"
+#include "tools/image/processor.h"
 
-#include <stdlib.h>
 #include <string.h>
 
-#include "tools/cli/builtin.h"
+extern const unsigned char processors_json[];
+extern const size_t processors_json_size;
+
+#define REMARK(remarks, ...) json_array_append_new(remarks, json_sprintf(__VA_ARGS__))
 
 // These concern names, annotations, masks or Python's containers. Older MobileViT files have
 // do_flip_channels, which transformers does not read.
@@ -88,7 +90,7 @@ static bool any_class_reads(json_t *table, const char *key) {
   return false;
 }
 
-static void take_settings(processor *chosen, json_t *table, text_list *remarks) {
+static void take_settings(processor *chosen, json_t *table, json_t *remarks) {
   const json_t *older_keys = json_object_get(chosen->row, "older_keys");
   const char *key;
   json_t *value;
@@ -100,47 +102,46 @@ static void take_settings(processor *chosen, json_t *table, text_list *remarks) 
     } else if (has_no_effect(key, value)) {
       continue;
     } else if (chosen->known && any_class_reads(table, key)) {
-      text_list_take(
-          remarks,
-          format_text(
-              "%s does not use the key '%s' in preprocessor_config.json, so neither does pipit",
-              chosen->name, key));
+      REMARK(remarks,
+             "%s does not use the key '%s' in preprocessor_config.json, so neither does pipit",
+             json_string_value(chosen->name), key);
     } else {
-      text_list_take(
-          remarks,
-          format_text("warning: pipit does not know the key '%s' in preprocessor_config.json, and "
-                      "ignores it; the pixels may differ from those of transformers",
-                      key));
+      REMARK(remarks,
+             "warning: pipit does not know the key '%s' in preprocessor_config.json, and "
+             "ignores it; the pixels may differ from those of transformers",
+             key);
     }
   }
 }
 
-processor processor_find(const json_t *file, const char *model_type, text_list *remarks) {
-  json_t *table = must_have(json_loadb((const char *)builtin_processors, builtin_processors_size,
-                                       JSON_DECODE_INT_AS_REAL, NULL));
+pipit_status processor_find(const json_t *file, const char *model_type, json_t *remarks,
+                            processor *chosen) {
+  json_t *table = json_loadb((const char *)processors_json, processors_json_size,
+                             JSON_DECODE_INT_AS_REAL, NULL);
   const char *name = json_string_value(json_object_get(file, "image_processor_type"));
   if (!name) name = json_string_value(json_object_get(file, "feature_extractor_type"));
   const char *stem = find_stem(table, name, model_type);
-  processor chosen = {.known = *stem, .row = complete_row(table, stem), .file = file};
-  if (name || chosen.known)
-    chosen.name = name ? format_text("%s", name) : format_text("%sImageProcessor", stem);
-  chosen.settings = json_copy(json_object_get(chosen.row, "defaults"));
-  if (name && !chosen.known) {
-    text_list_take(remarks,
-                   format_text("warning: pipit does not know the processor %s, and follows only "
-                               "the usual keys; the pixels may differ from those of transformers",
-                               name));
-  } else if (!chosen.known) {
-    text_list_take(remarks, format_text("preprocessor_config.json names no processor, so the keys "
-                                        "that it lacks take pipit's defaults"));
+  *chosen = (processor){.known = *stem, .row = complete_row(table, stem), .file = file};
+  if (name || chosen->known)
+    chosen->name = name ? json_string(name) : json_sprintf("%sImageProcessor", stem);
+  chosen->settings = json_copy(json_object_get(chosen->row, "defaults"));
+  if (name && !chosen->known) {
+    REMARK(remarks,
+           "warning: pipit does not know the processor %s, and follows only the usual keys; the "
+           "pixels may differ from those of transformers",
+           name);
+  } else if (!chosen->known) {
+    REMARK(remarks,
+           "preprocessor_config.json names no processor, so the keys that it lacks take pipit's "
+           "defaults");
   }
-  take_settings(&chosen, table, remarks);
+  take_settings(chosen, table, remarks);
   json_decref(table);
-  return chosen;
+  return json_object_size(chosen->settings) ? PIPIT_OK : OP_NO_MEMORY();
 }
 
 void processor_free(processor *chosen) {
-  free(chosen->name);
+  json_decref(chosen->name);
   json_decref(chosen->row);
   json_decref(chosen->settings);
 }

@@ -1,7 +1,7 @@
 // From a processor's settings to the recipe that gives the same pixels.
 #include <string.h>
 
-#include "tools/cli/processor.h"
+#include "tools/image/processor.h"
 
 // NULL where the key has no value, or where the step that it belongs to is switched off.
 static const json_t *setting(const processor *from, const char *step, const char *key) {

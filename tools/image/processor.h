@@ -6,27 +6,29 @@
 //   older_keys   names that earlier versions wrote, each with today's
 //   rule         the function in processor_recipe.c for what the class does in its own way
 //   model_types  those in config.json that mean this class, where the file names none
-#ifndef TOOLS_CLI_PROCESSOR_H
-#define TOOLS_CLI_PROCESSOR_H
+#ifndef TOOLS_IMAGE_PROCESSOR_H
+#define TOOLS_IMAGE_PROCESSOR_H
 
-#include "tools/cli/files.h"
-#include "tools/cli/print.h"
+#include <jansson.h>
+
 #include "tools/image/prepare.h"
 
 typedef struct processor {
-  char *name;  // of the class, or NULL if nothing names one
+  json_t *name;  // of the class, or NULL if nothing names one
   bool known;
   json_t *row;       // with what it takes from the rows that it is like
   json_t *settings;  // the row's defaults, and the file's values in their place
   const json_t *file;
 } processor;
 
-// `model_type` may be NULL. `remarks` gets a line for a class or a key that is not followed.
-processor processor_find(const json_t *file, const char *model_type, text_list *remarks);
+// `model_type` may be NULL. The list `remarks` gets a line for a class or a key that is not
+// followed. Free `chosen` also after a failure.
+PIPIT_MUST_USE pipit_status processor_find(const json_t *file, const char *model_type,
+                                           json_t *remarks, processor *chosen);
 void processor_free(processor *chosen);
 
 // Fills what `recipe` leaves open.
 PIPIT_MUST_USE pipit_status processor_complete_recipe(const processor *chosen,
                                                       image_recipe *recipe);
 
-#endif  // TOOLS_CLI_PROCESSOR_H
+#endif  // TOOLS_IMAGE_PROCESSOR_H
