@@ -4,32 +4,18 @@
 
 #include "models/architectures.h"
 #include "models/blocks.h"
+#include "models/convolutions.h"
 
 enum { MOST_STAGES = 16, BOTTLENECK_REDUCTION = 4 };
 
 // It follows the stem and each sum. Within a block, transformers always takes a ReLU.
 static const block_activation activation = {"hidden_act", "relu"};
 
-static net_value norm_weight(net *n, const char *module, const char *name, int64_t channels) {
-  return net_weight(n, net_text(n, "%s.normalization.%s", module, name), NET_LIST(channels));
-}
-
-// A convolution with its batch normalisation folded in, as exporters fold it. At fp16 the engine
-// would keep a BatchNormalization apart if one channel's scale is near zero, as trained ones are.
 static net_value convolve(net *n, const char *module, net_value x, int64_t from, int64_t to,
                           int64_t kernel, int64_t stride) {
-  net_value variance = norm_weight(n, module, "running_var", to);
-  net_value deviation = NET(n, "Sqrt", NET(n, "Add", variance, net_float(n, 1e-5f)));
-  net_value scale = NET(n, "Div", norm_weight(n, module, "weight", to), deviation);
-  net_value shift = NET(n, "Mul", norm_weight(n, module, "running_mean", to), scale);
-  net_value bias = NET(n, "Sub", norm_weight(n, module, "bias", to), shift);
-  net_value weight = net_weight(n, net_text(n, "%s.convolution.weight", module),
-                                NET_LIST(to, from, kernel, kernel));
-  weight = NET(n, "Mul", weight, NET(n, "Unsqueeze", scale, NET_INTS(n, 1, 2, 3)));
-  int64_t pad = kernel / 2;
-  return NET_WITH(n, "Conv",
-                  ATTRIBUTES(INTS("strides", stride, stride), INTS("pads", pad, pad, pad, pad)), x,
-                  weight, bias);
+  return block_normed_convolution(n, net_text(n, "%s.convolution", module),
+                                  net_text(n, "%s.normalization", module), x, from, to, kernel,
+                                  stride);
 }
 
 static net_value basic_branch(net *n, net_value x, int64_t from, int64_t to, int64_t stride) {
@@ -72,9 +58,7 @@ void architecture_resnet(net *n) {
   net_value x = net_input(n, "pixel_values", PIPIT_FLOAT32,
                           NET_LIST(NET_BATCH, channels, NET_HEIGHT, NET_WIDTH));
   x = block_activate(n, activation, convolve(n, "embedder.embedder", x, channels, width, 7, 2));
-  x = NET_WITH(
-      n, "MaxPool",
-      ATTRIBUTES(INTS("kernel_shape", 3, 3), INTS("strides", 2, 2), INTS("pads", 1, 1, 1, 1)), x);
+  x = block_stem_pool(n, x);
   for (int stage = 0; stage < stages; stage++) {
     for (int64_t i = 0; i < depths[stage] && net_ok(n); i++) {
       net_enter(n, net_text(n, "encoder.stages.%d.layers.%" PRId64 ".", stage, i));
