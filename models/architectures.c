@@ -15,6 +15,7 @@ typedef struct architecture {
 
 static const architecture architectures[] = {
     {"bert", "bert.", architecture_bert},
+    {"detr", "model.", architecture_detr},
     {"dinov2", "dinov2.", architecture_dinov2},
     {"distilbert", "distilbert.", architecture_distilbert},
     {"mpnet", "mpnet.", architecture_mpnet},

@@ -6,6 +6,7 @@
 #include "models/net.h"
 
 void architecture_bert(net *n);
+void architecture_detr(net *n);
 void architecture_dinov2(net *n);
 void architecture_distilbert(net *n);
 void architecture_mpnet(net *n);

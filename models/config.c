@@ -97,6 +97,7 @@ config_head config_head_of(net *n, unsigned allowed) {
       {"ForTokenClassification", HEAD_TOKEN_CLASSES},
       {"ForQuestionAnswering", HEAD_ANSWER_SPAN},
       {"ForImageClassification", HEAD_IMAGE_CLASSES},
+      {"ForObjectDetection", HEAD_OBJECTS},
   };
   const json_t *list = value_of(n, "architectures");
   if (!list || (json_is_array(list) && !json_array_size(list))) return HEAD_NONE;

@@ -35,6 +35,7 @@ typedef enum config_head {
   HEAD_TOKEN_CLASSES = 4,
   HEAD_ANSWER_SPAN = 8,
   HEAD_IMAGE_CLASSES = 16,
+  HEAD_OBJECTS = 128,
 } config_head;
 
 // The head that `architectures` names, which must be among the `allowed` ones.
