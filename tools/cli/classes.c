@@ -5,8 +5,11 @@
 
 #include "ops/core/element.h"
 #include "tools/cli/results.h"
+#include "tools/image/detect/head.h"
 
 #define DEFAULT_TOP 5
+#define DETECT_ADVICE \
+  "this model looks like a detector; for its boxes and their classes, use pipit detect"
 
 typedef struct score {
   int64_t index;
@@ -105,7 +108,9 @@ pipit_status classes_report(const results *record, const result *outputs, int co
   const text_list *labels = &record->task->labels;
   const result *unlabelled = find_scores(outputs, count, 0);
   *shown = labels->count ? find_scores(outputs, count, labels->count) : NULL;
-  if (labels->count && !*shown && unlabelled) {
+  bool detector = (labels->count || given->top) && head_is_plausible(record->task->model);
+  OP_REQUIRE(!detector || !given->labels || *shown, "--labels fits no output: " DETECT_ADVICE);
+  if (labels->count && !*shown && unlabelled && !detector) {
     // A title line or a background class would shift every name, so none is used.
     int64_t classes = class_count(&unlabelled->tensor);
     OP_REQUIRE(!given->labels,
@@ -116,8 +121,9 @@ pipit_status classes_report(const results *record, const result *outputs, int co
   }
   if (!*shown) labels = NULL;
   if (!*shown && given->top) *shown = unlabelled;
-  if (!*shown) return PIPIT_OK;
-  json_t *rows = given->json ? json_array() : NULL;
+  json_t *rows = *shown && given->json ? json_array() : NULL;
   if (rows) json_object_set_new(run, "classes", rows);
-  return report_rows(record, *shown, labels, indent, rows);
+  if (*shown) OP_TRY(report_rows(record, *shown, labels, indent, rows));
+  if (detector) notice(DETECT_ADVICE);
+  return PIPIT_OK;
 }
