@@ -8,6 +8,7 @@
 #include "tools/cli/builtin.h"
 #include "tools/cli/fill.h"
 #include "tools/cli/npy.h"
+#include "tools/cli/pictures.h"
 #include "tools/cli/sizes.h"
 #include "tools/cli/tensors.h"
 
@@ -85,8 +86,7 @@ static pipit_status apply_shape(job *task, const char *binding) {
   return PIPIT_OK;
 }
 
-// Expands folders.
-static pipit_status add_files(job *task, const char *path) {
+pipit_status inputs_add_files(job *task, const char *path) {
   if (!is_folder(path)) {
     text_list_take(&task->files, format_text("%s", path));
     return PIPIT_OK;
@@ -119,13 +119,13 @@ pipit_status inputs_assign(job *task, job_input **repeated) {
   for (job_input *input = task->inputs; input < task->inputs + task->input_count; input++) {
     if (!input->source && each_a_run) {
       *repeated = input;
-      while (next <= files) OP_TRY(add_files(task, given->operands.items[next++]));
+      while (next <= files) OP_TRY(inputs_add_files(task, given->operands.items[next++]));
       continue;
     }
     if (!input->source && next <= files) input->source = given->operands.items[next++];
     if (repeated && !each_a_run && !*repeated && input->source && is_folder(input->source)) {
       *repeated = input;
-      OP_TRY(add_files(task, input->source));
+      OP_TRY(inputs_add_files(task, input->source));
       input->source = NULL;
     }
   }
@@ -160,33 +160,9 @@ static pipit_status fit_array(const pipit_port *port, pipit_tensor *tensor) {
   return PIPIT_OK;
 }
 
-static pipit_status prepare_image(job *task, const pipit_port *port, const image_layout *layout,
-                                  image *picture, pipit_tensor *tensor) {
-  task->prepared_image = true;
-  for (size_t i = 0; i < task->recipe_remarks.count; i++)
-    notice("%s", task->recipe_remarks.items[i]);
-  image_recipe recipe = task->recipe;
-  if (image_recipe_yield(&recipe, layout, (image_size){picture->width, picture->height})) {
-    notice(
-        "warning: input '%s' has a fixed size, which is not the one that the folder's processor "
-        "gives, so pictures are stretched to it",
-        port->name);
-  }
-  OP_TRY(image_prepare(picture, &recipe, layout, tensor));
-
-  char preparation[512];
-  image_recipe_describe(&recipe, layout, preparation, sizeof preparation);
-  notice("input '%s': %s", port->name, preparation);
-  if (image_recipe_mean_is_stray(&recipe, layout)) {
-    notice(
-        "warning: the mean lies outside the range of the scaled pixels; for a mean in 0..255, "
-        "add --scale 1");
-  }
-  return PIPIT_OK;
-}
-
-static pipit_status read_image(job *task, const pipit_port *port, bytes file,
-                               pipit_tensor *tensor) {
+static pipit_status read_image(job *task, const pipit_port *port, bytes file, pipit_tensor *tensor,
+                               image *kept) {
+  if (!port) return image_decode(file.data, file.size, 3, kept);
   image_layout layout = {.channels = 3};
   bool takes_images = image_layout_find(port->type, port->rank, port->shape, &layout);
   image picture;
@@ -196,7 +172,7 @@ static pipit_status read_image(job *task, const pipit_port *port, bytes file,
                                      "that is no picture of 1 or 3 channels; give "
                                      "it a .npy file"));
   }
-  if (status == PIPIT_OK) status = prepare_image(task, port, &layout, &picture, tensor);
+  if (status == PIPIT_OK) status = picture_prepare(task, port, &picture, tensor, kept);
   free(picture.pixels);
   return status;
 }
@@ -205,27 +181,29 @@ static bool starts_with(bytes file, const char *prefix) {
   return file.size >= strlen(prefix) && !memcmp(file.data, prefix, strlen(prefix));
 }
 
-static pipit_status parse_file(job *task, const pipit_port *port, bytes file,
-                               pipit_tensor *tensor) {
+static pipit_status parse_file(job *task, const pipit_port *port, bytes file, pipit_tensor *tensor,
+                               image *kept) {
   OP_REQUIRE(file.size, "the file is empty");
   OP_REQUIRE(!starts_with(file, "version https://git-lfs"),
              "this is a Git LFS pointer; fetch the file with 'git lfs pull'");
   OP_REQUIRE(!starts_with(file, "PK\3\4"),
              "this is a zip archive, such as .npz or .pt; save one array with numpy.save");
   OP_REQUIRE(!starts_with(file, "<"), "this is an HTML, SVG or XML page, not an image or an array");
-  if (!npy_has_signature(file)) return read_image(task, port, file, tensor);
+  if (!port || !npy_has_signature(file)) return read_image(task, port, file, tensor, kept);
   OP_TRY(npy_parse(file, tensor));
   return name_port(port, fit_array(port, tensor));
 }
 
-pipit_status input_read(job *task, const pipit_port *port, const char *path, pipit_tensor *tensor) {
+pipit_status input_read(job *task, const pipit_port *port, const char *path, pipit_tensor *tensor,
+                        image *kept) {
   *tensor = (pipit_tensor){0};
   if (!path) {
-    return read_image(task, port, (bytes){(uint8_t *)builtin_sample, builtin_sample_size}, tensor);
+    return read_image(task, port, (bytes){(uint8_t *)builtin_sample, builtin_sample_size}, tensor,
+                      kept);
   }
   bytes file;
   pipit_status status = file_read(path, &file);
-  if (status == PIPIT_OK && (status = parse_file(task, port, file, tensor)) != PIPIT_OK) {
+  if (status == PIPIT_OK && (status = parse_file(task, port, file, tensor, kept)) != PIPIT_OK) {
     op_message_prefix("%s", path);
   }
   free(file.data);
@@ -233,7 +211,7 @@ pipit_status input_read(job *task, const pipit_port *port, const char *path, pip
 }
 
 static pipit_status load_file(job *task, job_input *input) {
-  OP_TRY(input_read(task, &input->port, input->source, &input->tensor));
+  OP_TRY(input_read(task, &input->port, input->source, &input->tensor, NULL));
   if (shape_fits(&input->port, &input->tensor)) return PIPIT_OK;
   pipit_tensor one = input->tensor;  // an image, which fills the whole batch
   pipit_status status = tensor_stack(&one, 1, input->port.shape[0], &input->tensor);

@@ -10,6 +10,7 @@
 #include "tools/cli/hub_name.h"
 #include "tools/cli/idle_options.h"
 #include "tools/cli/labels.h"
+#include "tools/cli/size_advice.h"
 #include "tools/cli/sources.h"
 #include "tools/cli/tensors.h"
 
@@ -88,7 +89,7 @@ static pipit_status open_job(job *task) {
 pipit_status job_do(const options *given, json_t *report, pipit_status (*work)(job *, json_t *)) {
   job task = {.given = given, .recipe = given->recipe};
   pipit_status status = open_job(&task);
-  if (status == PIPIT_OK) status = work(&task, report);
+  if (status == PIPIT_OK) status = size_advice_add_for_inputs(&task, work(&task, report));
   if (status == PIPIT_OK && !task.prepared_image) idle_without_images(given);
   pipit_runner_destroy(task.runner);
   pipit_model_destroy(task.model);

@@ -108,27 +108,33 @@ static image_layout layout_of_input(const job *task, const finished_run *run) {
   return best;
 }
 
-static pipit_status write_picture(const char *path, const results *record,
-                                  const finished_run *run) {
+pipit_status result_files_write_picture(const results *record, size_t file, const image *picture,
+                                        json_t *report) {
+  char *path = picture_of_run(record, file);
+  bytes encoded = {0};
+  pipit_status status = image_encode(picture, record->picture_format, &encoded.data, &encoded.size);
+  if (status == PIPIT_OK) status = file_write(path, &encoded, 1);
+  if (status == PIPIT_OK) json_object_set_new(report, "output_image", json_text(path));
+  free(encoded.data);
+  free(path);
+  return status;
+}
+
+static pipit_status draw_output(const results *record, const finished_run *run, json_t *report) {
   const result *output = run->outputs, *end = output + run->output_count;
   while (output < end && !image_fits_tensor(&output->tensor)) output++;
   OP_REQUIRE(output < end,
              "no output has a picture's shape, such as 1x3xHxW or HxW; use --output-dir");
   image_layout input = layout_of_input(record->task, run);
   image picture = {0};
-  bytes file = {0};
   const char *how = "";
   pipit_status status =
       image_from_tensor(&output->tensor, &input, record->task->recipe.bgr, &picture, &how);
-  if (status == PIPIT_OK) {
-    status = image_encode(&picture, record->picture_format, &file.data, &file.size);
-  }
-  if (status == PIPIT_OK) status = file_write(path, &file, 1);
+  if (status == PIPIT_OK) status = result_files_write_picture(record, run->file, &picture, report);
   if (status == PIPIT_OK) {
     notice("drew '%s' at %dx%d, with %s", output->name, picture.width, picture.height, how);
   }
   free(picture.pixels);
-  free(file.data);
   return status;
 }
 
@@ -141,12 +147,7 @@ pipit_status result_files_write(const results *record, const finished_run *run, 
     if (status == PIPIT_OK) json_object_set_new(report, "output_dir", json_text(path));
     free(path);
   }
-  if (given->output_image && status == PIPIT_OK) {
-    char *path = picture_of_run(record, run->file);
-    status = write_picture(path, record, run);
-    if (status == PIPIT_OK) json_object_set_new(report, "output_image", json_text(path));
-    free(path);
-  }
+  if (given->output_image && status == PIPIT_OK) status = draw_output(record, run, report);
   return status;
 }
 

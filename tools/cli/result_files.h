@@ -9,6 +9,9 @@ PIPIT_MUST_USE pipit_status result_files_plan(results *record, int output_count)
 // Writes a run's files, and reports their paths in `report`.
 PIPIT_MUST_USE pipit_status result_files_write(const results *record, const finished_run *run,
                                                json_t *report);
+// Writes this picture as that of a run.
+PIPIT_MUST_USE pipit_status result_files_write_picture(const results *record, size_t file,
+                                                       const image *picture, json_t *report);
 // For a file that failed: removes the arrays that an earlier run left in its subfolder.
 PIPIT_MUST_USE pipit_status result_files_withdraw(const results *record, size_t file);
 

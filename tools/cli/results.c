@@ -76,3 +76,11 @@ pipit_status results_add(results *record, const finished_run *finished) {
   json_decref(run);
   return status;
 }
+
+void results_add_failure(results *record, size_t file) {
+  complain("%s", pipit_last_error());
+  if (!record->task->given->json) return;
+  json_array_append_new(record->runs,
+                        json_pack("{so so}", "file", json_text(record->task->files.items[file]),
+                                  "error", json_text(pipit_last_error())));
+}

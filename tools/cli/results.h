@@ -36,6 +36,8 @@ typedef struct finished_run {
 } finished_run;
 
 PIPIT_MUST_USE pipit_status results_add(results *record, const finished_run *finished);
+// For one of several files: prints and records the last error.
+void results_add_failure(results *record, size_t file);
 // Prints the classes and the outputs of one run, and adds them to its JSON.
 PIPIT_MUST_USE pipit_status results_describe(const results *record, const result *outputs,
                                              int count, json_t *run);

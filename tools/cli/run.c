@@ -5,7 +5,9 @@
 #include "tools/cli/commands.h"
 #include "tools/cli/inputs.h"
 #include "tools/cli/loader.h"
+#include "tools/cli/pictures.h"
 #include "tools/cli/result_files.h"
+#include "tools/cli/size_advice.h"
 #include "tools/cli/tensors.h"
 
 #define DEFAULT_BATCH 32
@@ -15,6 +17,8 @@
 typedef struct batch {
   pipit_runner *runner;
   pipit_tensor *tensors, stacked;
+  image *pictures;  // for the tensors that have no data, since the GPU prepares them
+  picture_stack on_gpu;
   size_t *indices;  // among the job's files
   size_t count;
   int64_t rows;  // of what was passed, or 0 if one file was passed as it is
@@ -70,15 +74,29 @@ static bool has_free_batch(const job *task, const pipit_port *port) {
 
 static bool is_one_row(const pipit_tensor *tensor) { return tensor->rank && tensor->shape[0] == 1; }
 
+static pipit_status stack_files(session *work, batch *files, size_t first, size_t count,
+                                const pipit_tensor **input) {
+  const pipit_tensor *parts = *input = files->tensors + first;
+  tensor_free(&files->stacked);
+  for (size_t i = first; i < first + count; i++) {
+    if (!files->pictures[i].pixels) continue;
+    *input = &files->on_gpu.tensor;
+    return picture_stack_fill(&files->on_gpu, work->task, work->port, files->runner, parts,
+                              files->pictures + first, (int64_t)count, OP_MAX(files->rows, 1));
+  }
+  if (!files->rows) return PIPIT_OK;
+  *input = &files->stacked;
+  return tensor_stack(parts, (int64_t)count, files->rows, &files->stacked);
+}
+
 static pipit_status start_files(session *work, batch *files, size_t first, size_t count) {
   const pipit_tensor *parts = files->tensors + first;
   int64_t fixed = work->port->rank > 0 && is_one_row(parts) ? work->port->shape[0] : 0;
   files->rows = fixed > 1 ? fixed : count > 1 ? (int64_t)count : 0;
-  tensor_free(&files->stacked);
-  if (files->rows) OP_TRY(tensor_stack(parts, (int64_t)count, files->rows, &files->stacked));
-  OP_TRY(pipit_runner_set_input(files->runner, work->port->name,
-                                files->rows ? &files->stacked : parts));
-  return start_run(work, files->runner);
+  const pipit_tensor *input;
+  OP_TRY(stack_files(work, files, first, count, &input));
+  OP_TRY(pipit_runner_set_input(files->runner, work->port->name, input));
+  return size_advice_add(work->task, work->port, input, start_run(work, files->runner));
 }
 
 static pipit_status await_files(session *work, batch *files, size_t count) {
@@ -94,14 +112,9 @@ static pipit_status await_files(session *work, batch *files, size_t count) {
 
 // With several files, the failure of one is reported, and the others go on.
 static pipit_status note_failure(session *work, size_t file, pipit_status status) {
-  const char *path = work->task->files.items[file];
   if (!work->record.several || status == PIPIT_DEVICE_ERROR) return status;
-  complain("%s", pipit_last_error());
+  results_add_failure(&work->record, file);
   work->failures++;
-  if (work->task->given->json) {
-    json_array_append_new(work->record.runs, json_pack("{so so}", "file", json_text(path), "error",
-                                                       json_text(pipit_last_error())));
-  }
   return result_files_withdraw(&work->record, file);
 }
 
@@ -130,7 +143,10 @@ static pipit_status run_one_by_one(session *work, batch *files) {
 }
 
 static void empty_batch(batch *files) {
-  while (files->count) tensor_free(&files->tensors[--files->count]);
+  while (files->count) {
+    tensor_free(&files->tensors[--files->count]);
+    free(files->pictures[files->count].pixels);
+  }
   files->started = false;
 }
 
@@ -175,13 +191,15 @@ static pipit_status run_all_files(session *work, loader *files) {
   const text_list *paths = &work->task->files;
   for (size_t i = 0; i < paths->count; i++) {
     pipit_tensor tensor;
-    pipit_status status = loader_next(files, &tensor);
+    image picture;
+    pipit_status status = loader_next(files, &tensor, &picture);
     if (status != PIPIT_OK) {
       OP_TRY(note_failure(work, i, status));
       continue;
     }
     if (!joins_batch(work, &tensor)) status = next_batch(work);
     work->filling->tensors[work->filling->count] = tensor;
+    work->filling->pictures[work->filling->count] = picture;
     work->filling->indices[work->filling->count++] = i;
     OP_TRY(status);
     if (work->record.several) print_progress(i, paths->count);
@@ -211,7 +229,9 @@ static pipit_status run_batches(session *work, batch batches[2]) {
     work->running = &batches[1];
   }
   loader *files;
-  OP_TRY(loader_start(task, work->port, work->batch_limit, &files));
+  bool prepares_on_gpu = pipit_runner_device_index(task->runner) >= 0 && task->files.count > 1 &&
+                         !task->given->memory_limit;
+  OP_TRY(loader_start(task, work->port, work->batch_limit, prepares_on_gpu, &files));
   pipit_status status = run_all_files(work, files);
   print_progress(0, 0);
   loader_stop(files);
@@ -234,6 +254,7 @@ static pipit_status run_repeatedly(session *work, job_input *repeated) {
   batch batches[2] = {0};
   for (batch *files = batches; files < batches + 2; files++) {
     files->tensors = must_have(calloc(limit, sizeof *files->tensors));
+    files->pictures = must_have(calloc(limit, sizeof *files->pictures));
     files->indices = must_have(calloc(limit, sizeof *files->indices));
   }
   pipit_status status = run_batches(work, batches);
@@ -242,6 +263,8 @@ static pipit_status run_repeatedly(session *work, job_input *repeated) {
     empty_batch(files);
     tensor_free(&files->stacked);
     free(files->tensors);
+    picture_stack_free(&files->on_gpu);
+    free(files->pictures);
     free(files->indices);
   }
   work->filling = work->running = NULL;
@@ -254,7 +277,7 @@ static pipit_status load_inputs(job *task, const job_input *repeated) {
     OP_REQUIRE(task->builtin, "input '%s' has no value; give a file, or --input '%s=FILE'",
                input->port.name, input->port.name);
     notice("no file given: using the embedded sample, an ankle boot");
-    OP_TRY(input_read(task, &input->port, NULL, &input->tensor));
+    OP_TRY(input_read(task, &input->port, NULL, &input->tensor, NULL));
   }
   return inputs_load(task, false);
 }
