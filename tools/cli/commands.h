@@ -11,6 +11,7 @@
 PIPIT_MUST_USE pipit_status command_bench(const options *given, json_t *report);
 PIPIT_MUST_USE pipit_status command_check(const options *given, json_t *report);
 PIPIT_MUST_USE pipit_status command_compare(const options *given, json_t *report);
+PIPIT_MUST_USE pipit_status command_detect(const options *given, json_t *report);
 PIPIT_MUST_USE pipit_status command_devices(const options *given, json_t *report);
 PIPIT_MUST_USE pipit_status command_embed(const options *given, json_t *report);
 PIPIT_MUST_USE pipit_status command_info(const options *given, json_t *report);

@@ -71,7 +71,8 @@ void idle_on_the_cpu(const options *given) {
 void idle_without_images(const options *given) {
   static const char reason[] = "here, since no image was read";
   name_idle(given,
-            NAMES("--preset", "--resize", "--crop", "--filter", "--scale", "--mean", "--std"),
+            NAMES("--preset", "--resize", "--crop", "--filter", "--scale", "--mean", "--std",
+                  "--letterbox", "--multiple"),
             reason);
   if (!given->output_image) name_idle(given, NAMES("--bgr"), reason);
 }

@@ -12,14 +12,14 @@ enum { EXIT_USAGE = 2 };
 
 typedef struct command {
   const char *name;
-  const char *operands;  // the first is required, unless it is in brackets
+  const char *operands;  // each is required, unless it is in brackets
   pipit_status (*run)(const options *given, json_t *report);
   unsigned option_groups;
   const char *summary;
   const char *examples[5];
 } command;
 
-#define MODEL_OPTIONS (OPTIONS_DEVICE | OPTIONS_INPUTS)
+#define MODEL_OPTIONS (OPTIONS_DEVICE | OPTIONS_INPUTS | OPTIONS_PICTURES)
 
 static const command commands[] = {
     {"run",
@@ -31,6 +31,14 @@ static const command commands[] = {
       "vit-base-patch16-224/ photos/ --top 1 --precision fp16",
       "sentiment/ --lines reviews.txt --top 1",
       "vad.onnx audio.npy state.npy --input sr=16000 --output-dir out"}},
+    {"detect",
+     "MODEL FILE...",
+     command_detect,
+     OPTIONS_DEVICE | OPTIONS_PICTURES | OPTIONS_DETECT,
+     "Find objects in photos, and give their boxes",
+     {"facebook/detr-resnet-50 street.jpg --output-image boxes.jpg",
+      "yolo11n.onnx photos/ --min-score 0.5 --precision fp16 --json",
+      "yolox_nano.onnx street.jpg --head yolox --labels coco.txt"}},
     {"embed",
      "MODEL [TEXT...]",
      command_embed,
@@ -128,7 +136,8 @@ static pipit_status check_operands(const command *chosen, const options *given) 
   const text_list *operands = &given->operands;
   const char *form = chosen->operands;
   OP_REQUIRE(*form || !operands->count, "unexpected argument '%s'", operands->items[0]);
-  OP_REQUIRE(!*form || *form == '[' || operands->count, "%s takes %s", chosen->name, form);
+  size_t needed = !*form || *form == '[' ? 0 : strstr(form, " FILE") ? 2 : 1;
+  OP_REQUIRE(operands->count >= needed, "%s takes %s", chosen->name, form);
   return chosen->option_groups & OPTIONS_LINES ? texts_check_usage(chosen->name, given) : PIPIT_OK;
 }
 

@@ -1,6 +1,7 @@
 #include "tools/cli/options.h"
 
 #include <ctype.h>
+#include <float.h>
 #include <limits.h>
 #include <math.h>
 #include <stdlib.h>
@@ -186,6 +187,25 @@ static bool parse_preset(const char *text, void *field) {
   return !strcasecmp(text, "imagenet");
 }
 
+static bool parse_letterbox(const char *text, void *field) {
+  *(image_letterbox *)field = (image_letterbox){true, true, .level = IMAGE_LETTERBOX_LEVEL};
+  return true;
+}
+
+static bool parse_head(const char *text, void *field) {
+  int head = find_word(text, head_names);
+  *(pipit_head *)field = (pipit_head)head;
+  return head >= 0;
+}
+
+// To the library 0 means the default, so the least float stands for it.
+static bool parse_threshold(const char *text, void *field) {
+  double *threshold = field;
+  if (!parse_tolerance(text, threshold)) return false;
+  *threshold = fmax(*threshold, FLT_MIN);
+  return *threshold <= 1;
+}
+
 typedef struct option {
   const char *name;
   const char *value;  // its form; NULL for a flag
@@ -212,18 +232,32 @@ static const option table[] = {
     OPTION("--serial", NULL, INPUTS, flag, serial, "let no GPU kernel overlap another"),
     OPTION("--input", "NAME=FILE|NUMBER[,...]", INPUTS, binding, inputs, "bind an input by name"),
     OPTION("--shape", "NAME=1x3x224x224", INPUTS, shape_binding, shapes, "size a dynamic input"),
-    OPTION("--preset", "imagenet", INPUTS, preset, preset,
+    OPTION("--preset", "imagenet", PICTURES, preset, preset,
            "resize 256, crop 224, ImageNet's mean and std"),
-    OPTION("--resize", "N|WxH|none", INPUTS, resize, recipe.resize,
+    OPTION("--resize", "N|WxH|none", PICTURES, resize, recipe.resize,
            "N sets the shorter side (the input's size)"),
-    OPTION("--crop", "N|WxH|none", INPUTS, crop, recipe.crop, "keep the centre, after resizing"),
-    OPTION("--filter", "bilinear|bicubic|nearest", INPUTS, filter, recipe,
-           "for resizing (bilinear)"),
-    OPTION("--scale", "X", INPUTS, scale, recipe.scale, "multiply pixels by X, above 0 (1/255)"),
-    OPTION("--mean", "X|X,Y,Z", INPUTS, numbers, recipe.mean, "then subtract this (0)"),
-    OPTION("--std", "X|X,Y,Z", INPUTS, positive_numbers, recipe.std,
+    OPTION("--crop", "N|WxH|none", PICTURES, crop, recipe.crop, "keep the centre, after resizing"),
+    OPTION("--filter", "bilinear|bicubic|nearest|plain", PICTURES, filter, recipe,
+           "for resizing; plain is bilinear without antialiasing (bilinear)"),
+    OPTION("--letterbox", NULL, PICTURES, letterbox, recipe.letterbox,
+           "keep the proportions, and pad with grey"),
+    OPTION("--multiple", "N", PICTURES, count, recipe.multiple,
+           "resize, or pad a letterbox, to multiples of N, from 1"),
+    OPTION("--scale", "X", PICTURES, scale, recipe.scale, "multiply pixels by X, above 0 (1/255)"),
+    OPTION("--mean", "X|X,Y,Z", PICTURES, numbers, recipe.mean, "then subtract this (0)"),
+    OPTION("--std", "X|X,Y,Z", PICTURES, positive_numbers, recipe.std,
            "then divide by this, above 0 (1)"),
-    OPTION("--bgr", NULL, INPUTS, flag, recipe.bgr, "put blue first"),
+    OPTION("--bgr", NULL, PICTURES, flag, recipe.bgr, "put blue first"),
+    OPTION("--head", "yolov5|yolov8|yolox|detr|boxes", DETECT, head, head,
+           "the output's form (from its shape)"),
+    OPTION("--min-score", "X", DETECT, threshold, min_score,
+           "keep boxes that score more, from 0 to 1 (the head's)"),
+    OPTION("--iou", "X", DETECT, threshold, iou,
+           "drop boxes that overlap a better one more, from 0 to 1"),
+    OPTION("--top", "K", DETECT, count, top, "keep the best K boxes, from 1"),
+    OPTION("--labels", "FILE", DETECT, path, labels, "the classes' names, one on each line"),
+    OPTION("--output-image", "FILE", DETECT, path, output_image,
+           "draw the boxes, as .png, .jpg, .bmp or .tga"),
     OPTION("--text", "TEXT", TEXT, texts, texts, "run the model on this text; may be repeated"),
     OPTION("--text-pair", "TEXT", TEXT, texts, pairs, "the second text of a pair"),
     OPTION("--lines", "FILE", LINES, path, lines, "one text on each line; - is standard input"),
@@ -255,7 +289,8 @@ static const option table[] = {
     OPTION("--help", NULL, COMMON, flag, help, "print this"),
 };
 
-_Static_assert(OP_COUNT(table) <= 64, "options.present has a bit for each option");
+_Static_assert(OP_COUNT(table) <= sizeof((options *)0)->present,
+               "options.present has a place for each option");
 
 static pipit_status find_option(const char *argument, unsigned groups, const option **found) {
   char name[64] = "";
@@ -290,7 +325,7 @@ pipit_status options_parse(int count, char *const *arguments, unsigned groups, o
     if (only_operands) continue;
     const option *row;
     OP_TRY(find_option(argument, groups | OPTIONS_COMMON, &row));
-    parsed->present |= (uint64_t)1 << (row - table);
+    parsed->present[row - table] = true;
     const char *equals = strchr(argument, '='), *value = equals ? equals + 1 : "";
     OP_REQUIRE(row->value || !equals, "%s takes no value", row->name);
     if (row->value && !equals) {
@@ -307,7 +342,7 @@ pipit_status options_parse(int count, char *const *arguments, unsigned groups, o
 
 bool options_has(const options *parsed, const char *name) {
   for (int i = 0; i < OP_COUNT(table); i++) {
-    if (!strcmp(table[i].name, name) && parsed->present >> i & 1) return true;
+    if (!strcmp(table[i].name, name) && parsed->present[i]) return true;
   }
   return false;
 }

@@ -4,7 +4,7 @@
 
 #include "engine/pipit.h"
 #include "tools/cli/files.h"
-#include "tools/image/prepare.h"
+#include "tools/image/detect/head.h"
 
 // A command takes the options of the groups that it names.
 typedef enum option_group {
@@ -20,18 +20,22 @@ typedef enum option_group {
   OPTIONS_LINES = 1 << 9,
   OPTIONS_TEXT = 1 << 10,
   OPTIONS_EMBED = 1 << 11,
+  OPTIONS_PICTURES = 1 << 16,
+  OPTIONS_DETECT = 1 << 17,
   OPTIONS_TEXT_OPERANDS = 1 << 12,  // no options: the operands after the first are `texts`
 } option_group;
 
 // What was not given is zero, apart from `tolerance`.
 typedef struct options {
   text_list operands;
-  uint64_t present;  // a bit for each option that was given; see options_has()
+  bool present[128];  // for each option, whether it was given; see options_has()
   pipit_runner_options runner;
   size_t memory_limit;
   text_list inputs, shapes;  // each NAME=VALUE
   image_recipe recipe;       // with the preset applied
   const image_recipe *preset;
+  pipit_head head;
+  double min_score, iou;
   const char *output_dir, *output_image, *labels, *trace;
   const char *group, *match, *html;
   pipit_tensor size;  // of a GEMM
