@@ -71,6 +71,46 @@ class ImageOptions(c.Structure):
         *fields(c.c_int, "shorter_side width height crop_width crop_height filter bgr"),
         *fields(c.c_double * 3, "mean std"),
         ("scale", c.c_double),
+        *fields(c.c_int, "letterbox letterbox_level"),
+        ("multiple", c.c_int64),
+    ]
+
+
+class Region(c.Structure):
+    _fields_ = fields(c.c_int, "left top width height")
+
+
+class Frame(c.Structure):
+    _fields_ = [
+        ("size", c.c_size_t),
+        ("data", c.c_void_p),
+        *fields(c.c_int, "width height format colour_space"),
+        ("stride", c.c_size_t),
+        ("chroma", c.c_void_p),
+        ("chroma_stride", c.c_size_t),
+        *fields(c.c_int, "memory device"),
+        ("region", Region),
+    ]
+
+
+class DetectorOptions(c.Structure):
+    _fields_ = [
+        ("size", c.c_size_t),
+        ("runner", c.POINTER(RunnerOptions)),
+        ("model", c.c_void_p),
+        ("preparation", c.POINTER(ImageOptions)),
+        ("labels", c.POINTER(c.c_char_p)),
+        *fields(c.c_int, "label_count head"),
+        *fields(c.c_double, "min_score iou"),
+        ("max_detections", c.c_size_t),
+    ]
+
+
+class Detection(c.Structure):
+    _fields_ = [
+        ("index", c.c_int),
+        *fields(c.c_float, "score left top right bottom"),
+        ("label", c.c_char_p),
     ]
 
 
@@ -120,3 +160,8 @@ declare(lib, "tensor_destroy", None, pointer)
 declare(image, "image_load", check, text, pointer)
 declare(image, "image_load_memory", check, text, c.c_size_t, pointer)
 declare(image, "image_prepare", check, pointer, pointer, pointer, pointer)
+declare(image, "detector_create", check, text, pointer, pointer)
+declare(image, "detector_destroy", None, pointer)
+declare(image, "detector_runner", pointer, pointer)
+declare(image, "detector_run", check, pointer, pointer, pointer, pointer)
+declare(image, "image_draw_detections", check, pointer, pointer, c.c_size_t)
