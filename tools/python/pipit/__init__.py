@@ -24,10 +24,12 @@ from ._tensors import Tensor
 
 __all__ = ["IMAGENET", "DLPackRunner", "Error", "Model", "Port", "Runner", "Tensor", "load_image"]
 __all__ += ["Classifier", "Embedder", "Tokenizer", "load_model"]
+__all__ += ["Detection", "Detector", "draw_detections", "load_pixels"]
 __version__: str = _c.lib.pipit_version().decode()
 
 _Source = str | os.PathLike[str] | bytes
 _Output = TypeVar("_Output")
+_LETTERBOX_LEVEL = 114
 _ZERO_SEED = 2**64 - 1  # stands for 0, which to the library means no seed
 
 
@@ -196,6 +198,31 @@ IMAGENET: Mapping[str, Any] = {
 }
 
 
+def _image_options(
+    resize: int | tuple[int, int] = 0,
+    crop: int | tuple[int, int] = 0,
+    filter: str = "bilinear",
+    scale: float = 1 / 255,
+    mean: float | Sequence[float] = 0,
+    std: float | Sequence[float] = 1,
+    bgr: bool = False,
+    letterbox: str | None = None,
+    multiple: int = 0,
+) -> _c.ImageOptions:
+    options = _c.ImageOptions(c.sizeof(_c.ImageOptions), scale=scale, bgr=bgr, multiple=multiple)
+    if isinstance(resize, int):
+        options.shorter_side = resize
+    else:
+        options.width, options.height = resize
+    options.crop_width, options.crop_height = np.broadcast_to(crop, 2)
+    options.filter = _choose("filter", filter, ["bilinear", "bicubic", "nearest", "plain"])
+    options.mean, options.std = tuple(np.broadcast_to(mean, 3)), tuple(np.broadcast_to(std, 3))
+    if letterbox is not None:
+        options.letterbox = 1 + _choose("letterbox", letterbox, ["centre", "top-left"])
+        options.letterbox_level = _LETTERBOX_LEVEL
+    return options
+
+
 def load_image(
     source: _Source,
     model: Model,
@@ -203,37 +230,29 @@ def load_image(
     *,
     resize: int | tuple[int, int] = 0,
     crop: int | tuple[int, int] = 0,
-    filter: Literal["bilinear", "bicubic", "nearest"] = "bilinear",
+    filter: Literal["bilinear", "bicubic", "nearest", "plain"] = "bilinear",
     scale: float = 1 / 255,
     mean: float | Sequence[float] = 0,
     std: float | Sequence[float] = 1,
     bgr: bool = False,
+    letterbox: Literal["centre", "top-left"] | None = None,
+    multiple: int = 0,
 ) -> NDArray[Any]:
     """Prepares a picture, from a path or a file's bytes, as `pipit run` does.
 
     `resize` is the shorter side, or a width and a height.
     """
-    options = _c.ImageOptions(c.sizeof(_c.ImageOptions), scale=scale, bgr=bgr)
-    if isinstance(resize, int):
-        options.shorter_side = resize
-    else:
-        options.width, options.height = resize
-    options.crop_width, options.crop_height = np.broadcast_to(crop, 2)
-    options.filter = _choose("filter", filter, ["bilinear", "bicubic", "nearest"])
-    options.mean, options.std = tuple(np.broadcast_to(mean, 3)), tuple(np.broadcast_to(std, 3))
+    options = _image_options(resize, crop, filter, scale, mean, std, bgr, letterbox, multiple)
     port = _c.lib.pipit_model_input(model._handle, range(len(model.inputs))[input_index])
-    pixels, prepared = _c.Tensor(), _c.Tensor()
+    pixels, prepared = load_pixels(source), _c.Tensor()
+    view = _tensors.describe(pixels.ctypes.data, pixels.dtype, pixels.shape)
     try:
-        if isinstance(source, bytes):
-            _c.image.pipit_image_load_memory(source, len(source), c.byref(pixels))
-        else:
-            _c.image.pipit_image_load(_encode_path(source), c.byref(pixels))
-        _c.image.pipit_image_prepare(c.byref(pixels), port, c.byref(options), c.byref(prepared))
+        _c.image.pipit_image_prepare(c.byref(view), port, c.byref(options), c.byref(prepared))
         return _tensors.to_numpy(prepared)
     finally:
-        _c.lib.pipit_tensor_destroy(c.byref(pixels))
         _c.lib.pipit_tensor_destroy(c.byref(prepared))
 
 
 # The tasks are built on all of the above.
+from ._detect import Detection, Detector, draw_detections, load_pixels  # noqa: E402
 from ._tasks import Classifier, Embedder, Tokenizer, load_model  # noqa: E402
