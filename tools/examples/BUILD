@@ -39,7 +39,7 @@ pipit_binary(
     ],
     cuda_deps = ["@cuda//:runtime"],
     tags = ["manual"],  # it needs the CUDA Toolkit
-    deps = ["//:libpipit"],
+    deps = ["//:libpipit_image"],
 )
 
 # The pipit program, with one more kernel for `pipit compare`.

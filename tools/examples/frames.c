@@ -1,61 +1,55 @@
-// Feeds frames from the application's own CUDA stream to models/builtin.onnx. Uploads, runs and
-// downloads are only queued, and the host waits once, at the end.
+// A camera loop: NV12 frames on the GPU go in, and boxes come out. The frames arrive on standard
+// input, and are uploaded to where a hardware decoder would leave them:
+//   ffmpeg -i /dev/video0 -s 1920x1080 -pix_fmt nv12 -f rawvideo - | frames yolo11n.onnx 1920 1080
 #include <cuda_runtime_api.h>
+#include <pipit_image.h>
 
 #include "check.h"
 
-enum { FRAMES = 8, SIDE = 28, CLASSES = 10 };
-typedef float frame[SIDE][SIDE];
-
 static void cuda(cudaError_t error) { require(error == cudaSuccess, cudaGetErrorString(error)); }
 
-// A camera's stand-in: two upright bars, which look like trousers (class 1), drifting to the right.
-static void film(frame picture, int time) {
-  for (int y = 0; y < SIDE; y++) {
-    for (int x = 0; x < SIDE; x++) {
-      int at = x - 8 - time / 4;
-      picture[y][x] = at >= 0 && at < 10 && (y < 8 || at < 4 || at > 5) ? 0.8f : 0;
-    }
+static void print_boxes(long number, const pipit_detection *found, size_t count) {
+  printf("frame %ld: %zu\n", number, count);
+  for (const pipit_detection *box = found; box < found + count; box++) {
+    printf("  %.2f %d %s at %.0f,%.0f to %.0f,%.0f\n", box->score, box->index,
+           box->label ? box->label : "-", box->left, box->top, box->right, box->bottom);
   }
+  fflush(stdout);
 }
 
 int main(int argc, char **argv) {
-  require(argc == 2, "usage: frames MODEL");
-  pipit_model *model;
-  check(pipit_model_load(argv[1], &model));
+  require(argc == 4, "usage: frames MODEL WIDTH HEIGHT <frames.nv12");
+  int width = (int)strtol(argv[2], NULL, 10), height = (int)strtol(argv[3], NULL, 10);
+  require(width > 0 && height > 0, "the width and the height must be numbers above 0");
+
   cudaStream_t stream;
   cuda(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
-  pipit_runner_options options = {sizeof options, PIPIT_DEVICE_CUDA, .stream = stream};
-  pipit_runner *runner;
-  check(pipit_runner_create(model, &options, &runner));
+  pipit_runner_options runner = {sizeof runner, PIPIT_DEVICE_CUDA,
+                                 .precision = PIPIT_PRECISION_FP16, .stream = stream};
+  pipit_detector_options options = {sizeof options, &runner};
+  pipit_detector *detector;
+  check(pipit_detector_create(argv[1], &options, &detector));
 
-  frame *filmed, *uploaded;
-  float(*scores)[CLASSES];
-  cuda(cudaMallocHost((void **)&filmed, FRAMES * sizeof *filmed));
-  cuda(cudaMalloc((void **)&uploaded, FRAMES * sizeof *uploaded));
-  cuda(cudaMallocHost((void **)&scores, FRAMES * sizeof *scores));
-  for (int i = 0; i < FRAMES; i++) {
-    film(filmed[i], i);
-    cuda(cudaMemcpyAsync(uploaded[i], filmed[i], sizeof(frame), cudaMemcpyHostToDevice, stream));
-    // New pointers cost no new plan or capture.
-    pipit_tensor in = {uploaded[i], PIPIT_FLOAT32, PIPIT_DEVICE, .rank = 4, {1, 1, SIDE, SIDE}};
-    pipit_tensor out = {scores[i], PIPIT_FLOAT32, PIPIT_PINNED, .rank = 2, {1, CLASSES}};
-    check(pipit_runner_set_input(runner, "image", &in));
-    check(pipit_runner_set_output(runner, "logits", &out));
-    check(pipit_runner_run(runner));
+  size_t rows = (size_t)height * 3 / 2, stride;
+  void *captured, *surface;
+  cuda(cudaMallocHost(&captured, width * rows));
+  cuda(cudaMallocPitch(&surface, &stride, width, rows));
+  pipit_frame frame = {
+      sizeof frame,          surface, width, height, PIPIT_PIXELS_NV12, PIPIT_BT709_LIMITED, stride,
+      .memory = PIPIT_DEVICE};
+  for (long number = 0; fread(captured, width * rows, 1, stdin) == 1; number++) {
+    // The detector works on the same stream, so it need not wait for the upload.
+    cuda(cudaMemcpy2DAsync(surface, stride, captured, width, width, rows, cudaMemcpyHostToDevice,
+                           stream));
+    const pipit_detection *found;
+    size_t count;
+    check(pipit_detector_run(detector, &frame, &found, &count));
+    print_boxes(number, found, count);
   }
-  check(pipit_runner_wait(runner));
 
-  for (int i = 0; i < FRAMES; i++) {
-    int best = 0;
-    for (int k = 1; k < CLASSES; k++) best = scores[i][k] > scores[i][best] ? k : best;
-    printf("frame %d: class %d\n", i, best);
-  }
-  pipit_runner_destroy(runner);
-  pipit_model_destroy(model);
-  cuda(cudaFreeHost(scores));
-  cuda(cudaFree(uploaded));
-  cuda(cudaFreeHost(filmed));
+  pipit_detector_destroy(detector);
+  cuda(cudaFree(surface));
+  cuda(cudaFreeHost(captured));
   cuda(cudaStreamDestroy(stream));
   return 0;
 }
