@@ -1,6 +1,15 @@
 load("//tools/build:defs.bzl", "pipit_binary")
 
 pipit_binary(
+    name = "frame_times",
+    srcs = ["frame_times.c"],
+    deps = [
+        "//:libpipit_image",
+        "//engine",
+    ],
+)
+
+pipit_binary(
     name = "new_shapes",
     srcs = ["new_shapes.c"],
     deps = [
