@@ -72,6 +72,8 @@ gpu_bundle(
         "//tests/engine:random_test",
         "//tests/engine:rewrite_test",
         "//tests/engine:runner_test",
+        "//tests/image:detector_test",
+        "//tests/image:preparer_test",
         "//tests/onnx:reported_test",
         "//tests/ops:hopper_test",
         "//tests/ops:kernel_test",
