@@ -143,6 +143,12 @@ static net_value decode(net *n, const transformer *t, net_value cells, net_value
 static void check_config(net *n, int64_t width) {
   config_require(n, "position_embedding_type", "sine");
   config_refuse(n, "dilation");
+  const json_t *backbone = json_object_get(n->config, "backbone_config");
+  double stride = json_number_value(json_object_get(backbone, "output_stride"));
+  if (stride != 0 && stride != 32) {
+    CONFIG_FAIL(n, PIPIT_UNSUPPORTED,
+                "pipit needs an output_stride of 32; export the model to ONNX");
+  }
   if (!config_flag(n, "use_timm_backbone", true)) {
     CONFIG_FAIL(n, PIPIT_UNSUPPORTED, "pipit needs use_timm_backbone; export the model to ONNX");
   }

@@ -54,10 +54,10 @@ def test_faces_draws_the_best_of_overlapping_boxes(tmp_path):
     }"""
     photo, drawn = save_image(tmp_path, noise(200, 100)), tmp_path / "drawn.png"
     lines, _ = example("faces", save_model(tmp_path, graph), photo, drawn)
-    assert lines == ["0.90 at 50,25 to 100,50", "0.75 at 150,0 to 199,50"]
+    assert lines == ["0.90 at 50,25 to 100,50", "0.75 at 150,0 to 200,50"]
     before, after = np.array(Image.open(photo)), np.array(Image.open(drawn))
-    assert (after[25, 50:101] == [0, 255, 0]).all()
-    assert (after[27:49, 52:99] == before[27:49, 52:99]).all()
+    assert (after[49, 50:100] == after[25, 50]).all()
+    assert (after[27:48, 52:98] == before[27:48, 52:98]).all()
 
 
 def test_faces_finds_what_ultraface_is_known_to(tmp_path):
@@ -95,7 +95,13 @@ def test_voice_with_silero():
     assert_streams(outside("models/silero_vad/model.onnx"))
 
 
-def test_frames():
+def test_frames(tmp_path):
     if report("run", "builtin")["device"] == "cpu":
         pytest.skip("no GPU")
-    assert example("frames", MODEL)[0] == [f"frame {i}: class 1" for i in range(8)]
+    graph = """(float[1, 3, 32, 32] images) => (float[1, 4] boxes, float[1, 1, 1, 1] scores) {
+        boxes = Constant<value = float[1, 4] {8, 8, 16, 32}>()
+        scores = ReduceMean(images)
+    }"""
+    black, white = (bytes([luma] * 64 * 48 + [128] * 64 * 24) for luma in (16, 235))
+    lines, _ = example("frames", save_model(tmp_path, graph), "64", "48", input=black + white)
+    assert lines == ["frame 0: 0", "frame 1: 1", "  1.00 0 - at 16,12 to 32,48"]

@@ -77,6 +77,7 @@ COMMAND_LINES = [
     "--resize 256 --crop 224 --filter bicubic --scale 0.5 --mean 104,117,123 --std 2 --bgr",
     "--preset imagenet --resize 64x48 --labels l.txt --top 5 --tolerance 1e-4 --runs 9 --help",
     "--memory-limit 2G --batch 4 --plan --verbose --resize none --output-image o.png --devise",
+    "--head yolox --min-score 0 --iou 0.5 --letterbox --multiple 32 --filter plain",
     "model one --lines - --text=--a --text-pair b --query= --prompt p --output o.npy -- -two",
 ]
 

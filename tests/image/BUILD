@@ -1,10 +1,15 @@
 load("//tools/build:defs.bzl", "pipit_py_test", "pipit_test")
 
+exports_files(["detectors.py"])
+
 [
     pipit_py_test(
         name = test.removesuffix(".py"),
         srcs = [test],
-        data = ["oracle.py"],
+        data = [
+            "detectors.py",
+            "oracle.py",
+        ],
         env_inherit = ["PIPIT_TEST_DATA"],
         deps = ["//tests/cli:harness"],
     )

@@ -22,3 +22,14 @@ def planes(picture, scale=1 / 255, mean=0, std=1):
 
 def assert_close(got, expected):
     np.testing.assert_allclose(got, np.float32(expected), rtol=1e-6, atol=1e-7, strict=True)
+
+
+def plain_bilinear(picture, size):
+    """Without antialiasing, and without rounding."""
+    levels = np.array(picture, float)
+    for axis, length in (1, size[0]), (0, size[1]):
+        own = levels.shape[axis]
+        places = (np.arange(length) + 0.5) * own / length - 0.5
+        weights = [np.interp(places, np.arange(own), row) for row in np.eye(own)]
+        levels = np.moveaxis(np.tensordot(levels, weights, (axis, 0)), -1, axis)
+    return levels

@@ -11,9 +11,19 @@ from tests.cli.harness import (
     outputs,
     pipit,
     refusal,
+    save_array,
     save_image,
 )
-from tests.image.oracle import BILINEAR, MEAN, STD, assert_close, centre, planes, shorter_side
+from tests.image.oracle import (
+    BILINEAR,
+    MEAN,
+    STD,
+    assert_close,
+    centre,
+    plain_bilinear,
+    planes,
+    shorter_side,
+)
 
 
 def levels(folder, picture, *options):
@@ -29,6 +39,52 @@ def test_resize_is_exact_for_100_sizes(tmp_path, name):
         picture = noise(width, height, seed)
         got = levels(tmp_path, picture, "--resize", "{}x{}".format(*size), "--filter", name)
         assert_same(got, np.array(picture.resize(size, Image.Resampling[name.upper()])))
+
+
+@pytest.mark.parametrize("size", [(19, 13), (150, 101), (64, 1), (32, 24), (1, 200)])
+def test_plain_bilinear(tmp_path, size):
+    got = levels(tmp_path, noise(64, 48), "--resize", "{}x{}".format(*size), "--filter", "plain")
+    np.testing.assert_allclose(got, plain_bilinear(noise(64, 48), size), atol=1)
+
+
+@pytest.mark.parametrize("batch", ["N", 3, 1])
+def test_a_folder_of_pictures_and_arrays(tmp_path, batch):
+    """A GPU prepares the small pictures itself, in batches that also hold the others."""
+    folder, sizes = tmp_path / "files", [(9, 7), (200, 100), (16, 12), (5, 30), (90, 70)]
+    folder.mkdir()
+    expected = [planes(noise(*size).resize((16, 12), BILINEAR)) for size in sizes]
+    for i, size in enumerate(sizes):
+        save_image(folder, noise(*size), f"{i}.png")
+    expected.append(np.load(save_array(folder, np.ones((1, 3, 12, 16), np.float32), "5.npy")))
+    model = identity(tmp_path, f"float[{batch},3,12,16]")
+    if batch == 3:
+        (folder / "5.npy").unlink()
+        expected.pop()
+    pipit("run", model, folder, "--batch", 4, "--output-dir", tmp_path)
+    for i, array in enumerate(expected):
+        assert_close(np.load(tmp_path / f"{i}/output_0.npy"), array)
+
+
+def test_more_taps_than_rows_are_kept(tmp_path):
+    got = levels(tmp_path, noise(17, 900), "--resize", "5x4", "--filter", "bicubic")
+    assert_same(got, np.array(noise(17, 900).resize((5, 4), Image.Resampling.BICUBIC)))
+
+
+@pytest.mark.parametrize(
+    "options, resized, padded",
+    [
+        ("--multiple 32", (96, 32), (96, 32)),
+        ("--multiple 8 --resize 20", (48, 24), (48, 24)),
+        ("--letterbox --multiple 32", (100, 41), (128, 64)),
+        ("--letterbox --resize 50x51", (50, 20), (50, 51)),
+        ("--letterbox --resize 64x64 --multiple 16", (64, 26), (64, 32)),
+    ],
+)
+def test_letterboxes_and_multiples(tmp_path, options, resized, padded):
+    expected = Image.new("RGB", padded, (114, 114, 114))
+    corner = tuple((np.subtract(padded, resized) // 2).tolist())
+    expected.paste(noise(100, 41).resize(resized, BILINEAR), corner)
+    assert_same(levels(tmp_path, noise(100, 41), *options.split()), np.array(expected))
 
 
 @pytest.mark.parametrize("size", [(500, 375), (301, 451), (343, 256), (64, 64)])

@@ -14,6 +14,8 @@ pipit_py_test(
     name = "models_test",
     srcs = glob(["*_test.py"]),
     deps = [
+        "detr_answer.npz",
+        "seeded_detr.py",
         ":seeded",
         "//tests/cli:harness",
         "//tests/text:folders",

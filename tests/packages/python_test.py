@@ -14,6 +14,7 @@ import onnx.parser
 import pytest
 from PIL import Image
 
+from tests.image import detectors
 from tests.packages.harness import BUILT, MODEL, PICTURE, ROOT, run
 from tests.text import folders
 from tests.text.folders import assert_close
@@ -42,11 +43,52 @@ def doubler(pipit):
 def test_structs_have_the_listed_layouts(pipit):
     listed = (ROOT / "tests/packages/abi.txt").read_text()
     names = ["tensor", "port", "metadata", "runner_options", "image_options", "text", "tokens"]
+    names += ["frame", "region", "detector_options", "detection"]
     for name in [*names, "tokenizer_options", "task_options", "task_info", "embed_options"]:
         struct = (vars(pipit._c) | vars(pipit._tasks_c))[name.title().replace("_", "")]
         assert f"pipit_{name}: {ctypes.sizeof(struct)} bytes" in listed
         for field, _ in struct._fields_:
             assert f"pipit_{name}.{field}: at {getattr(struct, field).offset}," in listed
+
+
+def test_detector(pipit, tmp_path):
+    table = detectors.seeded_anchors(len(detectors.grid_cells()), 2)
+    model = detectors.save_detector(
+        tmp_path, {"y": table.T[None]}, metadata={"names": "['a', 'é']"}
+    )
+    Image.new("RGB", (300, 120)).save(tmp_path / "photo.png")
+    with pipit.Detector(model, "cpu", min_score=0.5, iou=0) as detector:
+        found = detector.detect(tmp_path / "photo.png")
+        rows = [[*box.box, box.score, box.index] for box in found]
+        np.testing.assert_allclose(rows, detectors.yolov8(table, (300, 120), 0.5, 0), atol=1e-3)
+        assert {(box.index, box.label) for box in found} == {(0, "a"), (1, "é")}
+        assert detector.detect(np.zeros((180, 300), np.uint8), "nv12", "bt709") == found
+        assert detector.detect(np.zeros((200, 400, 4), np.uint8), region=(0, 0, 300, 120)) == found
+        with pytest.raises(pipit.Error, match="outside the frame"):
+            detector.detect(np.zeros((20, 20), np.uint8), region=(5, 5, 20, 20))
+        with pytest.raises(pipit.Error, match="even width"):
+            detector.detect(np.zeros((30, 21), np.uint8), "nv12")
+        for wrong in np.zeros((9, 9, 3)), np.zeros((3, 9, 9), np.uint8):
+            with pytest.raises(ValueError):
+                detector.detect(wrong)
+    pixels = pipit.load_pixels(tmp_path / "photo.png")
+    assert pipit.draw_detections(pixels, found).any() and not pixels.any()
+
+
+def test_a_detectors_frames_and_preparation(pipit, tmp_path):
+    graph = """(float[1, 3, 8, 8] x) => (float[1, 4] boxes, float[1, 3, 1, 1] scores) {
+        boxes = Constant<value = float[1, 4] {0, 0, 4, 4}>()
+        scores = GlobalAveragePool(x)
+    }"""
+    (tmp_path / "m.onnx").write_bytes(onnx_bytes(graph))
+    names = ["red", "green", "blue"]
+    detector = pipit.Detector(tmp_path / "m.onnx", labels=names, preparation={"scale": 1 / 300})
+    pixels = np.full((6, 10, 3), (240, 30, 0), np.uint8)
+    assert detector.detect(pixels) == [pipit.Detection(0, "red", pytest.approx(0.8), (0, 0, 5, 3))]
+    assert detector.detect(pixels, "bgr")[0].label == "blue"
+    assert detector.detect(pixels[..., ::-1])[0].label == "blue"
+    assert detector.detect(Image.fromarray(pixels).quantize()) == detector.detect(pixels)
+    assert detector.detect(pixels * 0) == []
 
 
 def test_ports(pipit, doubler):

@@ -72,6 +72,8 @@ pipit_status picture_stack_fill(picture_stack *stack, const job *task, const pip
   for (int row = 0; row < rows; row++) {
     int64_t part = OP_MIN(row, count - 1);
     pipit_tensor place = tensor_row(&stack->tensor, row);
+    place.memory = PIPIT_DEVICE;
+    place.device = stack->tensor.device;
     pipit_frame frame = frame_of_image(&pictures[part]);
     OP_TRY(frame.data ? pipit_preparer_run(stack->preparer, &frame, &stack->tensor, row, NULL)
                       : pipit_tensor_copy(&place, &parts[part]));

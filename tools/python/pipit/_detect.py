@@ -130,6 +130,8 @@ class Detector(_Handle):
         """
         if isinstance(frame, str | bytes | os.PathLike):
             frame = load_pixels(frame)
+        elif hasattr(frame, "getbands"):  # Pillow's pictures may hold a palette's indices
+            frame = frame.convert("RGB")
         if any(abs(number) >= 2**31 for number in region):
             raise ValueError(f"the region {region} reaches outside the frame")
         found, count = c.POINTER(_c.Detection)(), c.c_size_t()
