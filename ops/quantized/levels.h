@@ -17,9 +17,10 @@ typedef enum levels_function {
 enum { LEVELS_X, LEVELS_SCALE, LEVELS_ZERO };
 enum { LEVELS_TABLE_SIZE = 256 };
 
-// The attribute `numbers`: n0 to n3 above.
+// Each is the attribute of its name.
 typedef struct levels_params {
-  float numbers[4];
+  float numbers[4];  // n0 to n3 above
+  int covers;        // the scale was fitted to x, so nothing saturates
 } levels_params;
 
 // Operand 0 is the output. An unused one repeats the first element of the last input.
@@ -35,11 +36,6 @@ pipit_status levels_infer(op_attrs attrs, op_call *call);
 void levels_arrange(op_call *call, const op_target *target);
 levels_job levels_job_make(const op_call *call);
 extern const op_kernel *const levels_kernels[];
-
-// pipit.Unpack spreads each byte over 8 / `bits` elements of the last axis, low bits first. The
-// attribute `signed` makes them int8.
-pipit_status unpack_infer(op_attrs attrs, op_call *call);
-extern const op_kernel *const unpack_kernels[];
 
 static inline float levels_lowest(pipit_type type) { return type == PIPIT_INT8 ? -128 : 0; }
 

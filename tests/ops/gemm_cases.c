@@ -3,6 +3,9 @@
 #include "tests/ops/kernel_check.h"
 
 #define RELU .epilogue = {OP_ACTIVATION_CLIP, 0, INFINITY}
+#define LIMITED(kind, alpha, beta) .epilogue = {OP_ACTIVATION_##kind, alpha, beta, -1.5f, 1}
+#define MOMENTS(rows, runs) TYPED(PIPIT_FLOAT32, 0.5, 1.5, rows, runs, 2)
+#define EPSILON OP_FLOAT("epsilon", 0.125f)
 #define MATRIX(rows, columns, ...)                                                \
   {                                                                               \
     PIPIT_FLOAT32, 2, {rows, columns}, .values = (const double[]) { __VA_ARGS__ } \
@@ -45,6 +48,28 @@ static const kernel_case cases[] = {
     {"MatMul", {F32(9, 16), F32(16, 8)}, .epilogue = {OP_ACTIVATION_SIGMOID}},
     {"MatMul", {F32(9, 16), F32(16, 8)}, .epilogue = {OP_ACTIVATION_TANH}},
     {"MatMul", {F32(9, 16), F32(16, 8), F32(8)}, RELU},
+
+    // The limits come between the bias and the residual.
+    {"MatMul", {F32(250, 72), F32(72, 256), F32(256), F32(250, 256)}, LIMITED(CLIP, 0, 2)},
+    {"MatMul", {F32(49, 1100), F32(1100, 64), F32(64), F32(49, 64)}, LIMITED(NONE, 0, 0)},
+    {"MatMul", {F32(33, 40), F32(40, 21), ABSENT, F32(33, 21)}, LIMITED(NONE, 0, 0)},
+    {"MatMul", {F32(70, 40), F32(40, 96), F32(96)}, LIMITED(GELU, 0, 0)},
+
+    // A norm after the product, before it, and both. The last two split K.
+    {"pipit.NormMatMul", {F32(2, 65, 72), F32(72, 384), F32(384), F32(2, 65, 384)}, .output_count = 2},
+    {"pipit.NormMatMul",
+     {F32(197, 128), F32(128, 520), F32(520), ABSENT, MOMENTS(197, 8)},
+     {EPSILON},
+     .epilogue = {OP_ACTIVATION_GELU}},
+    {"pipit.NormMatMul",
+     {F32(77, 320), F32(320, 1152), ABSENT, ABSENT, MOMENTS(77, 20), F32(320), F32(320)},
+     {EPSILON},
+     .output_count = 2},
+    {"pipit.NormMatMul",
+     {F32(19, 1024), F32(1024, 64), F32(64), ABSENT, MOMENTS(19, 64), F32(1024), F32(1024)},
+     {EPSILON},
+     .output_count = 3},
+    {"pipit.NormMatMul", {F32(50, 3072), F32(3072, 128), F32(128), F32(50, 128)}, .output_count = 2},
 
     // Infinities stay infinite, beside factors with and without a low part.
     {"MatMul", {MATRIX(3, 2, INFINITY, 1, 2, -INFINITY, NAN, 1), MATRIX(2, 2, 1, -0.3, 0.7, 0)}},

@@ -1,5 +1,5 @@
-// Moving between floats and levels. On the CPU, bytes have primitives of their own, which the
-// rewrites join to their neighbours. Otherwise these are spelled with elementwise operators.
+// Moving between floats and levels. Bytes have primitives of their own, which the rewrites join to
+// their neighbours. Other levels are spelled with elementwise operators.
 #include "engine/trace/lower/quantize.h"
 
 #include <inttypes.h>
@@ -8,25 +8,15 @@
 #define QUANTIZED (OP_BYTES | OP_TYPE_BIT(PIPIT_INT16) | OP_TYPE_BIT(PIPIT_UINT16))
 #define INT32S OP_TYPE_BIT(PIPIT_INT32)
 
-static bool has_primitives(const trace *t, pipit_type type) {
-  return !t->target.cuda && OP_TYPE_IN(type, OP_BYTES);
-}
-
 trace_value *lower_centre(trace *t, trace_value *x, trace_value *zero, pipit_type type) {
-  if (type == PIPIT_FLOAT32 && has_primitives(t, x->tensor.type))
-    return lower_dequantize(t, x, NULL, zero);
+  if (type == PIPIT_FLOAT32) return lower_dequantize(t, x, NULL, zero);
   x = trace_cast(t, x, type);
   return zero ? TRACE(t, "Sub", x, trace_cast(t, zero, type)) : x;
 }
 
 // Rounds halves to even, adds the zero point, and saturates.
-trace_value *lower_quantize(trace *t, trace_value *x, trace_value *scale, trace_value *zero,
-                            pipit_type type) {
-  if (has_primitives(t, type) && x->tensor.type != PIPIT_FLOAT64) {
-    return TRACE(t, "pipit.Quantize", real(t, x),
-                 scale ? real(t, scale) : trace_scalar(t, PIPIT_FLOAT32, 1),
-                 zero ? trace_cast(t, zero, type) : trace_scalar(t, type, 0));
-  }
+trace_value *lower_spell_quantize(trace *t, trace_value *x, trace_value *scale, trace_value *zero,
+                                  pipit_type type) {
   double levels = pipit_type_size(type) == 1 ? 0x1p8 : 0x1p16;
   double lowest = OP_TYPE_IN(type, OP_SIGNED) ? -levels / 2 : 0;
   x = real(t, TRACE(t, "Round", scale ? TRACE(t, "Div", real(t, x), real(t, scale)) : x));
@@ -36,34 +26,32 @@ trace_value *lower_quantize(trace *t, trace_value *x, trace_value *scale, trace_
   return trace_cast(t, x, type);
 }
 
+trace_value *lower_quantize(trace *t, trace_value *x, trace_value *scale, trace_value *zero,
+                            pipit_type type) {
+  if (!OP_TYPE_IN(type, OP_BYTES) || x->tensor.type == PIPIT_FLOAT64)
+    return lower_spell_quantize(t, x, scale, zero, type);
+  return TRACE(t, "pipit.Quantize", real(t, x),
+               scale ? real(t, scale) : trace_scalar(t, PIPIT_FLOAT32, 1),
+               zero ? trace_cast(t, zero, type) : trace_scalar(t, type, 0));
+}
+
+trace_value *lower_spell_dequantize(trace *t, trace_value *x, trace_value *scale, trace_value *zero) {
+  x = zero ? TRACE(t, "Sub", real(t, x), real(t, zero)) : real(t, x);
+  return scale ? TRACE(t, "Mul", x, real(t, scale)) : x;
+}
+
 trace_value *lower_dequantize(trace *t, trace_value *x, trace_value *scale, trace_value *zero) {
   pipit_type type = x->tensor.type;
-  if (!has_primitives(t, type)) {
-    x = lower_centre(t, x, zero, PIPIT_FLOAT32);
-    return scale ? TRACE(t, "Mul", x, real(t, scale)) : x;
-  }
+  if (!OP_TYPE_IN(type, OP_BYTES)) return lower_spell_dequantize(t, x, scale, zero);
   if (!zero) zero = trace_scalar(t, type, 0);
   return TRACE(t, "pipit.Dequantize", x, scale ? real(t, scale) : trace_scalar(t, PIPIT_FLOAT32, 1),
                zero->tensor.type == type ? zero : real(t, zero));
 }
 
 trace_value *lower_unpack(trace *t, trace_value *packed, int bits, bool is_signed) {
-  pipit_tensor result = packed->tensor;
-  if (bits == 8 || result.rank == 0) return packed;
-  if (!t->target.cuda) {
-    return TRACE_WITH(t, "pipit.Unpack",
-                      OP_ATTRS(OP_INT("bits", bits), OP_INT("signed", is_signed)), packed);
-  }
-  trace_value *shifts = trace_cast(t, trace_ints(t, 8 / bits, LIST(0, bits, 4, 6)), PIPIT_UINT8);
-  trace_value *x = trace_reshape(t, packed, 2, LIST(pipit_tensor_count(&result), 1));
-  x = TRACE(t, "BitwiseAnd", TRACE(t, "pipit.ShiftRight", x, shifts),
-            trace_scalar(t, PIPIT_UINT8, (1 << bits) - 1));
-  if (is_signed) {
-    trace_value *sign = trace_scalar(t, PIPIT_INT8, 1 << (bits - 1));
-    x = TRACE(t, "Sub", TRACE(t, "BitwiseXor", trace_cast(t, x, PIPIT_INT8), sign), sign);
-  }
-  result.shape[result.rank - 1] *= 8 / bits;
-  return trace_reshape(t, x, result.rank, result.shape);
+  if (bits == 8 || packed->tensor.rank == 0) return packed;
+  return TRACE_WITH(t, "pipit.Unpack", OP_ATTRS(OP_INT("bits", bits), OP_INT("signed", is_signed)),
+                    packed);
 }
 
 pipit_status lower_per_tensor(trace *t, lower_call *call, int first, int end) {
@@ -202,7 +190,7 @@ static pipit_status lower_dynamic_quantize(trace *t, lower_call *call) {
   scale =
       TRACE(t, "Where", TRACE(t, "Equal", scale, nought), trace_scalar(t, PIPIT_FLOAT32, 1), scale);
   trace_value *zero = lower_quantize(t, TRACE(t, "Neg", low), scale, NULL, PIPIT_UINT8);
-  call->outputs[0] = lower_quantize(t, x, scale, zero, PIPIT_UINT8);
+  call->outputs[0] = TRACE_WITH(t, "pipit.Quantize", OP_ATTRS(OP_INT("covers", 1)), real(t, x), scale, zero);
   call->outputs[1] = scale;
   call->outputs[2] = zero;
   return PIPIT_OK;

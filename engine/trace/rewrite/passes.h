@@ -32,12 +32,19 @@ void rewrite_transposed_convolution(trace *t, trace_node *node);
 void rewrite_expansion(trace *t, trace_node *node);
 void rewrite_sibling_matmuls(trace *t, trace_node *node);
 void rewrite_into_norm(trace *t, trace_node *node);
+void rewrite_gate(trace *t, trace_node *node);
+void rewrite_linear(trace *t, trace_node *node);
+void rewrite_norm_into_linear(trace *t, trace_node *node);
+void rewrite_norm_between_layers(trace *t, trace_node *node);
 void rewrite_multiply_add(trace *t, trace_node *node);
 void rewrite_slice_assignment(trace *t, trace_node *node);
+void rewrite_dequantize_later(trace *t, trace_node *node);
+void rewrite_spelling_levels(trace *t, trace_node *node);
 void rewrite_requantizing(trace *t, trace_node *node);
 // These take the whole trace. Chains come last, as no other pass looks inside a chain.
 bool rewrite_has_levels(const trace *t);
 void rewrite_levels(trace *t);
+void rewrite_round_trips(trace *t);
 void rewrite_quantized_products(trace *t);
 void rewrite_concats(trace *t);
 void rewrite_chains(trace *t);
@@ -68,12 +75,16 @@ graph_magnitudes rewrite_magnitudes(trace *t, trace_value *value);
 bool rewrite_fold_scale(trace *t, trace_node *product, trace_value *scale, bool divides);
 // The same for a product of levels, where it may be computed.
 bool rewrite_scale_levels(trace_node *product, trace_value *scale);
+// The bias of a product with one matrix, or else one that changes nothing.
+trace_value *rewrite_bias_of(trace *t, const trace_node *matmul);
 // Whether two tensors have the same last two sizes.
 bool rewrite_same_matrices(const pipit_tensor *a, const pipit_tensor *b);
 bool rewrite_swaps_last_axes(const trace_node *node);
 // Whether it is a pipit.Quantize or a pipit.Dequantize, as `op` says, with one zero point, of its
 // levels' type, and one ordinary scale, both known.
 bool rewrite_is_plain(const trace_node *node, const char *op);
+// Whether each result is an element of input 0, or else zero.
+bool rewrite_only_picks(const trace_node *node);
 // Gives a node an optional input.
 void rewrite_set_input(trace_node *node, int index, trace_value *value);
 // A value like `result`, from a new node that does to `inputs` what `node` does to its own.
