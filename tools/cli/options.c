@@ -359,7 +359,7 @@ void options_free(options *parsed) {
 void options_print_help(unsigned groups) {
   for (const option *row = table; row < table + OP_COUNT(table); row++) {
     if (!(row->group & (groups | OPTIONS_COMMON))) continue;
-    say("  %s %-*s  %s", row->name, 37 - (int)strlen(row->name), row->value ? row->value : "",
+    say("  %s %-*s  %s", row->name, 38 - (int)strlen(row->name), row->value ? row->value : "",
         row->help);
   }
 }
