@@ -155,9 +155,11 @@ class Detector(_Handle):
 def draw_detections(pixels: Any, detections: Sequence[Detection]) -> NDArray[np.uint8]:
     """A copy of RGB pixels, with the boxes, their labels and their scores."""
     drawn = np.array(pixels, order="C")
-    boxes = (_c.Detection * len(detections))(
-        *((d.index, d.score, *d.box, d.label.encode() if d.label else None) for d in detections)
-    )
+    boxes = (_c.Detection * len(detections))()
+    for i, box in enumerate(detections):
+        boxes[i] = _c.Detection(
+            box.index, box.score, *box.box, box.label.encode() if box.label else None
+        )
     view = _tensors.describe(drawn.ctypes.data, drawn.dtype, drawn.shape)
     lib.pipit_image_draw_detections(c.byref(view), boxes, len(boxes))
     return drawn
