@@ -96,7 +96,7 @@ SIMD_INLINE void resize_across(const resampling *job, const uint8_t *row, int ch
   const image_taps taps = job->across;
   const image_frame frame = job->source;
   int pixel_bytes = frame.chroma ? 4 : frame.pixel_bytes, last = (frame.width - 1) * pixel_bytes;
-  for (int x = 0; x < taps.length; x += SIMD_LANES) {
+  for (int x = 0; x < taps.pitch; x += SIMD_LANES) {
     ints offsets = load(taps.first + x) * pixel_bytes, sums[3] = {0};
     for (int k = 0; k < taps.most; k++, offsets += pixel_bytes) {
       ints pixels = gather(row, clamp(offsets, last)), colours[3];
