@@ -72,6 +72,7 @@ gpu_bundle(
         "//tests/engine:random_test",
         "//tests/engine:rewrite_test",
         "//tests/engine:runner_test",
+        "//tests/engine:state_test",
         "//tests/image:detector_test",
         "//tests/image:preparer_test",
         "//tests/onnx:reported_test",

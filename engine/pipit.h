@@ -67,6 +67,10 @@ PIPIT_CALL pipit_builder_create(int opset, pipit_builder **builder);
 // A size of -1 is dynamic; a rank of -1 accepts any shape.
 PIPIT_CALL pipit_builder_add_input(pipit_builder *builder, const char *name, pipit_type type,
                                    int rank, const int64_t *shape);
+// A tensor that each runner owns, and keeps from run to run. It starts as zeros. Any node may read
+// it, and the operators that generate tokens change it in place: see docs/c-api.md.
+PIPIT_CALL pipit_builder_add_state(pipit_builder *builder, const char *name, pipit_type type,
+                                   int rank, const int64_t *shape);
 // Copies a dense host tensor.
 PIPIT_CALL pipit_builder_add_constant(pipit_builder *builder, const char *name,
                                       const pipit_tensor *value);
@@ -84,6 +88,11 @@ PIPIT_CALL pipit_builder_add_release(pipit_builder *builder, void (*release)(voi
 PIPIT_CALL pipit_builder_add_node(pipit_builder *builder, const char *op, const char *const *inputs,
                                   int input_count, const char *const *outputs, int output_count,
                                   const pipit_attribute *attributes, int attribute_count);
+// Adds the nodes of an ONNX decoder whose attention is GroupQueryAttention, and names its "logits".
+// Its inputs are the builder's tensors of the same names, with state for the past, and no attention
+// mask. `position` and `tickets` are those of pipit.CachedAttention. See docs/c-api.md.
+PIPIT_CALL pipit_builder_add_decoder(pipit_builder *builder, const char *path, const char *position,
+                                     const char *tickets, const char *logits);
 PIPIT_CALL pipit_builder_add_output(pipit_builder *builder, const char *name);
 // Sets what pipit_model_input() or pipit_model_output() says of one that has been added, as in
 // pipit_builder_add_input(). `size_names`, and each of its names, may be NULL.
@@ -197,12 +206,18 @@ PIPIT_CALL pipit_runner_set_input(pipit_runner *runner, const char *name,
 // NULL goes back to the runner's own memory.
 PIPIT_CALL pipit_runner_set_output(pipit_runner *runner, const char *name,
                                    const pipit_tensor *tensor);
+// Copies a tensor of a state's type and shape into it, after the runs that are queued. Its memory
+// is read as an input's is.
+PIPIT_CALL pipit_runner_set_state(pipit_runner *runner, const char *name,
+                                  const pipit_tensor *tensor);
 // Starts a run, planning first if the input shapes are new. A GPU may still be working on return:
 // once the shapes in use have run a few times, with tensors in pinned or device memory, the call
 // only queues work. It still waits for data that decides a size or a path, or that the CPU reads.
 PIPIT_CALL pipit_runner_run(pipit_runner *runner);
 // Waits for the run, and returns an error that it met on the way, such as an index out of range.
 PIPIT_CALL pipit_runner_wait(pipit_runner *runner);
+// The same for the run before the last. If the model has state, the last may still be working.
+PIPIT_CALL pipit_runner_wait_previous(pipit_runner *runner);
 // Makes a pipit_runner_run that is under way return PIPIT_CANCELLED, before its next CPU kernel or
 // its next trip of a Loop. Work that is queued on a GPU still runs. It does nothing between runs,
 // and the runner works as before. Any thread, or a signal handler, may call it. NULL is ignored.

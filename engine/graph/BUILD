@@ -18,6 +18,7 @@ pipit_library(
         "attributes.c",
         "builder.c",
         "builder_api.c",
+        "decoder.c",
         "link.c",
         "model.c",
         "names.c",

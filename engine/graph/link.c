@@ -32,6 +32,7 @@ static pipit_status make_values(linker *l) {
     l->values[name->target] = (value_link){.owner = name->scope->graph, .producer = -1};
     graph_value *value = &model->values[name->target];
     if (name->constant) value->constant = *name->constant;
+    value->state = name->state_tensor;
     value->name = name->text;
     value->producer = value->last_reader = -1;
     if (name->scope->prefix && *name->text) {
@@ -181,6 +182,8 @@ static pipit_status link_graph(linker *l, graph *g) {
   }
   OP_TRY_IN(resolve(l, g->outputs, 0), "the graph's outputs");
   OP_TRY(sort_nodes(l, g));
+  if (l->builder->decoder && g == l->builder->main.graph)
+    OP_TRY(graph_link_decoder(l->builder, &l->scratch));
   note_lifetimes(l, g);
   g->first_start = l->builder->model->start_count;
   l->builder->model->start_count += g->node_count + 1;

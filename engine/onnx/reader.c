@@ -117,6 +117,22 @@ static pipit_status read_shape(const graph_scope *scope, const proto_message *sh
   return PIPIT_OK;
 }
 
+// A decoder's input stands for the builder's tensor of the same name, if there is one.
+static pipit_status join_input(const graph_scope *scope, int name) {
+  pipit_builder *builder = scope->builder;
+  const char *text = builder->names[name].text;
+  int given;
+  OP_TRY(graph_name_get(&builder->main, text, strlen(text), &given));
+  bool defined = builder->names[given].state != GRAPH_UNDEFINED;
+  OP_TRY(defined ? graph_name_alias(builder, name, given) : graph_name_define(builder, name, NULL));
+  if (defined && !builder->names[given].state_tensor) return PIPIT_OK;
+  graph_ids *unfed = &builder->decoder->unfed;
+  unfed->ids = region_grow(GRAPH_MEMORY(scope), unfed->ids, unfed->count, sizeof name);
+  if (!unfed->ids) return OP_NO_MEMORY();
+  unfed->ids[unfed->count++] = name;
+  return PIPIT_OK;
+}
+
 static pipit_status read_port(const graph_scope *scope, proto_bytes bytes, bool input) {
   pipit_builder *builder = scope->builder;
   const char *kind = input ? "input" : "output";
@@ -126,6 +142,8 @@ static pipit_status read_port(const graph_scope *scope, proto_bytes bytes, bool 
   int name;
   OP_TRY(graph_name_get(scope, info.last[PORT_NAME].data, info.last[PORT_NAME].size, &name));
   if (input && builder->names[name].constant) return PIPIT_OK;  // old files list weights here too
+  if (builder->decoder && scope->graph == builder->main.graph)
+    return input ? join_input(scope, name) : PIPIT_OK;
   const char *text = builder->names[name].text;
 
   OP_TRY(proto_open(info.last[PORT_TYPE], &type));
@@ -172,7 +190,8 @@ static pipit_status read_metadata(const graph_scope *scope, const proto_message 
   return PIPIT_OK;
 }
 
-static pipit_status read_model(onnx_reader *reader, pipit_builder *builder, proto_bytes bytes) {
+static pipit_status read_model(onnx_reader *reader, const graph_scope *scope, proto_bytes bytes) {
+  pipit_builder *builder = scope->builder;
   if (reader->files.path) OP_TRY(onnx_files_map(&reader->files, reader->files.path, &bytes));
   proto_message model;
   pipit_status status = proto_open(bytes, &model);
@@ -194,17 +213,24 @@ static pipit_status read_model(onnx_reader *reader, pipit_builder *builder, prot
   }
   OP_TRY(read_metadata(&builder->main, &model));
   reader->expansion_left = bytes.size + ONNX_MAX_EXPANSION;
-  onnx_place place = {.reader = reader, .scope = &builder->main};
+  onnx_place place = {.reader = reader, .scope = scope};
   OP_TRY(onnx_read_functions(&place, &model, MODEL_FUNCTIONS));
   return onnx_read_graph(&place, model.last[MODEL_GRAPH]);
+}
+
+static pipit_status read_file(const graph_scope *scope, const char *path, proto_bytes bytes) {
+  onnx_reader reader = {.files = {scope->builder->model, path}};
+  scope->builder->reading_file = true;
+  pipit_status status = read_model(&reader, scope, bytes);
+  scope->builder->reading_file = false;
+  onnx_files_close(&reader.files);
+  return status;
 }
 
 static pipit_status load(const char *path, proto_bytes bytes, pipit_model **model) {
   pipit_builder *builder;
   OP_TRY(pipit_builder_create(0, &builder));
-  onnx_reader reader = {.files = {builder->model, path}};
-  pipit_status status = read_model(&reader, builder, bytes);
-  onnx_files_close(&reader.files);
+  pipit_status status = read_file(&builder->main, path, bytes);
   if (status == PIPIT_OK) status = pipit_builder_finish(builder, model);
   pipit_builder_destroy(builder);
   return status;
@@ -223,4 +249,30 @@ pipit_status pipit_model_load_memory(const void *data, size_t size, pipit_model 
   *model = NULL;
   OP_REQUIRE(data || !size, "the model's data is NULL");
   return load(NULL, (proto_bytes){size ? data : "", size}, model);
+}
+
+// The file's names have a scope of their own, as a function's do.
+static pipit_status add_decoder(pipit_builder *builder, const char *path, const char *position,
+                                const char *tickets, const char *logits) {
+  OP_REQUIRE(path && position && tickets && logits, "the decoder's path or a name is NULL");
+  OP_REQUIRE(!builder->decoder, "the builder has a decoder already");
+  graph_scope *outer = &builder->main, *scope;
+  int result, own;
+  GRAPH_NEW(outer, builder->decoder, 1);
+  OP_TRY(graph_name_get(outer, position, strlen(position), &builder->decoder->position));
+  OP_TRY(graph_name_get(outer, tickets, strlen(tickets), &builder->decoder->tickets));
+  OP_TRY(graph_name_get(outer, logits, strlen(logits), &result));
+  OP_TRY(graph_scope_open(outer, "onnx", &scope));
+  OP_TRY(read_file(scope, path, (proto_bytes){""}));
+  OP_TRY(graph_name_get(scope, "logits", strlen("logits"), &own));
+  // A node, since an alias could lead in a circle.
+  return graph_add_beside(outer, &(graph_node){"logits"}, "Identity", OP_NO_ATTRS,
+                          (const int[]){own, result}, 1);
+}
+
+pipit_status pipit_builder_add_decoder(pipit_builder *builder, const char *path,
+                                       const char *position, const char *tickets,
+                                       const char *logits) {
+  GRAPH_WHILE_OPEN(builder, add_decoder(builder, path, position, tickets, logits));
+  return PIPIT_OK;
 }

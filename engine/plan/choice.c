@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "ops/evaluate.h"
+
 // Opening a vendor's library takes about a second, and its plan gets no CUDA graph.
 #define WORTH_A_VENDOR_US 500
 
@@ -84,10 +86,18 @@ pipit_type plan_choose_type(const trace_node *node, const trace_value *result, p
   pipit_type declared = result->tensor.type;
   if (!OP_TYPE_IN(declared, OP_FAST_FLOATS) || (node->op->flags & OP_EXACT_TYPE)) return declared;
   if (use->is_exact && (declared == PIPIT_FLOAT32 || result->readers == 1)) return declared;
+  // Weights that are only put side by side stay as narrow as they came.
+  if (result->constant && use->is_factor && op_is_concat(node->op)) return declared;
   // A lone value is a statistic or a scale, where precision counts and size does not.
   bool wide =
       result->constant || trace_outgrows_half(node) || pipit_tensor_count(&result->tensor) == 1;
   if (!options->target.cuda || wide) return PIPIT_FLOAT32;
   if (plan_choose_math(node, options) != OP_MATH_FP16) return declared;
   return use->is_factor || (node->op->flags & OP_PRODUCT) ? PIPIT_FLOAT16 : leading;
+}
+
+pipit_type plan_state_type(pipit_type declared, const plan_options *options) {
+  if (!OP_TYPE_IN(declared, OP_FAST_FLOATS)) return declared;
+  if (!options->target.cuda) return PIPIT_FLOAT32;
+  return options->math == OP_MATH_FP16 ? PIPIT_FLOAT16 : declared;
 }

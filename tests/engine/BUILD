@@ -37,6 +37,7 @@ pipit_test(
     "borrow_test",
     "rewrite_test",
     "runner_test",
+    "state_test",
 ]]
 
 pipit_test(

@@ -20,6 +20,7 @@ from tests.models.seeded import (
     CASES,
     answers,
     header_and_data,
+    narrowed,
     safetensors_file,
     save_folder,
     seeded_inputs,
@@ -88,14 +89,7 @@ def test_unaligned_data(tmp_path, name, misalignment):
 @pytest.mark.parametrize("name", ["bert", "mpnet", "dinov2_swiglu", "resnet"])
 @pytest.mark.parametrize("kind", ["float16", "bfloat16"])
 def test_16_bit_weights_give_what_their_values_give_in_32_bits(tmp_path, name, kind):
-    narrow, wide = {}, {}
-    for tensor, array in seeded_weights(name).items():
-        if kind == "float16":
-            narrow[tensor] = array.astype(np.float16)
-            wide[tensor] = narrow[tensor].astype(np.float32)
-        else:
-            narrow[tensor] = (array.view(np.uint32) >> 16).astype(np.uint16)
-            wide[tensor] = (narrow[tensor].astype(np.uint32) << 16).view(np.float32)
+    narrow, wide = narrowed(seeded_weights(name), kind)
     narrow_folder = save_folder(tmp_path / "narrow", name, narrow)
     wide_folder = save_folder(tmp_path / "wide", name, wide)
     for got, wanted in zip(run(narrow_folder, name), run(wide_folder, name), strict=True):

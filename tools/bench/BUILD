@@ -10,6 +10,12 @@ pipit_binary(
 )
 
 pipit_binary(
+    name = "measure_decoder",
+    srcs = ["measure_decoder.c"],
+    deps = ["//models"],
+)
+
+pipit_binary(
     name = "new_shapes",
     srcs = ["new_shapes.c"],
     deps = [

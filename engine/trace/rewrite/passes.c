@@ -4,6 +4,7 @@
 
 static void (*const passes[])(trace *, trace_node *) = {
     rewrite_padding,
+    rewrite_gathered_rows,
     rewrite_reshape_chains,
     rewrite_activation_spellings,
     rewrite_norm_spellings,
@@ -25,6 +26,7 @@ static void (*const passes[])(trace *, trace_node *) = {
     rewrite_rotation,
     rewrite_multiply_add,
     rewrite_slice_assignment,
+    rewrite_narrow_weights,
 };
 
 void rewrite_each(trace *t, void (*pass)(trace *, trace_node *)) {

@@ -19,6 +19,7 @@ void rewrite_all(trace *t);
 
 void rewrite_reshape_chains(trace *t, trace_node *node);
 void rewrite_padding(trace *t, trace_node *node);
+void rewrite_gathered_rows(trace *t, trace_node *node);
 void rewrite_viewed_activation(trace *t, trace_node *node);
 void rewrite_rolls(trace *t, trace_node *node);
 void rewrite_rotation(trace *t, trace_node *node);
@@ -38,6 +39,7 @@ void rewrite_norm_into_linear(trace *t, trace_node *node);
 void rewrite_norm_between_layers(trace *t, trace_node *node);
 void rewrite_multiply_add(trace *t, trace_node *node);
 void rewrite_slice_assignment(trace *t, trace_node *node);
+void rewrite_narrow_weights(trace *t, trace_node *node);
 void rewrite_dequantize_later(trace *t, trace_node *node);
 void rewrite_spelling_levels(trace *t, trace_node *node);
 void rewrite_requantizing(trace *t, trace_node *node);
@@ -69,6 +71,8 @@ bool rewrite_equals(const trace_value *value, double number);
 bool rewrite_is_modest(double factor);
 // The value that has the same elements, before they were moved, repeated or widened.
 trace_value *rewrite_unarranged(trace_value *value);
+// The float16 or bfloat16 elements that were widened to make `value`, in its shape; or NULL.
+trace_value *rewrite_unwidened(trace *t, const trace_value *value);
 // Of a float16 or float32 value. From 0 to infinity if it is not cheap to know.
 graph_magnitudes rewrite_magnitudes(trace *t, trace_value *value);
 // Moves `scale`, which has a number for each channel, into a product. False if that is not safe.
