@@ -134,7 +134,8 @@ void conv_arrange_result(op_call *call) {
 }
 
 void conv_arrange_vector_result(op_call *call) {
-  pipit_tensor *bias = &call->inputs[OP_PRODUCT_BIAS], *residual = &call->inputs[OP_PRODUCT_RESIDUAL];
+  pipit_tensor *bias = &call->inputs[OP_PRODUCT_BIAS],
+               *residual = &call->inputs[OP_PRODUCT_RESIDUAL];
   conv_arrange_result(call);
   if (op_present(bias)) product_arrange_chunks(bias, bias->type, 0);
   if (op_present(residual)) product_arrange_chunks(residual, residual->type, 1);
@@ -183,8 +184,9 @@ static const op_kernel reference = {"conv_reference", OP_REFERENCE, NULL, arrang
 
 OP_DECLARE_CPU_KERNELS(conv);
 static const op_kernel *const forward_kernels[] = {
-    OP_IF_CUDA(&conv_depthwise, &conv_strips, &conv_stem, &conv_pointwise, &conv_narrow, &conv_hopper, &conv_gather, &conv_wmma,
-               &conv_direct) OP_IF_CUDNN(&conv_cudnn) OP_CPU_KERNELS(conv) &
+    OP_IF_CUDA(&conv_depthwise, &conv_strips, &conv_stem, &conv_pointwise, &conv_narrow,
+               &conv_hopper, &conv_gather, &conv_wmma, &conv_direct) OP_IF_CUDNN(&conv_cudnn)
+            OP_CPU_KERNELS(conv) &
         reference,
     NULL};
 static const op_kernel *const transposed_kernels[] = {

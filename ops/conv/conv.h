@@ -24,8 +24,8 @@ typedef struct conv_job {
   op_result result;
 } conv_job;
 
-extern const op_kernel conv_depthwise, conv_strips, conv_pointwise, conv_stem, conv_narrow, conv_hopper, conv_gather, conv_wmma,
-    conv_cudnn, conv_direct;
+extern const op_kernel conv_depthwise, conv_strips, conv_pointwise, conv_stem, conv_narrow,
+    conv_hopper, conv_gather, conv_wmma, conv_cudnn, conv_direct;
 
 conv_job conv_job_make(const op_call *call);
 // Whether each output pixel is made from the input pixel in the same place, and no other.

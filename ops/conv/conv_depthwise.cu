@@ -83,9 +83,8 @@ constexpr int MIN_STRIPS = 128;
 // converts each input and each weight once for several uses. It takes `Depth` of a group's
 // channels at a time.
 template <typename T, int Size, int Stride, int Depth = 1>
-__global__ __launch_bounds__(THREADS,
-                             Depth == 1 ? 5 : 4) void strips_kernel(const __grid_constant__ depthwise_job job,
-                                                   op_divisor strips, unsigned images) {
+__global__ __launch_bounds__(THREADS, Depth == 1 ? 5 : 4) void strips_kernel(
+    const __grid_constant__ depthwise_job job, op_divisor strips, unsigned images) {
   constexpr int N = STRIP_CHANNELS, ROWS = strip_rows(Stride), SPAN = (ROWS - 1) * Stride + Size;
   const conv_geometry<2> &geometry = job.geometry;
   unsigned image = blockIdx.x * THREADS + threadIdx.x;
@@ -95,7 +94,8 @@ __global__ __launch_bounds__(THREADS,
   int top = row * Stride - geometry.pad[0], left = column * Stride - geometry.pad[1];
   unsigned corner = image * geometry.image_stride + top * geometry.input_stride[0] +
                     left * geometry.input_stride[1];
-  corner += Depth == 1 ? channel : op_divisor_quotient(&job.group_outputs, channel) * job.group_inputs;
+  corner +=
+      Depth == 1 ? channel : op_divisor_quotient(&job.group_outputs, channel) * job.group_inputs;
   const T *x = static_cast<const T *>(job.x), *w = static_cast<const T *>(job.w) + channel;
   op_await_inputs();
   if (image >= images) return;
@@ -160,7 +160,9 @@ depthwise_job describe(const conv_job &conv, const gemm_problem &problem, int th
           static_cast<int>(problem.k),
           conv.x.data,
           conv.w.data,
-          problem.result, op_divisor_make(conv.group_outputs), static_cast<int>(conv.group_inputs)};
+          problem.result,
+          op_divisor_make(conv.group_outputs),
+          static_cast<int>(conv.group_inputs)};
 }
 
 int strips_down(const op_window &window) {
@@ -225,7 +227,8 @@ bool supports_strips(const op_call *call, const op_target *target) {
   conv_job job = conv_job_make(call);
   int most = product_math(call) == OP_MATH_FP16 ? STRIP_CHANNELS : 4 * STRIP_CHANNELS;
   return product_is_fast(call) && call->inputs[OP_PRODUCT_X].rank == 4 &&
-         job.group_inputs <= most && job.group_outputs <= (most > STRIP_CHANNELS ? 2 * most : most) &&
+         job.group_inputs <= most &&
+         job.group_outputs <= (most > STRIP_CHANNELS ? 2 * most : most) &&
          (job.group_inputs | job.group_outputs) % STRIP_CHANNELS == 0 &&
          conv_is_common_window(&job.window) && job.window.kernel[2] == 3 &&
          count_strips(job) >= MIN_STRIPS * target->multiprocessors;
@@ -242,7 +245,8 @@ void arrange_strips(op_call *call, const op_target *target) {
 
 template <typename T>
 auto strips_kernel(int stride) {
-  return stride == 1 ? strips_kernel<T, 3, 1, STRIP_CHANNELS> : strips_kernel<T, 3, 2, STRIP_CHANNELS>;
+  return stride == 1 ? strips_kernel<T, 3, 1, STRIP_CHANNELS>
+                     : strips_kernel<T, 3, 2, STRIP_CHANNELS>;
 }
 
 pipit_status run_strips(const op_call *call, const op_context *context) {
@@ -256,5 +260,5 @@ pipit_status run_strips(const op_call *call, const op_context *context) {
 
 const op_kernel conv_depthwise = {"conv_depthwise", OP_CUDA, supports_depthwise, arrange_depthwise,
                                   run_depthwise};
-const op_kernel conv_strips = {"conv_strips",  OP_CUDA,   supports_strips,
-                              arrange_strips, run_strips, PRODUCT_OPERANDS};
+const op_kernel conv_strips = {"conv_strips",  OP_CUDA,    supports_strips,
+                               arrange_strips, run_strips, PRODUCT_OPERANDS};

@@ -279,7 +279,8 @@ bool is_narrow(const conv_job &job, const op_target &target) {
   int64_t pixels = pipit_tensor_count(&job.y) / filters;
   if (pixels < MANY_PIXELS * target.multiprocessors) return false;
   if (grouped || channels < 16) return channels <= 64 && filters <= 64;
-  if (op_tensor_extent(&job.w, 2, 5) == 1) return filters < 32 && filters % 8 != 0 && channels <= 64;
+  if (op_tensor_extent(&job.w, 2, 5) == 1)
+    return filters < 32 && filters % 8 != 0 && channels <= 64;
   return filters <= 32 || (channels <= 32 && filters <= 64);
 }
 

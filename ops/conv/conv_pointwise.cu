@@ -25,13 +25,16 @@ struct pointwise_job {
 // The filters are ordered so that the product leaves each thread with neighbouring ones. Each
 // block has one set of them.
 template <int NBlocks, int Width = 8>
-__global__ __launch_bounds__(THREADS) void pointwise_kernel(const __grid_constant__ pointwise_job job) {
-  int lane = threadIdx.x % 32, pixel = (blockIdx.x * THREADS + threadIdx.x) / 32 * WARP_PIXELS + lane / 4;
+__global__ __launch_bounds__(THREADS) void pointwise_kernel(
+    const __grid_constant__ pointwise_job job) {
+  int lane = threadIdx.x % 32,
+      pixel = (blockIdx.x * THREADS + threadIdx.x) / 32 * WARP_PIXELS + lane / 4;
   int set = blockIdx.y * 8 * NBlocks, first_filter = set + lane / 8 * 2 * NBlocks + lane / 4 % 2;
   float accumulators[M_BLOCKS][NBlocks][4] = {};
   // Many blocks would queue for the same lines of L2.
   for (int j = 0; Width < 8 && j < NBlocks && first_filter + 2 * j < job.filters; j++) {
-    if (lane % 4 * 64 < job.channels) op_prefetch(job.w + (first_filter + 2 * j) * job.channels + lane % 4 * 64);
+    if (lane % 4 * 64 < job.channels)
+      op_prefetch(job.w + (first_filter + 2 * j) * job.channels + lane % 4 * 64);
   }
   op_await_inputs();
   constexpr int steps = Width == 8 ? 2 : 8;  // whose loads are in flight together
@@ -78,7 +81,8 @@ bool supports(const op_call *call, const op_target *target) {
   int64_t results = pipit_tensor_count(&job.y);
   if (job.group_inputs != channels || !conv_is_pointwise(&job.window) || channels > MAX_CHANNELS)
     return false;
-  if (channels % 8 == 4) return filters % 4 == 0 && results <= FEW_RESULTS * target->multiprocessors;
+  if (channels % 8 == 4)
+    return filters % 4 == 0 && results <= FEW_RESULTS * target->multiprocessors;
   return (channels | filters) % 8 == 0 && filters <= MAX_FILTERS &&
          results / filters >= MANY_PIXELS * target->multiprocessors;
 }
@@ -112,10 +116,13 @@ pipit_status run(const op_call *call, const op_context *context) {
   bool ragged = job.channels % 8 != 0, narrow = ragged || job.filters <= 16;
   dim3 blocks(OP_CEIL_DIV(job.pixels, THREADS / 32 * WARP_PIXELS),
               OP_CEIL_DIV(job.filters, narrow ? 16 : 32));
-  auto kernel = ragged ? pointwise_kernel<2, 4> : narrow ? pointwise_kernel<2> : pointwise_kernel<4>;
+  auto kernel = ragged   ? pointwise_kernel<2, 4>
+                : narrow ? pointwise_kernel<2>
+                         : pointwise_kernel<4>;
   return op_launch(context, kernel, {blocks, THREADS}, job);
 }
 
 }  // namespace
 
-const op_kernel conv_pointwise = {"conv_pointwise", OP_CUDA, supports, arrange, run, PRODUCT_OPERANDS};
+const op_kernel conv_pointwise = {"conv_pointwise", OP_CUDA, supports,
+                                  arrange,          run,     PRODUCT_OPERANDS};

@@ -14,7 +14,8 @@ static pipit_status read_activations(op_attrs attrs, expanding_params *params) {
   const float *numbers = coefficients->values;
   op_epilogue *stages[] = {&params->expansion, &params->depthwise.epilogue};
   for (int i = 0; i < 2; i++, numbers += 2) {
-    *stages[i] = (op_epilogue){(op_activation)kinds[i], numbers[0], numbers[1], numbers[4], numbers[5]};
+    *stages[i] =
+        (op_epilogue){(op_activation)kinds[i], numbers[0], numbers[1], numbers[4], numbers[5]};
   }
   return PIPIT_OK;
 }

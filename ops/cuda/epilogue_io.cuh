@@ -77,7 +77,8 @@ __device__ __forceinline__ void op_activate_and_store(op_epilogue epilogue, cons
   if (epilogue.activation > OP_ACTIVATION_CLIP) {
 #pragma unroll
     for (int i = 0; i < Rows; i++) {
-      if (rows.has(i)) fragments[i] = op_activated(epilogue.activation, epilogue.alpha, fragments[i]);
+      if (rows.has(i))
+        fragments[i] = op_activated(epilogue.activation, epilogue.alpha, fragments[i]);
     }
     epilogue.activation = OP_ACTIVATION_NONE;
   }

@@ -107,8 +107,8 @@ static hopper_planes describe_planes(const op_window *window) {
                          window->stride[0], window->dilation[0], window->pad_begin[0]};
 }
 
-static hopper_job describe(const gemm_problem *problem, const hopper_image *image, const hopper_norm *norm, op_math math,
-                           const op_target *target) {
+static hopper_job describe(const gemm_problem *problem, const hopper_image *image,
+                           const hopper_norm *norm, op_math math, const op_target *target) {
   const op_result *result = &problem->result;
   const op_walk *batch = &problem->batch;
   int64_t tap_k = image ? image->x->shape[1] : problem->k;
@@ -127,7 +127,8 @@ static hopper_job describe(const gemm_problem *problem, const hopper_image *imag
       .storable = vectors && !norm && is_storable(problem, &result->output, GEMM_OUTPUT) &&
                   (!residual || is_storable(problem, &result->residual, GEMM_RESIDUAL)),
       .residual = residual,
-      .activates = result->epilogue.activation > OP_ACTIVATION_CLIP || op_is_limited(&result->epilogue),
+      .activates =
+          result->epilogue.activation > OP_ACTIVATION_CLIP || op_is_limited(&result->epilogue),
   };
   hopper_tiling tiling = hopper_tiling_choose(&work, target);
   return (hopper_job){

@@ -69,7 +69,8 @@ bool hopper_can_map(const gemm_problem *problem);
 
 // For an op_kernel. `image` and `norm` may be NULL.
 PIPIT_MUST_USE pipit_status hopper_bind(op_call *call, const op_context *context,
-                                        const gemm_problem *problem, const hopper_image *image, const hopper_norm *norm);
+                                        const gemm_problem *problem, const hopper_image *image,
+                                        const hopper_norm *norm);
 PIPIT_MUST_USE pipit_status hopper_run(const op_call *call, const op_context *context);
 
 PIPIT_MUST_USE pipit_status hopper_launch_small(const hopper_job *job, const op_context *context);

@@ -70,7 +70,8 @@ struct hopper_row_norm {
     row = first_row + own;
     bool exists = own < rows && row < job.work.m;
     runs = exists ? job.norm.width / NORM_RUN : 0;
-    column = exists && job.norm.normalised ? 8 * (2 * tiles_before + threadIdx.x % 2) : job.norm.width;
+    column =
+        exists && job.norm.normalised ? 8 * (2 * tiles_before + threadIdx.x % 2) : job.norm.width;
     if (!job.norm.constant) op_await_inputs();
     if (column < job.norm.width) load_affine(job.norm);
   }

@@ -13,10 +13,10 @@
 #include "ops/gemm/hopper_mainloop.cuh"
 #include "ops/gemm/hopper_norm.cuh"
 
-// Even tests for features that are not used cost several per cent at batch 1, so the rarer ones have
-// kernels of their own.
+// Even tests for features that are not used cost several per cent at batch 1, so the rarer ones
+// have kernels of their own.
 enum hopper_variant {
-  HOPPER_PLAIN,       // lacks volumes, and the epilogue's limits
+  HOPPER_PLAIN,  // lacks volumes, and the epilogue's limits
   HOPPER_GENERAL,
   HOPPER_MEASURES,    // gives its result's moments, and has no activation but a Clip
   HOPPER_NORMALISES,  // takes those of x, and has no residual
@@ -35,7 +35,8 @@ struct epilogue_thread {
   static constexpr int stride = Columns + HOPPER_PARTIAL_PADDING;
   static constexpr int across = Columns / 8, row_step = 128 / across;
   static constexpr int own_rows = OP_CEIL_DIV(Rows, row_step);
-  static constexpr bool measures = Variant == HOPPER_MEASURES, normalises = Variant == HOPPER_NORMALISES;
+  static constexpr bool measures = Variant == HOPPER_MEASURES,
+                        normalises = Variant == HOPPER_NORMALISES;
 
   const hopper_job &job;
   op_matrix output, residual;  // from the block's first result
@@ -293,7 +294,8 @@ struct block {
 
   __device__ __forceinline__ void produce_and_store() {
     hopper_tile tile(job, Columns, blockIdx.x, 0);
-    hopper_producer<T, Columns, 4, false, Variant == HOPPER_GENERAL> producer(job, tile, warp % 4, 0);
+    hopper_producer<T, Columns, 4, false, Variant == HOPPER_GENERAL> producer(job, tile, warp % 4,
+                                                                              0);
     bool loads = warp % 4 < tiling.stages;
     int next = 0, first_row = split * tiling.split_rows;
     constexpr bool normalises = Variant == HOPPER_NORMALISES;
@@ -370,7 +372,8 @@ __global__ __launch_bounds__(128 * (Consumers * Warpgroups + 1), Resident) void 
 static hopper_variant variant_for(const hopper_job &job) {
   if (job.norm.x_moments) return HOPPER_NORMALISES;
   if (job.norm.y_moments) return HOPPER_MEASURES;
-  bool plain = job.work.math == OP_MATH_FP16 && !job.work.volume && !op_is_limited(&job.result.epilogue);
+  bool plain =
+      job.work.math == OP_MATH_FP16 && !job.work.volume && !op_is_limited(&job.result.epilogue);
   return plain ? HOPPER_PLAIN : HOPPER_GENERAL;
 }
 
@@ -387,7 +390,8 @@ static auto kernel_for(hopper_variant variant, int shape) {
   if (variant == HOPPER_MEASURES) return half_kernel<HOPPER_MEASURES>(shape);
   if (variant == HOPPER_NORMALISES) return half_kernel<HOPPER_NORMALISES>(shape);
   constexpr hopper_variant Variant = HOPPER_GENERAL;
-  static void (*const kernels[])(hopper_job) = {HOPPER_SMALL_HALF_SHAPES(KERNEL) HOPPER_SMALL_FLOAT_SHAPES(KERNEL)};
+  static void (*const kernels[])(hopper_job) = {HOPPER_SMALL_HALF_SHAPES(KERNEL)
+                                                    HOPPER_SMALL_FLOAT_SHAPES(KERNEL)};
   return kernels[shape];
 }
 

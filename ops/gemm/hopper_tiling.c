@@ -2,7 +2,8 @@
 
 #define SMALL(math, ...) {false, OP_MATH_##math, __VA_ARGS__},
 #define LARGE(math, ...) {true, OP_MATH_##math, __VA_ARGS__},
-const hopper_shape hopper_shapes[] = {HOPPER_SMALL_HALF_SHAPES(SMALL) HOPPER_SMALL_FLOAT_SHAPES(SMALL) HOPPER_LARGE_SHAPES(LARGE)};
+const hopper_shape hopper_shapes[] = {
+    HOPPER_SMALL_HALF_SHAPES(SMALL) HOPPER_SMALL_FLOAT_SHAPES(SMALL) HOPPER_LARGE_SHAPES(LARGE)};
 const int hopper_shape_count = OP_COUNT(hopper_shapes);
 
 // Each block costs another 1024 bytes.

@@ -63,7 +63,9 @@ static pipit_status bind_norm(op_call *call, const op_context *context) {
                       normalised ? second->data : NULL,
                       measures ? second->data : NULL,
                       (int)problem.k,
-                      ((const norm_matmul_params *)call->params)->epsilon, (float)NORM_RUN / (float)problem.k, (call->constant_inputs & affine) == affine};
+                      ((const norm_matmul_params *)call->params)->epsilon,
+                      (float)NORM_RUN / (float)problem.k,
+                      (call->constant_inputs & affine) == affine};
   return hopper_bind(call, context, &problem, NULL, &norm);
 }
 

@@ -23,8 +23,9 @@ pipit_status norm_matmul_infer(op_attrs attrs, op_call *call) {
   }
   pipit_tensor moments;
   OP_TRY(shape_moments(x, &moments));
-  OP_REQUIRE(op_same_shape(&moments, &in[NORM_MATMUL_MOMENTS]) && !op_present(&in[OP_PRODUCT_RESIDUAL]),
-             "the moments must fit x, and leave no room for a residual");
+  OP_REQUIRE(
+      op_same_shape(&moments, &in[NORM_MATMUL_MOMENTS]) && !op_present(&in[OP_PRODUCT_RESIDUAL]),
+      "the moments must fit x, and leave no room for a residual");
   if (call->output_count == 1) return PIPIT_OK;
   for (int i = NORM_MATMUL_SCALE; i <= NORM_MATMUL_SHIFT; i++) {
     OP_REQUIRE(op_present(&in[i]) && pipit_tensor_count(&in[i]) == x->shape[x->rank - 1],

@@ -1,10 +1,10 @@
 // "pipit.NormMatMul": a MatMul by one matrix that does a part of the LayerNorm after it, or of the
 // one before it. A norm between two of them needs no kernel.
 //
-// The first one's second output is its result's moments: the mean and the standard deviation of each
-// run of NORM_RUN columns, as [..., runs, 2]. The second takes those, and no residual, and divides
-// each row's sums by the row's deviation. The rest of the norm must be in its weights and bias. Given
-// the norm's scale and shift, it has the norm's result as its second output.
+// The first one's second output is its result's moments: the mean and the standard deviation of
+// each run of NORM_RUN columns, as [..., runs, 2]. The second takes those, and no residual, and
+// divides each row's sums by the row's deviation. The rest of the norm must be in its weights and
+// bias. Given the norm's scale and shift, it has the norm's result as its second output.
 #ifndef OPS_GEMM_NORM_MATMUL_H
 #define OPS_GEMM_NORM_MATMUL_H
 

@@ -6,7 +6,7 @@
 #define LINEAR "input x 2x7x24; weight w 24x40; MatMul x,w p;"
 #define NORM "input x 2x7x24; weight g 24; weight b 24; ints last -1; number two 2; number eps 0.1;"
 #define CENTRED NORM "ReduceMean x,last mean; Sub x,mean d;"
-#define BETWEEN \
+#define BETWEEN                                                                        \
   "input x 2x21x24; weight w 24x128; positive offset 128; weight g 128; weight b 128;" \
   "weight u 128x96; MatMul x,w p; Add p,offset s; LayerNormalization s,g,b n; MatMul n,u q;"
 #define HEADS                                                                            \
@@ -22,8 +22,9 @@
   "input x 2x6x4x8; ints h 2,4; ints v 3,1; Split x,h a,b axis=1; Concat b,a r axis=1;" \
   "Split r,v c,d axis=2;"
 #define HALVES "input x 2x3x5x8; weight c 5x8; input s 5x8; Split x a,b axis=3 num_outputs=2;"
-#define NORMED(rows)                                                        \
-  "input x 1x" rows "x24; weight g 24; weight a 24x40; weight b 24x40; " \
+#define NORMED(rows)                                   \
+  "input x 1x" rows                                    \
+  "x24; weight g 24; weight a 24x40; weight b 24x40; " \
   "weight c 40x24; RMSNormalization x,g h; MatMul h,a p;"
 #define GATED(rows) NORMED(rows) "MatMul h,b u; Tanh p s; Mul u,s m;"
 #define GELU_NUMBERS "number root 1.4142135; number one 1; number half 0.5;"
@@ -35,8 +36,9 @@ static const struct {
      CONV STATISTICS "input r 2x16x6x5; BatchNormalization c,s,o,m,v n; Add r,n a; Relu a y;"
                      "output y"},
     {"a clip leaves room for a residual and another clip", "Conv",
-     CONV "input r 2x16x6x5; number low -0.5; number high 2; Clip c,low,high l; Add l,r a; Relu a u;"
-          "Clip u,low,high y; output y"},
+     CONV
+     "input r 2x16x6x5; number low -0.5; number high 2; Clip c,low,high l; Add l,r a; Relu a u;"
+     "Clip u,low,high y; output y"},
     {"a clip leaves room for an activation", "Conv", CONV "Relu c a; Tanh a y; output y"},
     {"a clip after a residual leaves no room", "Conv Tanh",
      CONV "input r 2x16x6x5; Add c,r a; Relu a u; Tanh u y; output y"},
@@ -112,7 +114,8 @@ static const struct {
     {"subtracting a product stays", "MatMul Sub", LINEAR "weight b 40; Sub b,p y; output y"},
     {"a row's norm, gate and residual join its products", "pipit.Linear pipit.Linear",
      GATED("1") "MatMul m,c d; Add x,d y; output y"},
-    {"many rows keep their norm and gate", "pipit.RowNorm MatMul MatMul Mul", GATED("9") "output m"},
+    {"many rows keep their norm and gate", "pipit.RowNorm MatMul MatMul Mul",
+     GATED("9") "output m"},
     {"a norm with another reader stays", "pipit.RowNorm pipit.Linear",
      NORMED("2") "output p; output h"},
     {"two activations make no gate", "pipit.RowNorm pipit.Linear pipit.Linear Mul",

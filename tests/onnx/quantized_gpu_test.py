@@ -55,7 +55,9 @@ def narrowed_swish(g):
 
 def pooled_levels(g):
     x = g.op("QuantizeLinear", convolved(g)[1], *RECTIFIED)
-    return g.op("Neg", g.op("DequantizeLinear", g.op("MaxPool", x, kernel_shape=[2, 2]), *RECTIFIED))
+    return g.op(
+        "Neg", g.op("DequantizeLinear", g.op("MaxPool", x, kernel_shape=[2, 2]), *RECTIFIED)
+    )
 
 
 def rectified_norm(g):
@@ -66,7 +68,9 @@ def rectified_norm(g):
 def attention(g):
     x = g.new([1, 40, 32], low=-0.5, high=0.5)
     q, k, v = (stored(g, g.op("MatMul", x, weights(g, 32, 32)), SIGNED) for _ in "qkv")
-    scores = stored(g, g.op("MatMul", q, g.op("Transpose", k, perm=[0, 2, 1])), (4 * STEP, SIGNED[1]))
+    scores = stored(
+        g, g.op("MatMul", q, g.op("Transpose", k, perm=[0, 2, 1])), (4 * STEP, SIGNED[1])
+    )
     shares = stored(g, g.op("Softmax", scores), (np.float32(1 / 255), np.uint8(0)))
     return g.op("MatMul", shares, v)
 
@@ -96,7 +100,9 @@ def test_results_differ_only_by_rounding(tmp_path, network, device):
     files = built(tmp_path, network)
     (exact,) = harness.outputs(*files, "--kernels", "reference")
     (got,) = harness.outputs(*files, "--device", device, "--precision", "fp16")
-    assert np.linalg.norm(got - exact) < (0.1 if network is attention else 0.02) * np.linalg.norm(exact)
+    assert np.linalg.norm(got - exact) < (0.1 if network is attention else 0.02) * np.linalg.norm(
+        exact
+    )
 
 
 def test_an_output_lies_on_its_levels(tmp_path, device):

@@ -49,7 +49,10 @@ static const kernel_case cases[] = {
     // The limits, in each kernel that has its own epilogue.
     {"Conv", {F32(1, 3, 19, 21), F32(16, 3, 3, 3), F32(16)}, LIMITED},
     {"Conv", {F32(1, 12, 9, 20), F32(12, 12, 3, 3), F32(12), F32(1, 12, 7, 18)}, LIMITED},
-    {"Conv", {F32(1, 16, 7, 7), F32(16, 1, 3, 3), F32(16), F32(1, 16, 5, 5)}, {GROUPS(16)}, LIMITED},
+    {"Conv",
+     {F32(1, 16, 7, 7), F32(16, 1, 3, 3), F32(16), F32(1, 16, 5, 5)},
+     {GROUPS(16)},
+     LIMITED},
     {"Conv", {F32(2, 32, 30, 30), F32(32, 1, 3, 3), F32(32)}, {GROUPS(32)}, LIMITED},
     {"pipit.ExpandingConv",
      {F32(1, 16, 9, 9), F32(48, 16, 1, 1), F32(48), F32(48, 1, 3, 3), F32(48)},

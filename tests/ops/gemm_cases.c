@@ -57,7 +57,8 @@ static const kernel_case cases[] = {
     {"MatMul", {F32(33, 40), F32(40, 21), ABSENT, F32(33, 21)}, LIMITED(NONE, 0, 0)},
     {"MatMul", {F32(70, 40), F32(40, 96), F32(96)}, LIMITED(GELU, 0, 0)},
 
-    // A norm after the product, and before it. The last of each splits K. A mean near 0 would be all
+    // A norm after the product, and before it. The last of each splits K. A mean near 0 would be
+    // all
     // rounding errors, so the bias keeps the results positive.
     {"pipit.NormMatMul",
      {F32(2, 65, 72), SMALL(72, 384), POSITIVE(384), F32(2, 65, 384)},

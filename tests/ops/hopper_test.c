@@ -2,8 +2,8 @@
 // the reference's result. The linker sends the kernels' choice through this file.
 #include "engine/runtime/device.h"
 #include "ops/gemm/hopper_tiling.h"
-#include "ops/gemm/strips.h"
 #include "ops/gemm/norm_matmul.h"
+#include "ops/gemm/strips.h"
 #include "ops/table.h"
 #include "tests/ops/kernel_harness.h"
 #include "tests/support/support.h"
@@ -192,10 +192,12 @@ static void every_tiling_gives_the_right_result(void **state) {
        {HALF(325, 331), HALF(331, 264), HALF(264), HALF(325, 264)},
        .epilogue = {OP_ACTIVATION_CLIP, 0, 6, -3, 5}},
       {"pipit.NormMatMul",
-       {HALF(133, 328), TYPED(PIPIT_FLOAT16, -0.05, 0.05, 328, 192), TYPED(PIPIT_FLOAT16, 0.5, 3.5, 192), HALF(133, 192)},
+       {HALF(133, 328), TYPED(PIPIT_FLOAT16, -0.05, 0.05, 328, 192),
+        TYPED(PIPIT_FLOAT16, 0.5, 3.5, 192), HALF(133, 192)},
        .output_count = 2},
       {"pipit.NormMatMul",
-       {HALF(133, 384), HALF(384, 264), HALF(264), ABSENT, TYPED(PIPIT_FLOAT16, 0.5, 1.5, 133, 24, 2), HALF(384), HALF(384)},
+       {HALF(133, 384), HALF(384, 264), HALF(264), ABSENT,
+        TYPED(PIPIT_FLOAT16, 0.5, 1.5, 133, 24, 2), HALF(384), HALF(384)},
        .output_count = 2,
        .epilogue = {OP_ACTIVATION_GELU}}};
   for (int i = 0; i < OP_COUNT(cases); i++) check_tilings(&cases[i], &context);

@@ -32,7 +32,8 @@ void rewrite_expansion(trace *t, trace_node *node) {
 
   const op_epilogue *before = expansion->params, *after = node->params;
   int64_t activations[] = {before->activation, after->activation};
-  float coefficients[] = {before->alpha, before->beta, after->alpha, after->beta, before->low, before->high, after->low, after->high};
+  float coefficients[] = {before->alpha, before->beta, after->alpha, after->beta,
+                          before->low,   before->high, after->low,   after->high};
   int64_t strides[] = {window->stride[1], window->stride[2]};
   int64_t pads[] = {window->pad_begin[1], window->pad_begin[2], window->pad_end[1],
                     window->pad_end[2]};

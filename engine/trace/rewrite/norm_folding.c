@@ -83,26 +83,28 @@ void rewrite_norm_between_layers(trace *t, trace_node *node) {
   trace_value *const *in = node->inputs, *y = in[OP_PRODUCT_X];
   const trace_node *norm = y->producer;
   // A residual might be computed from the norm's result, which this node is about to make.
-  if (!rewrite_is(norm, "pipit.RowNorm") || !can_fold(norm) ||
-      !in[OP_PRODUCT_WEIGHTS]->constant || !is_constant(in[OP_PRODUCT_BIAS]) ||
-      in[OP_PRODUCT_RESIDUAL]) {
+  if (!rewrite_is(norm, "pipit.RowNorm") || !can_fold(norm) || !in[OP_PRODUCT_WEIGHTS]->constant ||
+      !is_constant(in[OP_PRODUCT_BIAS]) || in[OP_PRODUCT_RESIDUAL]) {
     return;
   }
   trace_value *scale = affine(t, norm, NORM_SCALE, 1), *shift = affine(t, norm, NORM_BIAS, 0);
   if (!fits_half(t, in[OP_PRODUCT_WEIGHTS], scale)) return;
 
   // Columns that add up to zero take the mean out of each row that they multiply.
-  trace_value *w = trace_cast(t, in[OP_PRODUCT_WEIGHTS], PIPIT_FLOAT32), *bias = in[OP_PRODUCT_BIAS];
+  trace_value *w = trace_cast(t, in[OP_PRODUCT_WEIGHTS], PIPIT_FLOAT32),
+              *bias = in[OP_PRODUCT_BIAS];
   trace_value *scaled = TRACE(t, "Mul", trace_swap_last_axes(t, w), scale);
   trace_value *mean = TRACE(t, "ReduceMean", scaled, trace_ints(t, 1, &(int64_t){1}));
   trace_value *centred = trace_swap_last_axes(t, TRACE(t, "Sub", scaled, mean));
   bias = TRACE(t, "MatMul", shift, w, bias ? trace_cast(t, bias, PIPIT_FLOAT32) : NULL);
 
   trace_value *x = norm->inputs[NORM_X];
-  trace_value *moments = replace_layer(t, x->producer, x->producer->inputs, OP_PRODUCT_INPUTS, 0, 2);
+  trace_value *moments =
+      replace_layer(t, x->producer, x->producer->inputs, OP_PRODUCT_INPUTS, 0, 2);
   bool shared = y->readers > 1;
   trace_value *inputs[] = {x, centred, bias, NULL, moments, scale, shift};
-  trace_value *last = replace_layer(t, node, inputs, shared ? NORM_MATMUL_INPUTS : NORM_MATMUL_SCALE,
-                                    ((const norm_params *)norm->params)->epsilon, 1 + shared);
+  trace_value *last =
+      replace_layer(t, node, inputs, shared ? NORM_MATMUL_INPUTS : NORM_MATMUL_SCALE,
+                    ((const norm_params *)norm->params)->epsilon, 1 + shared);
   if (shared) rewrite_replace(t, y, last);
 }
