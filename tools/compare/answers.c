@@ -125,6 +125,26 @@ static double conv(const problem *p, const int64_t *at) {
   return apply_epilogue(p, sum, at, at[1]);
 }
 
+// Of one group, in 2-D, and with no dilation.
+static double conv_transpose(const problem *p, const int64_t *at) {
+  const op_window *window = &((const conv_params *)p->params)->window;
+  const pipit_tensor *x = &p->inputs[0], *w = &p->inputs[1];
+  double sum = 0;
+  for (int64_t tap = 0; tap < w->shape[2] * w->shape[3]; tap++) {
+    place in_x = {at[0]}, in_w = {0, at[1], tap / w->shape[3], tap % w->shape[3]};
+    bool inside = true;
+    for (int axis = 2; axis < 4; axis++) {
+      int64_t spread = at[axis] + window->pad_begin[axis - 1] - in_w[axis];
+      in_x[axis] = spread / window->stride[axis - 1];
+      inside &= spread >= 0 && spread % window->stride[axis - 1] == 0 && in_x[axis] < x->shape[axis];
+    }
+    if (!inside) continue;
+    sum += dot(p, answer_offset(x, in_x), x->strides[1], answer_offset(w, in_w), w->strides[0],
+               w->shape[0]);
+  }
+  return apply_epilogue(p, sum, at, at[1]);
+}
+
 // In 2-D. An average leaves out the padding.
 static double pooled(const problem *p, const int64_t *at) {
   const pool_params *params = (const pool_params *)p->params;
@@ -262,6 +282,7 @@ static const struct {
     {"MatMul", matmul},
     {"pipit.Linear", linear},
     {"Conv", conv},
+    {"ConvTranspose", conv_transpose},
     {"MaxPool", pooled},
     {"AveragePool", pooled},
     {"pipit.Attention", attention},

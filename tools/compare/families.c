@@ -185,6 +185,12 @@ static void add_rarer_convs(problem_list *list) {
   }
   add_volume(list, 64, 16, 56, 128, 2);
   add_volume(list, 32, 64, 64, 32, 1);  // a 3-D U-Net
+  start_group(list, "transposed", false);
+  problems_add_transposed(list, TENSOR(list, 1, 128, 256, 256), 64, 2, 2, bias);  // U-Net
+  problems_add_transposed(list, TENSOR(list, 1, 512, 64, 64), 256, 2, 2, bias);
+  problems_add_transposed(list, TENSOR(list, 16, 512, 4, 4), 256, 4, 2, relu);  // DCGAN
+  problems_add_transposed(list, TENSOR(list, 16, 128, 16, 16), 64, 4, 2, relu);
+  problems_add_transposed(list, TENSOR(list, 1, 256, 32, 32), 256, 4, 2, relu);  // a pose estimator
   start_group(list, "narrow", false);
   add_conv(list, (picture){1, 32, 512}, 32, 3, 1, 1, relu);
   add_conv(list, (picture){1, 64, 256}, 3, 3, 1, 1, bias);

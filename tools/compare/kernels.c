@@ -24,7 +24,8 @@ int compare_kernels(const problem *p, const op_target *target, bool with_vendor,
   for (const op_kernel *const *own = p->op->kernels; *own && count < COMPARE_MOST_KERNELS; own++) {
     bool custom = (*own)->backend == OP_CUDA, vendor = (*own)->backend == OP_VENDOR;
     if (!(custom || (vendor && with_vendor)) || !supports(*own, p, target)) continue;
-    if (custom && !*chosen) *chosen = *own;
+    // A ConvTranspose becomes other steps.
+    if (custom && !*chosen && strcmp(p->op->signature.name, "ConvTranspose")) *chosen = *own;
     kernels[count++] = *own;
   }
   for (const compare_extra *extra = extras; extra && count < COMPARE_MOST_KERNELS;

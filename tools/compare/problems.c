@@ -192,6 +192,38 @@ void problems_add_conv(problem_list *list, pipit_tensor x, pipit_tensor w, op_at
   complete_product(list, &p, w.shape[0], op_tensor_extent(&w, 1, w.rank), tail);
 }
 
+void problems_add_transposed(problem_list *list, pipit_tensor x, int64_t filters, int64_t kernel,
+                             int64_t stride, problem_tail tail) {
+  const int64_t pad = (kernel - stride) / 2, strides[] = {stride, stride}, pads[] = {pad, pad, pad, pad};
+  pipit_tensor w = problem_tensor(list, 4, (int64_t[]){x.shape[1], filters, kernel, kernel});
+  problem p;
+  if (!start(list, "ConvTranspose", OP_ATTRS(OP_INTS("strides", 2, strides), OP_INTS("pads", 4, pads)),
+             (pipit_tensor[]){x, w}, 2, &p)) {
+    return;
+  }
+  op_layout_channels_last(&p.inputs[OP_PRODUCT_X], 1);
+  op_layout_channels_last(&p.outputs[0], 1);
+  p.constants = 1u << OP_PRODUCT_WEIGHTS;
+  name_more(&p, "%s > %" PRId64 " k%" PRId64 " up%" PRId64, op_shape_text(&x).text, filters, kernel, stride);
+  complete_product(list, &p, filters, x.shape[1] * (kernel / stride) * (kernel / stride), tail);
+}
+
+void problems_add_phases(problem_list *list, const problem *p) {
+  if (p->op != op_find("ConvTranspose")) return;
+  const conv_params *params = (const conv_params *)p->params;
+  const int64_t *x = p->inputs[OP_PRODUCT_X].shape, filters = p->outputs[0].shape[1];
+  const int64_t stride = params->window.stride[2], taps = params->window.kernel[2] / stride;
+  const int64_t pads[] = {taps - 1, taps - 1, taps - 1, taps - 1};
+  problems_add_conv(list, problem_tensor(list, 4, x),
+                    problem_tensor(list, 4, (int64_t[]){stride * stride * filters, x[1], taps, taps}),
+                    OP_ATTRS(OP_INTS("pads", 4, pads)),
+                    (problem_tail){op_present(&p->inputs[OP_PRODUCT_BIAS]), false, params->epilogue});
+  pipit_tensor phases = problem_tensor(
+      list, 4, (int64_t[]){x[0] * (x[2] + taps - 1), stride, x[3] + taps - 1, stride * filters});
+  op_layout_ordered(&phases, (int[]){0, 2, 1, 3}, 1);
+  problems_add(list, "interleave", "pipit.Copy", OP_NO_ATTRS, &phases, 1);
+}
+
 static pipit_tensor list_of(pipit_type type, int64_t count) { return op_tensor(type, 1, &count); }
 
 void problems_add_cached(problem_list *list, pipit_tensor q, int64_t key_heads, int64_t capacity,

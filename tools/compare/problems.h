@@ -74,6 +74,11 @@ void problems_add_cached(problem_list *list, pipit_tensor q, int64_t key_heads, 
 // So must `sampling`, which is a next_sampling.
 void problems_add_choice(problem_list *list, const char *label, int64_t vocabulary,
                          const double *sampling);
+// A 2-D ConvTranspose that multiplies the picture's size by `stride`, which divides `kernel`.
+void problems_add_transposed(problem_list *list, pipit_tensor x, int64_t filters, int64_t kernel,
+                             int64_t stride, problem_tail tail);
+// If `p` is one of those, adds the convolution of its phases and the copy that interleaves them.
+void problems_add_phases(problem_list *list, const problem *p);
 // A step of a model's plan, if it is a product, attention, a norm or a softmax.
 void problems_add_step(problem_list *list, const op_call *step);
 

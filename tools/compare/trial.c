@@ -407,8 +407,31 @@ static pipit_status run_kernels(rig *r, const problem *p, bool all, bool with_ve
   return trial_run_variants(r, p, variants, taken, result);
 }
 
+// A plan computes a ConvTranspose in two steps. Their row adds up the times of the two.
+static pipit_status add_phases_row(rig *r, const problem *p, trial_result *result) {
+  problem_list steps = {p->math, p->group, p->cold};
+  problems_add_phases(&steps, p);
+  trial_row sum = {"phases", TRIAL_CUSTOM, true};
+  pipit_status status = steps.status;
+  for (int i = 0; i < steps.count && status == PIPIT_OK && sum.state == TRIAL_TIMED; i++) {
+    trial_result step = {0};
+    status = run_kernels(r, &steps.items[i], false, false, &step);
+    const trial_row *row = step.rows;
+    sum.state = row->state;
+    memcpy(sum.reason, row->reason, sizeof sum.reason);
+    sum.us += row->us;
+    sum.launches += row->launches;
+    sum.spread = OP_MAX(sum.spread, row->spread);
+    sum.error = OP_MAX(sum.error, row->error);
+  }
+  if (steps.count) result->rows[result->row_count++] = sum;
+  free(steps.items);
+  return status;
+}
+
 pipit_status trial_run(rig *r, const problem *p, bool with_vendor, trial_result *result) {
   OP_TRY(run_kernels(r, p, true, with_vendor, result));
+  OP_TRY(add_phases_row(r, p, result));
   problem_list twins = {p->math, p->group, p->cold};
   problems_add_twin(&twins, p);
   trial_result twin = {0};
