@@ -22,6 +22,7 @@ static problem_list small_problems(op_math math) {
                              OP_INTS("pads", 4, ((int64_t[]){1, 2, 1, 2}))),
                     (problem_tail){true, true, {OP_ACTIVATION_CLIP, 0, INFINITY}});
   problems_add_conv(&list, TENSOR(1, 3, 50), TENSOR(8, 3, 5), OP_NO_ATTRS, (problem_tail){true});
+  problems_add_transposed(&list, TENSOR(2, 24, 5, 7), 12, 4, 2, (problem_tail){true});
   pipit_tensor x = TENSOR(19, 40), row = TENSOR(40), q = TENSOR(2, 3, 21, 32), turned = x;
   pipit_tensor keys = TENSOR(2, 1, 1, 21), scores = TENSOR(2, 3, 21, 21);
   for (int causal = 0; causal < 2; causal++) {
