@@ -39,7 +39,7 @@ typedef struct hopper_job {
   hopper_tiling tiling;
   op_result result;  // its bias is float32 and gapless
   int64_t output_batch_stride, residual_batch_stride;
-  bool constant_b, constant_bias, batched_a, batched_b;
+  bool constant_b, batched_a, batched_b;
   bool backwards;  // a large tiling starts from its last tile
   bool vectors;    // the epilogue can take 8 columns at a time
   gemm_strips strips;
@@ -69,7 +69,8 @@ bool hopper_can_map(const gemm_problem *problem);
 
 // For an op_kernel. `image` and `norm` may be NULL.
 PIPIT_MUST_USE pipit_status hopper_bind(op_call *call, const op_context *context,
-                                        const gemm_problem *problem, const hopper_image *image, const hopper_norm *norm);
+                                        const gemm_problem *problem, const hopper_image *image,
+                                        const hopper_norm *norm);
 PIPIT_MUST_USE pipit_status hopper_run(const op_call *call, const op_context *context);
 
 PIPIT_MUST_USE pipit_status hopper_launch_small(const hopper_job *job, const op_context *context);

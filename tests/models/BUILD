@@ -27,7 +27,9 @@ pipit_py_test(
         "//models:builtin.onnx",
     ],
     deps = [
+        "detr_answer.npz",
         "driving.py",
+        "seeded_detr.py",
         ":seeded",
         "//tests/cli:harness",
         "//tests/text:folders",
