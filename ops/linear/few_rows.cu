@@ -1,4 +1,4 @@
-// pipit.Linear for up to 8 rows, where reading the weights takes all the time.
+// pipit.Linear for up to 4 rows, where reading the weights takes all the time.
 //
 // A block takes a few tiles, one after another, and its warps split K. Each warp has a pipeline of
 // its own, which it fills before the kernel ahead has ended. The warps meet only for a norm's

@@ -29,7 +29,7 @@ enum {
   LINEAR_SLAB = 64,       // rows of the weights
   LINEAR_STEP = 16,       // those of one product on the tensor cores
   LINEAR_K_MULTIPLE = 8,  // so that a row of any type is whole chunks
-  LINEAR_FEW_ROWS = 8,
+  LINEAR_FEW_ROWS = 4,
   LINEAR_NORM_ROWS = 2,
   LINEAR_LONGEST_NORM = 4096,
 };

@@ -23,7 +23,7 @@
 static const kernel_case cases[] = {
     // On the harness's small cards a block takes several tiles, so its pipelines go round.
     {"pipit.Linear", {F32(1, 1096), F32(1096, 83), F32(83), F32(1, 83)}},
-    {"pipit.Linear", {F32(2, 4, 72), F32(72, 37), F32(37)}, .epilogue = {OP_ACTIVATION_GELU}},
+    {"pipit.Linear", {F32(2, 2, 72), F32(72, 37), F32(37)}, .epilogue = {OP_ACTIVATION_GELU}},
     {"pipit.Linear", {F32(8), F32(8, 1)}},
     {"pipit.Linear", {F32(3, 200), BF16(200, 40), ABSENT, F32(3, 40)}},
     {"pipit.Linear", {F32(35, 328), BF16(328, 20), F32(40), ABSENT, BF16(328, 20)}, {GATED}, SWISH},
@@ -41,7 +41,7 @@ static const kernel_case cases[] = {
     {"pipit.Linear",
      {F32(1, 1096), LEVELS(4, 12, 18), F32(180), F32(1, 180), BLOCKS(4, 12, 18, 2)},
      {COLUMNS(180)}},
-    {"pipit.Linear", {F32(7, 200), LEVELS(8, 2, 4), NO_ADDENDS, BLOCKS(8, 2, 4, 2)}, {COLUMNS(17)}},
+    {"pipit.Linear", {F32(4, 200), LEVELS(8, 2, 4), NO_ADDENDS, BLOCKS(8, 2, 4, 2)}, {COLUMNS(17)}},
     {"pipit.Linear",
      {F32(2, 136), LEVELS(8, 3, 3), NO_ADDENDS, BLOCKS(8, 3, 3, 1), F32(136)},
      {COLUMNS(33), NORM(LINEAR_RMS_NORM)}},

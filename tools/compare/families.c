@@ -97,7 +97,7 @@ static void list_linear(problem_list *list) {
     problems_add_linear(list, (problem_linear){1, 49152, 576, bits, true}, bare);
   }
   start_group(list, "few", true);
-  for (int rows = 1; rows <= 8; rows *= 2) {
+  for (int rows = 1; rows <= 4; rows *= 2) {
     problems_add_linear(list, (problem_linear){rows, 1000, 512}, bias);
     problems_add_linear(list, (problem_linear){rows, 1000, 2048}, bias);
     problems_add_linear(list, (problem_linear){rows, 8192, 2048}, bias);

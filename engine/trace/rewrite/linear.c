@@ -7,8 +7,6 @@
 #include "ops/norm/norm.h"
 #include "ops/quantized/products.h"
 
-// At full accuracy each row takes its own time, so MatMul's tensor cores overtake sooner.
-#define FEW_FULL_ROWS 4
 // A decoder comes to its first attention within this many nodes.
 #define DECODER_SEARCH 256
 
@@ -51,11 +49,9 @@ static bool suits_linear(trace *t, const trace_node *node) {
   }
   if (has_blocks(node)) return packing_fits(node);
   if (t->vendor_first || op_is_limited(node->params)) return false;
-  bool halves = in_halves(t, node);
-  if ((halves || rows <= FEW_FULL_ROWS) && linear_rows_are_few(rows, k, false, &t->target))
-    return true;
+  if (linear_rows_are_few(rows, k, false, &t->target)) return true;
   // MatMul is quicker, but a decoder's prompts would then have a copy of all weights in float32.
-  return !halves && is_decoder(t) && stored_weights(t, node);
+  return !in_halves(t, node) && is_decoder(t) && stored_weights(t, node);
 }
 
 // A pipit.Linear that computes `product`, times `up` if there is one.
