@@ -1,5 +1,11 @@
 load("//tools/build:defs.bzl", "pipit_library")
 
+HEADERS = [
+    "span.h",
+    "tokenizer.h",
+    "unicode.h",
+]
+
 pipit_library(
     name = "tokenizer",
     srcs = glob(
@@ -7,9 +13,9 @@ pipit_library(
             "*.c",
             "*.h",
         ],
-        exclude = ["tokenizer.h"],
+        exclude = HEADERS,
     ),
-    hdrs = ["tokenizer.h"],
+    hdrs = HEADERS,
     visibility = [
         "//:__pkg__",
         "//tests:__subpackages__",

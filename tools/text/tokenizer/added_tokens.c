@@ -123,6 +123,14 @@ static bool touches_word(span text, size_t start, size_t end) {
   return unicode_is(utf8_next(text, &start), UNICODE_WORD);
 }
 
+static bool touches_quoted(added_search *s, size_t start, size_t end) {
+  for (; s->quoted_passed < s->quoted.count; s->quoted_passed++) {
+    const size_t *bounds = s->quoted.bounds + 2 * s->quoted_passed;
+    if (bounds[1] > start) return bounds[0] < end;
+  }
+  return false;
+}
+
 static bool give(added_search *s, size_t start, size_t end) {
   s->before = (piece){span_between(s->whole.text, s->taken, start > s->taken ? start : s->taken),
                       s->whole.first && s->taken == 0};
@@ -136,7 +144,7 @@ bool added_search_next(added_search *s) {
   for (size_t start; find_token(s, &start);) {
     size_t end = s->searched;
     added_flags flags = s->added->flags[s->id];
-    if (flags.special && s->special_as_text) continue;
+    if (flags.special && (s->special_as_text || touches_quoted(s, start, end))) continue;
     if (flags.single_word && touches_word(text, start, end)) continue;
     if (flags.lstrip) {
       span gap = span_between(text, s->taken, start > s->taken ? start : s->taken);

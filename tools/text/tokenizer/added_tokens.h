@@ -24,17 +24,18 @@ pipit_status added_tokens_read(json_t *list, const vocabulary *model, const norm
 void added_tokens_free(added_tokens *added);
 bool added_tokens_is_special(const added_tokens *added, int32_t id);
 
-// Cuts a text into added tokens and the stretches before them. Set the first four fields.
+// Cuts a text into added tokens and the stretches before them. Set the first five fields.
 typedef struct added_search {
   const added_tokens *added;
   const added_set *set;
   piece whole;
   bool special_as_text;
+  tokenizer_stretches quoted;  // there too, special tokens are text
 
   piece before;  // may be empty
   int32_t id;    // the token after it, or -1
 
-  size_t searched, taken, spaces_end;
+  size_t searched, taken, spaces_end, quoted_passed;
   bool finished;
 } added_search;
 

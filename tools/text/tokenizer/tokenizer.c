@@ -4,7 +4,7 @@
 #include "tools/text/tokenizer/pipeline.h"
 
 typedef struct tokenizer_workspace {
-  scratch texts[2], ids, type_ids;
+  scratch texts[2], ids, type_ids, quoted;
   normalizer_memory normalizer;
   pre_tokenizer_memory pre_tokenizer;
   subword_memory model;
@@ -17,6 +17,7 @@ typedef struct encoding {
   workspace *memory;
   bool special_as_text;
   size_t enough;  // with more ids than this, the rest of the text would be cut off anyway
+  tokenizer_stretches quoted;
   scratch *ids;
 } encoding;
 
@@ -31,7 +32,9 @@ static pipit_status encode_word(void *context, span word) {
 
 static pipit_status encode_normalized(encoding *e, piece text) {
   const tokenizer *t = e->t;
-  added_search search = {&t->added, &t->added.normalized, text, e->special_as_text};
+  const scratch *bounds = &e->memory->quoted;
+  tokenizer_stretches quoted = {SCRATCH_ITEMS(size_t, bounds), SCRATCH_COUNT(size_t, bounds) / 2};
+  added_search search = {&t->added, &t->added.normalized, text, e->special_as_text, quoted};
   while (added_search_next(&search)) {
     OP_TRY(pre_tokenizer_run(&t->pre_tokenizer, &e->memory->pre_tokenizer, search.before,
                              encode_word, e));
@@ -40,10 +43,29 @@ static pipit_status encode_normalized(encoding *e, piece text) {
   return PIPIT_OK;
 }
 
+// Finds where the quoted stretches of `text` will lie in `part` once that is normalized.
+// Normalizing keeps no offsets, so each is the size that the part before it takes.
+static pipit_status move_quoted(encoding *e, span text, piece part) {
+  scratch *moved = scratch_clear(&e->memory->quoted);
+  size_t start = (size_t)(part.text.data - text.data), end = start + part.text.size;
+  for (size_t i = 0; e->t->added.normalized.tokens.id_count && i < 2 * e->quoted.count; i += 2) {
+    const size_t *bounds = e->quoted.bounds + i;
+    if (bounds[1] <= start || bounds[0] >= end) continue;
+    size_t within[] = {bounds[0] > start ? bounds[0] : start, bounds[1] < end ? bounds[1] : end};
+    for (int side = 0; side < 2; side++) {
+      piece before = {span_between(text, start, within[side]), part.first};
+      OP_TRY(normalizer_run(&e->t->normalizer, &e->memory->normalizer, &before));
+      scratch_add(moved, &before.text.size, sizeof(size_t));
+    }
+  }
+  return scratch_status(moved);
+}
+
 static pipit_status encode_raw(encoding *e, span text) {
   const tokenizer *t = e->t;
-  added_search search = {&t->added, &t->added.raw, {text, true}, e->special_as_text};
+  added_search search = {&t->added, &t->added.raw, {text, true}, e->special_as_text, e->quoted};
   while (added_search_next(&search)) {
+    OP_TRY(move_quoted(e, text, search.before));
     OP_TRY(normalizer_run(&t->normalizer, &e->memory->normalizer, &search.before));
     OP_TRY(encode_normalized(e, search.before));
     if (search.id >= 0) scratch_add_int(e->ids, search.id);
@@ -93,7 +115,8 @@ static pipit_status encode(const tokenizer *t, span text, const span *pair,
 
   // To cut a pair, both lengths must be known.
   size_t enough = pair || t->truncates_left ? SIZE_MAX : max_length;
-  encoding e = {t, memory, options.special_tokens_as_text || t->special_as_text, enough};
+  encoding e = {t, memory, options.special_tokens_as_text || t->special_as_text, enough,
+                options.quoted};
   id_range texts[2] = {0};
   OP_TRY(encode_text(e, text, &memory->texts[0], &texts[0]));
   if (pair) OP_TRY_IN(encode_text(e, *pair, &memory->texts[1], &texts[1]), "the second text");
@@ -146,6 +169,7 @@ void tokenizer_output_free(tokenizer_output *output) {
   scratch_free(&memory->texts[1]);
   scratch_free(&memory->ids);
   scratch_free(&memory->type_ids);
+  scratch_free(&memory->quoted);
   normalizer_memory_free(&memory->normalizer);
   pre_tokenizer_memory_free(&memory->pre_tokenizer);
   subword_memory_free(&memory->model);
@@ -168,6 +192,10 @@ int32_t tokenizer_id(const tokenizer *t, tokenizer_text token) {
   if (!token.data) return -1;
   int32_t added = vocabulary_id(&t->added.contents, token);
   return added >= 0 ? added : vocabulary_id(&t->model.tokens, token);
+}
+
+bool tokenizer_is_special(const tokenizer *t, int32_t id) {
+  return added_tokens_is_special(&t->added, id);
 }
 
 int32_t tokenizer_pad_id(const tokenizer *t) { return t->pad_id; }

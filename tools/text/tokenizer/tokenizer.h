@@ -32,6 +32,7 @@ int32_t tokenizer_id_count(const tokenizer *t);
 tokenizer_text tokenizer_token(const tokenizer *t, int32_t id);
 // -1 if there is no such token.
 int32_t tokenizer_id(const tokenizer *t, tokenizer_text token);
+bool tokenizer_is_special(const tokenizer *t, int32_t id);
 // -1 if the folder names no padding token.
 int32_t tokenizer_pad_id(const tokenizer *t);
 // tokenizer_config.json's model_max_length; 0 if the folder sets no limit.
@@ -53,6 +54,12 @@ typedef struct tokenizer_output {
 
 void tokenizer_output_free(tokenizer_output *output);
 
+// Stretches of a text, in order. `bounds` has the start and the end of each, in bytes.
+typedef struct tokenizer_stretches {
+  const size_t *bounds;
+  size_t count;
+} tokenizer_stretches;
+
 // Zero is the default of every field.
 typedef struct tokenizer_options {
   bool omit_special_tokens;     // adds no [CLS], [SEP] and the like
@@ -60,6 +67,7 @@ typedef struct tokenizer_options {
   // If not 0, the most ids to give. The special tokens stay, and the longer text of a pair is cut
   // first. It is an error if the special tokens alone are more.
   size_t max_length;
+  tokenizer_stretches quoted;  // where special tokens are text, in a text that has no pair
 } tokenizer_options;
 
 // Never pads. `pair` and `options` may be NULL. Invalid UTF-8 is PIPIT_INVALID, with the message
