@@ -141,6 +141,114 @@ PIPIT_API const char *pipit_classifier_label(const pipit_classifier *classifier,
 PIPIT_CALL pipit_classifier_run(pipit_classifier *classifier, const pipit_text *texts,
                                 const pipit_text *pairs, size_t count, pipit_tensor *logits);
 
+// ---- Generation: a language model continues a text, or answers in a chat.
+
+typedef struct pipit_generator pipit_generator;
+
+typedef enum pipit_weights {
+  PIPIT_WEIGHTS_AS_STORED = 0,
+  PIPIT_WEIGHTS_INT8 = 1,  // these two quantise while loading
+  PIPIT_WEIGHTS_INT4 = 2,
+} pipit_weights;
+
+// Start from {sizeof(pipit_generator_options)}: zero is the default of every other field.
+typedef struct pipit_generator_options {
+  size_t size;
+  // The device, the precision and the threads. Its `log` also gets the generator's own notices.
+  const pipit_runner_options *runner;
+  size_t context;   // the most tokens of a prompt and its reply; by default at most 8192
+  int64_t weights;  // a pipit_weights
+} pipit_generator_options;
+
+// How each token is chosen. Zero turns a field off.
+typedef struct pipit_sampling {
+  size_t size;
+  double temperature;  // at 0 the likeliest token wins
+  size_t top_k;
+  double top_p;
+  double repetition_penalty;
+} pipit_sampling;
+
+// Valid as long as its generator.
+typedef struct pipit_generator_facts {
+  const char *device_name;  // as pipit_runner_device_name() gives it
+  size_t context, vocabulary;
+  const pipit_sampling *sampling;  // that of generation_config.json
+  int has_chat_template;
+} pipit_generator_facts;
+
+typedef struct pipit_message {
+  const char *role;    // "system", "user" or "assistant"
+  pipit_text content;  // special tokens in it stay text
+} pipit_message;
+
+// Start from {sizeof(pipit_request)}, and give one prompt: `messages`, `text` or `ids`.
+typedef struct pipit_request {
+  size_t size;
+  const pipit_message *messages;  // the whole chat so far, for the model's chat template
+  size_t message_count;
+  pipit_text text;     // is continued as it is
+  const int32_t *ids;  // likewise; for these the folder needs no tokenizer
+  size_t id_count;
+
+  const pipit_sampling *sampling;  // NULL takes the folder's
+  uint64_t seed;                   // 0 takes the runner's, and failing that a new one
+  size_t max_tokens;               // 0 takes the folder's limit, if it has one
+  const pipit_text *stops;         // the reply ends before the first of these
+  size_t stop_count;
+  int64_t ignore_stop_tokens;  // if nonzero, the model cannot end the reply
+  // Gets each piece of the reply, which is whole characters with a NUL after them, on the calling
+  // thread. A failure cancels the reply, and is returned.
+  pipit_status (*on_text)(void *on_text_context, pipit_text piece);
+  void *on_text_context;  // kept until the reply ends
+} pipit_request;
+
+typedef enum pipit_stop_reason {
+  PIPIT_NOT_STOPPED = 0,
+  PIPIT_STOP_TOKEN = 1,  // the model ended its reply
+  PIPIT_STOP_STRING = 2,
+  PIPIT_STOP_MAX_TOKENS = 3,
+  PIPIT_STOP_CONTEXT = 4,    // the context is full
+  PIPIT_STOP_CANCELLED = 5,  // also after a failure
+} pipit_stop_reason;
+
+// The generator keeps it up to date, and its next request replaces it.
+typedef struct pipit_reply {
+  pipit_text text;     // without special tokens; a NUL follows it
+  const int32_t *ids;  // with those that stopped it
+  size_t id_count;
+  const int32_t *prompt_ids;
+  size_t prompt_count;
+  size_t cached_count;  // of the prompt's tokens, those that an earlier turn had computed
+  int64_t stop_reason;  // a pipit_stop_reason
+  double prompt_ms;     // until the first token
+  double token_ms;      // the mean for each later one
+} pipit_reply;
+
+// `options` may be NULL.
+PIPIT_CALL pipit_generator_create(const char *name, const pipit_generator_options *options,
+                                  pipit_generator **generator);
+// Makes another generator, with the options and the weights of `original` but a cache of its own.
+// Any thread may call it, even while `original` is at work. Either may be destroyed first.
+PIPIT_CALL pipit_generator_clone(const pipit_generator *original, pipit_generator **generator);
+// NULL is ignored.
+PIPIT_API void pipit_generator_destroy(pipit_generator *generator);
+PIPIT_API const pipit_generator_facts *pipit_generator_info(const pipit_generator *generator);
+
+// Generates a whole reply. `*reply` is set also after a failure, and has what came before that.
+// A prompt that continues the last one reuses the cache.
+PIPIT_CALL pipit_generator_run(pipit_generator *generator, const pipit_request *request,
+                               const pipit_reply **reply);
+// The same in steps: after starting, call pipit_generator_next() until the reply has a stop_reason.
+// A new request may start at any time.
+PIPIT_CALL pipit_generator_start(pipit_generator *generator, const pipit_request *request,
+                                 const pipit_reply **reply);
+// Waits for one token. `*piece` is what it adds to the reply's text, which may be nothing.
+PIPIT_CALL pipit_generator_next(pipit_generator *generator, pipit_text *piece);
+// Makes the reply that is under way end with PIPIT_CANCELLED. It does nothing between replies. Any
+// thread, or a signal handler, may call it. NULL is ignored.
+PIPIT_API void pipit_generator_cancel(pipit_generator *generator);
+
 #ifdef __cplusplus
 }
 #endif
