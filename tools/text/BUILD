@@ -25,6 +25,7 @@ pipit_library(
         "//engine:api",
         "//models",
         "//ops/core",
+        "//tools/text/jinja",
         "//tools/text/tokenizer",
         "@system//:jansson",
         "@system//:utf8proc",

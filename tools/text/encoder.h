@@ -44,8 +44,4 @@ PIPIT_MUST_USE pipit_status encoder_run(encoder *e, const text_source *source, s
                                         pipit_tensor *rows);
 void encoder_close(encoder *e);
 
-// Goes to the application's log, if it has one.
-void encoder_notice(const encoder *e, const char *format, ...)
-    __attribute__((format(printf, 2, 3)));
-
 #endif  // TOOLS_TEXT_ENCODER_H

@@ -1,21 +1,8 @@
 // Making and closing encoders.
-#include <stdarg.h>
-#include <stdio.h>
-
 #include "engine/api.h"
 #include "tools/text/encoder.h"
 
 #define DEFAULT_MAX_LENGTH 512
-
-void encoder_notice(const encoder *e, const char *format, ...) {
-  if (!e->runner_options.log) return;
-  char message[OP_MESSAGE_SIZE];
-  va_list arguments;
-  va_start(arguments, format);
-  vsnprintf(message, sizeof message, format, arguments);
-  va_end(arguments);
-  e->runner_options.log(e->runner_options.log_context, message);
-}
 
 static pipit_status read_inputs(encoder *e) {
   int count = pipit_model_input_count(e->model);
@@ -65,8 +52,9 @@ static size_t choose_max_length(const encoder *e, size_t wanted) {
     if (limits[i] && (!length || limits[i] < length)) length = limits[i];
   }
   if (length) return length;
-  encoder_notice(e, "the model's folder gives no longest text, so texts are cut to %d tokens",
-                 DEFAULT_MAX_LENGTH);
+  task_notice(&e->runner_options,
+              "the model's folder gives no longest text, so texts are cut to %d tokens",
+              DEFAULT_MAX_LENGTH);
   return DEFAULT_MAX_LENGTH;
 }
 

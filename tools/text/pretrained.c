@@ -4,6 +4,7 @@
 #include <libgen.h>
 #include <math.h>
 #include <pipit_tasks.h>
+#include <stdarg.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 
@@ -50,6 +51,20 @@ pipit_status pretrained_folder(const char *name, models_path *folder) {
     snprintf(folder->text, sizeof folder->text, "%s", nested ? dirname(real) : real);
   }
   return PIPIT_OK;
+}
+
+pipit_status pretrained_path(const char *name, models_path *path) {
+  return resolve(name, path, &(bool){false});
+}
+
+void task_notice(const pipit_runner_options *runner, const char *format, ...) {
+  if (!runner->log) return;
+  char message[OP_MESSAGE_SIZE];
+  va_list arguments;
+  va_start(arguments, format);
+  vsnprintf(message, sizeof message, format, arguments);
+  va_end(arguments);
+  runner->log(runner->log_context, message);
 }
 
 pipit_status setting_count(const json_t *object, const char *key, size_t *count) {

@@ -7,6 +7,12 @@
 
 // The folder that holds the name's tokenizer and configs.
 PIPIT_MUST_USE pipit_status pretrained_folder(const char *name, models_path *folder);
+// The file or the folder that the name stands for.
+PIPIT_MUST_USE pipit_status pretrained_path(const char *name, models_path *path);
+
+// Goes to the application's log, if it has one.
+void task_notice(const pipit_runner_options *runner, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
 
 // Whether a key's value says anything. Python writes null for a setting that is not set.
 static inline bool setting_is_given(const json_t *value) { return value && !json_is_null(value); }

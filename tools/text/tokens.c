@@ -6,8 +6,6 @@
 #include "models/folder.h"
 #include "ops/core/element.h"
 
-#define TOKENIZER_CONFIG "tokenizer_config.json"
-
 static pipit_status read_positions(const json_t *config, pipit_tokenizer *t) {
   const char *type = json_string_value(json_object_get(config, "model_type"));
   const json_t *positions = json_object_get(config, "max_position_embeddings");

@@ -7,6 +7,8 @@
 #include "tools/text/pretrained.h"
 #include "tools/text/tokenizer/tokenizer.h"
 
+#define TOKENIZER_CONFIG "tokenizer_config.json"
+
 struct pipit_tokenizer {
   tokenizer *core;
   size_t max_length;      // 0 if the folder does not say
