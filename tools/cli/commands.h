@@ -13,6 +13,7 @@ PIPIT_MUST_USE pipit_status command_check(const options *given, json_t *report);
 PIPIT_MUST_USE pipit_status command_compare(const options *given, json_t *report);
 PIPIT_MUST_USE pipit_status command_devices(const options *given, json_t *report);
 PIPIT_MUST_USE pipit_status command_embed(const options *given, json_t *report);
+PIPIT_MUST_USE pipit_status command_generate(const options *given, json_t *report);
 PIPIT_MUST_USE pipit_status command_info(const options *given, json_t *report);
 PIPIT_MUST_USE pipit_status command_profile(const options *given, json_t *report);
 PIPIT_MUST_USE pipit_status command_run(const options *given, json_t *report);

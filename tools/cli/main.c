@@ -20,6 +20,8 @@ typedef struct command {
 } command;
 
 #define MODEL_OPTIONS (OPTIONS_DEVICE | OPTIONS_INPUTS)
+#define DECODER_OPTIONS (OPTIONS_CONTEXT | OPTIONS_WEIGHTS)
+#define INSPECTING_OPTIONS (MODEL_OPTIONS | DECODER_OPTIONS)
 
 static const command commands[] = {
     {"run",
@@ -38,6 +40,14 @@ static const command commands[] = {
      "Turn texts into vectors, or find those nearest to a query",
      {"all-MiniLM-L6-v2/ ferry boat --json", "all-MiniLM-L6-v2/ --lines notes.txt --query ferry",
       "all-MiniLM-L6-v2/ --lines notes.txt --output notes.npy --precision fp16"}},
+    {"generate",
+     "MODEL [PROMPT]",
+     command_generate,
+     OPTIONS_DEVICE | OPTIONS_TEXT_OPERANDS | OPTIONS_GENERATE | DECODER_OPTIONS,
+     "Stream a language model's reply, or chat with it",
+     {"HuggingFaceTB/SmolLM2-135M-Instruct 'Name three birds that live near the sea.'",
+      "SmolLM2-135M-Instruct/ --system 'Be brief.' --precision fp16  # a chat",
+      "gpt2/ 'The ferry left' --max-tokens 40 --temperature 0.8 --seed 1"}},
     {"tokenize",
      "MODEL [TEXT...]",
      command_tokenize,
@@ -47,25 +57,26 @@ static const command commands[] = {
     {"info",
      "MODEL [FILE...]",
      command_info,
-     MODEL_OPTIONS | OPTIONS_PLAN,
+     INSPECTING_OPTIONS | OPTIONS_PLAN,
      "Show a model's inputs, outputs, operators and weights",
      {"builtin", "resnet18.onnx --plan --device cuda --shape input=8x3x224x224"}},
     {"bench",
      "MODEL [FILE...]",
      command_bench,
-     MODEL_OPTIONS | OPTIONS_TIMING,
+     INSPECTING_OPTIONS | OPTIONS_TIMING | OPTIONS_POSITION,
      "Measure latency and throughput",
-     {"builtin", "resnet18.onnx --precision fp16 --shape input=32x3x224x224 --json"}},
+     {"builtin", "resnet18.onnx --precision fp16 --shape input=32x3x224x224 --json",
+      "SmolLM2-135M-Instruct/ --precision fp16 --position 2048"}},
     {"profile",
      "MODEL [FILE...]",
      command_profile,
-     MODEL_OPTIONS | OPTIONS_PROFILE,
+     INSPECTING_OPTIONS | OPTIONS_PROFILE | OPTIONS_POSITION,
      "Time each kernel of a model",
      {"builtin", "resnet18.onnx --precision fp16 --trace resnet18.json"}},
     {"verify",
      "MODEL [FILE...]",
      command_verify,
-     MODEL_OPTIONS | OPTIONS_JUDGING | OPTIONS_TIMING,
+     INSPECTING_OPTIONS | OPTIONS_JUDGING | OPTIONS_TIMING,
      "Compare every tensor with the CPU reference",
      {"builtin", "resnet18.onnx photo.jpg --preset imagenet --precision fp16 --verbose"}},
     {"check",
@@ -77,7 +88,7 @@ static const command commands[] = {
     {"compare",
      "[FAMILY|MODEL]",
      command_compare,
-     MODEL_OPTIONS | OPTIONS_PLAN | OPTIONS_COMPARE,
+     INSPECTING_OPTIONS | OPTIONS_PLAN | OPTIONS_COMPARE,
      "Time hand-written kernels beside cuBLAS and cuDNN",
      {"gemm --precision fp16 --group batch1", "--size 1024x4096x512",
       "resnet18.onnx --html out.html",
@@ -129,6 +140,8 @@ static pipit_status check_operands(const command *chosen, const options *given) 
   const char *form = chosen->operands;
   OP_REQUIRE(*form || !operands->count, "unexpected argument '%s'", operands->items[0]);
   OP_REQUIRE(!*form || *form == '[' || operands->count, "%s takes %s", chosen->name, form);
+  OP_REQUIRE(!(chosen->option_groups & OPTIONS_GENERATE) || given->texts.count <= 1,
+             "unexpected argument '%s'; put the prompt in quotes", given->texts.items[1]);
   return chosen->option_groups & OPTIONS_LINES ? texts_check_usage(chosen->name, given) : PIPIT_OK;
 }
 

@@ -70,6 +70,10 @@ static bool parse_count(const char *text, void *field) {
   return read_counts(text, 1, field, field) == 1;
 }
 
+static bool parse_whole(const char *text, void *field) {
+  return read_counts(text, 0, field, field) == 1;
+}
+
 static bool parse_size(const char *text, void *field) {
   pipit_tensor *size = field;
   bool valid = options_parse_shape(text, size) && size->rank == 3;
@@ -108,6 +112,10 @@ static bool parse_kernels(const char *text, void *field) {
   return kernels >= 0;
 }
 
+static bool parse_weights(const char *text, void *field) {
+  return (*(int *)field = 1 + find_word(text, (const char *[]){"int8", "int4", NULL})) > 0;
+}
+
 static bool parse_bytes(const char *text, void *field) {
   static const char units[] = "KMGT";
   char *end;
@@ -132,6 +140,10 @@ static bool parse_tolerance(const char *text, void *field) {
   char *end;
   double tolerance = *(double *)field = strtod(text, &end);
   return end > text && !*end && isfinite(tolerance) && tolerance >= 0;
+}
+
+static bool parse_share(const char *text, void *field) {
+  return parse_tolerance(text, field) && *(double *)field > 0 && *(double *)field <= 1;
 }
 
 static bool parse_resize(const char *text, void *field) {
@@ -232,6 +244,19 @@ static const option table[] = {
     OPTION("--top", "K", EMBED, count, top, "print the nearest K texts, from 1 (5)"),
     OPTION("--prompt", "TEXT", EMBED, text, prompt, "put this before each text (the folder's)"),
     OPTION("--batch", "N", EMBED, count, batch, "the most texts in one run, from 1"),
+    OPTION("--system", "TEXT", GENERATE, text, system, "the chat's system message"),
+    OPTION("--raw", NULL, GENERATE, flag, raw, "continue the prompt, without the chat template"),
+    OPTION("--max-tokens", "N", GENERATE, count, max_tokens, "the most tokens of a reply, from 1"),
+    OPTION("--stop", "TEXT", GENERATE, name, stops, "end the reply before this; may be repeated"),
+    OPTION("--temperature", "X", GENERATE, tolerance, temperature,
+           "from 0, which is greedy (the folder's)"),
+    OPTION("--top-k", "K", GENERATE, whole, top_k, "draw from the K likeliest tokens; 0 takes all"),
+    OPTION("--top-p", "P", GENERATE, share, top_p,
+           "and from those that make up P, above 0 and up to 1"),
+    OPTION("--context", "N", CONTEXT, count, context,
+           "the most tokens of a prompt and its reply (up to 8192)"),
+    OPTION("--weights", "int8|int4", WEIGHTS, weights, weights, "quantise the weights at load"),
+    OPTION("--position", "N", POSITION, whole, position, "time a generator's tokens from here (0)"),
     OPTION("--labels", "FILE", RESULTS, path, labels, "the classes' names, one on each line"),
     OPTION("--top", "K", RESULTS, count, top, "print the best K classes, from 1 (5)"),
     OPTION("--output-dir", "DIR", RESULTS, path, output_dir, "write output_0.npy, ..."),
@@ -319,6 +344,7 @@ void options_free(options *parsed) {
   text_list_free(&parsed->tensors);
   text_list_free(&parsed->texts);
   text_list_free(&parsed->pairs);
+  text_list_free(&parsed->stops);
 }
 
 void options_print_help(unsigned groups) {

@@ -21,6 +21,10 @@ typedef enum option_group {
   OPTIONS_TEXT = 1 << 10,
   OPTIONS_EMBED = 1 << 11,
   OPTIONS_TEXT_OPERANDS = 1 << 12,  // no options: the operands after the first are `texts`
+  OPTIONS_GENERATE = 1 << 20,
+  OPTIONS_CONTEXT = 1 << 21,
+  OPTIONS_WEIGHTS = 1 << 22,
+  OPTIONS_POSITION = 1 << 23,
 } option_group;
 
 // What was not given is zero, apart from `tolerance`.
@@ -39,6 +43,11 @@ typedef struct options {
   text_list texts, pairs;
   const char *lines, *query, *prompt, *output;
   int top, batch, runs;
+  const char *system;
+  text_list stops;
+  int max_tokens, top_k, context, weights, position;
+  double temperature, top_p;
+  bool raw;
   double tolerance;  // negative if not given
   bool serial, plan, verbose, json, help;
 } options;
