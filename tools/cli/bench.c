@@ -1,18 +1,15 @@
 // pipit bench: latency on the device, and from host memory to host memory.
+#include "tools/cli/bench.h"
+
 #include <stdlib.h>
 
 #include "tools/cli/commands.h"
+#include "tools/cli/hub_name.h"
 #include "tools/cli/inputs.h"
 
-// Without --runs, each measurement takes about this long, within these numbers of runs.
-#define BUDGET_MS 1000
+// Without --runs, a measurement stays within these numbers of runs.
 #define FEWEST_RUNS 5
 #define MOST_RUNS 2000
-
-typedef struct timing {
-  double median_ms, p99_ms, min_ms;
-  int runs;
-} timing;
 
 typedef pipit_status timed_run(const job *task, double *milliseconds);
 
@@ -36,10 +33,17 @@ static int ascending(const void *a, const void *b) {
   return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
+timing timing_of(double *times, int runs) {
+  qsort(times, runs, sizeof *times, ascending);
+  return (timing){(times[(runs - 1) / 2] + times[runs / 2]) / 2,
+                  times[OP_CEIL_DIV(runs * 99, 100) - 1], times[0], runs};
+}
+
 static pipit_status measure(const job *task, timed_run *run, timing *result) {
   // Warming up lets the runner capture its graph, and the card raise its clocks.
   double start = clock_ms(), ignored;
-  for (int i = 0; i < 2 || (i < MOST_RUNS / 10 && clock_ms() - start < BUDGET_MS / 10.0); i++) {
+  for (int i = 0; i < 2 || (i < MOST_RUNS / 10 && clock_ms() - start < BENCH_BUDGET_MS / 10.0);
+       i++) {
     OP_TRY(run(task, &ignored));
   }
   int asked = task->given->runs, most = asked ? asked : MOST_RUNS, runs = 0;
@@ -49,10 +53,8 @@ static pipit_status measure(const job *task, timed_run *run, timing *result) {
   do {
     status = run(task, &times[runs++]);
   } while (status == PIPIT_OK && runs < most &&
-           (asked || runs < FEWEST_RUNS || clock_ms() - start < BUDGET_MS));
-  qsort(times, runs, sizeof *times, ascending);
-  *result = (timing){(times[(runs - 1) / 2] + times[runs / 2]) / 2,
-                     times[OP_CEIL_DIV(runs * 99, 100) - 1], times[0], runs};
+           (asked || runs < FEWEST_RUNS || clock_ms() - start < BENCH_BUDGET_MS));
+  *result = timing_of(times, runs);
   free(times);
   return status;
 }
@@ -84,6 +86,7 @@ static pipit_status measure_on_device(job *task, json_t *report, timing *result)
 }
 
 static pipit_status bench_job(job *task, json_t *report) {
+  if (bench_wants_generator(task)) return bench_generator(task->given, task->model_path, report);
   OP_TRY(inputs_assign(task, NULL));
   OP_TRY(inputs_load(task, true));
   double start = clock_ms(), first_run_ms;
@@ -120,5 +123,12 @@ static pipit_status bench_job(job *task, json_t *report) {
 }
 
 pipit_status command_bench(const options *given, json_t *report) {
-  return job_do(given, report, bench_job);
+  if (!given->context && !given->weights && !options_has(given, "--position")) {
+    return job_do(given, report, bench_job);
+  }
+  char *path;
+  OP_TRY(hub_resolve(given->operands.items[0], HUB_MODEL, &path));
+  pipit_status status = bench_generator(given, path, report);
+  free(path);
+  return status;
 }

@@ -8,6 +8,7 @@
 #include "models/files.h"
 #include "models/folder.h"
 #include "tools/cli/hub.h"
+#include "tools/text/language_model.h"
 
 #define MODULES "modules.json"
 #define NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
@@ -120,6 +121,12 @@ static void want_pooling(survey *s, bool needed) {
   json_decref(modules);
 }
 
+// Without these files a chat model would still run, but would not answer as it should.
+static void want_generation(survey *s, bool needed) {
+  want_each(s, NAMES(GENERATION_CONFIG, "tokenizer_config.json"), needed ? EXPECTED : ALONG);
+  want(s, CHAT_TEMPLATE_FILE, needed ? OPTIONAL : ALONG);
+}
+
 // Returns whether the weights are cached or may come in this format.
 static bool want_safetensors(survey *s) {
   if (is_cached(s, MODELS_WEIGHTS)) return true;
@@ -202,12 +209,15 @@ hub_gaps hub_find_gaps(const char *folder, hub_need need, const json_t *asked) {
   survey s = {folder, asked, json_object_get(tree, "files"), read_json(folder, MODELS_CONFIG)};
   want(&s, MODELS_CONFIG, OPTIONAL);
   want_tokenizer(&s, need & HUB_TOKENIZER);
-  if (need & HUB_MODEL) {
+  const char *type = json_string_value(json_object_get(s.config, "model_type"));
+  if (need & HUB_GENERATION || decoder_has_architecture(type)) {
+    want_generation(&s, need & HUB_GENERATION);
+  } else if (need & HUB_MODEL) {
     bool for_pictures = json_object_get(s.config, "num_channels");
     want(&s, HUB_PREPROCESSOR_CONFIG, for_pictures ? EXPECTED : OPTIONAL);
     want_pooling(&s, need & HUB_POOLING);
-    want_weights(&s);
   }
+  if (need & HUB_MODEL) want_weights(&s);
   json_decref(s.config);
   json_decref(tree);
   return s.gaps;

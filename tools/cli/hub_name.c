@@ -100,8 +100,9 @@ static pipit_status download(const char *name, hub_need need, const hub_gaps *ga
   notice("downloading: %s", command);
   // These are likely to follow the config, so a command for the user to run has them already.
   bool before_weights = (need & HUB_MODEL) && !strcmp(lacking, MODELS_CONFIG);
-  pipit_status status = run_hf(name, arguments, command,
-                               before_weights ? " 1_Pooling/config.json " MODELS_WEIGHTS : "");
+  const char *later =
+      need & HUB_GENERATION ? " " MODELS_WEIGHTS : " 1_Pooling/config.json " MODELS_WEIGHTS;
+  pipit_status status = run_hf(name, arguments, command, before_weights ? later : "");
   free(command);
   free(arguments);
   return status;

@@ -6,11 +6,13 @@
 
 // The files that a command reads.
 typedef enum hub_need {
-  HUB_TOKENIZER = 1,  // the tokenizer's files and config.json
-  HUB_MODEL = 2,      // the weights, config.json and preprocessor_config.json
-  HUB_POOLING = 4,    // the files of sentence-transformers
+  HUB_TOKENIZER = 1,    // the tokenizer's files and config.json
+  HUB_MODEL = 2,        // the weights, config.json and preprocessor_config.json
+  HUB_POOLING = 4,      // the files of sentence-transformers
+  HUB_GENERATION = 32,  // the chat template and generation_config.json
   HUB_TEXT_MODEL = HUB_TOKENIZER | HUB_MODEL,
   HUB_EMBEDDER = HUB_TEXT_MODEL | HUB_POOLING,
+  HUB_GENERATOR = HUB_TEXT_MODEL | HUB_GENERATION,
 } hub_need;
 
 // For a hub name, gives its folder in the cache, after downloading what is missing of `need`.

@@ -77,6 +77,6 @@ void idle_without_images(const options *given) {
 }
 
 void idle_without_a_model(const options *given) {
-  name_idle(given, NAMES("--input", "--shape"), "without a model");
+  name_idle(given, NAMES("--input", "--shape", "--context", "--weights"), "without a model");
   idle_without_images(given);
 }

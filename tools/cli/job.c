@@ -4,6 +4,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "models/decoder.h"
+#include "models/decoding.h"
 #include "models/folder.h"
 #include "tools/cli/builtin.h"
 #include "tools/cli/hub.h"
@@ -24,6 +26,16 @@ static pipit_status load_model(job *task, const char *name) {
   task->builtin = !strcmp(name, "builtin");
   if (task->builtin)
     return pipit_model_load_memory(builtin_model, builtin_model_size, &task->model);
+  if (task->given->context || task->given->weights || task->given->position) {
+    decoder_options wanted = {task->given->context, (decoder_weights)task->given->weights};
+    decoder loaded;
+    OP_TRY(decoder_load(name, &wanted, &loaded));
+    task->model = loaded.model;
+    OP_REQUIRE(task->given->position < loaded.context,
+               "--position is %d, and the context holds %lld tokens", task->given->position,
+               (long long)loaded.context);
+    return PIPIT_OK;
+  }
   if (!is_folder(name)) return load_file(name, &task->model);
 
   char *onnx;
@@ -130,6 +142,10 @@ pipit_status job_start(job *task, pipit_memory output_memory, json_t *report) {
   OP_TRY(runner_open(task->model, &settings, task->given->memory_limit, &task->runner));
   if (pipit_runner_device_index(task->runner) < 0) idle_on_the_cpu(task->given);
   if (task->given->serial) OP_TRY(inspect_runner_serialise(task->runner));
+  // With a count of 0, a decoder's cursor stays where it is from run to run.
+  int32_t cursor[] = {task->given->position, 0, 0};
+  pipit_tensor place = {cursor, PIPIT_INT32, .rank = 1, .shape = {OP_COUNT(cursor)}};
+  if (*cursor) OP_TRY(pipit_runner_set_state(task->runner, DECODING_CURSOR, &place));
   json_object_set_new(report, "device", json_text(pipit_runner_device_name(task->runner)));
   json_object_set_new(report, "precision", json_string(precision_names[settings.precision]));
   return PIPIT_OK;
