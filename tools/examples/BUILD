@@ -22,14 +22,17 @@ exports_files(glob([
     "voice",
 ]]
 
-pipit_binary(
-    name = "search",
+[pipit_binary(
+    name = name,
     srcs = [
         "check.h",
-        "search.c",
+        name + ".c",
     ],
     deps = ["//:libpipit_tasks"],
-)
+) for name in [
+    "chat",
+    "search",
+]]
 
 pipit_binary(
     name = "frames",
