@@ -54,6 +54,15 @@ def _string(text: _tasks_c.Text) -> str:
     return c.string_at(text.data, text.length).decode(errors="replace")
 
 
+def _runner_options(device: str, precision: str, threads: int) -> _c.RunnerOptions:
+    numbered = re.fullmatch(r"cuda:([0-9]{1,4})", device)
+    runner = _c.RunnerOptions(c.sizeof(_c.RunnerOptions), threads=threads, log=_log)
+    runner.device = _choose("device", "cuda" if numbered else device, ["auto", "cpu", "cuda"])
+    runner.device_index = int(numbered[1]) if numbered else 0
+    runner.precision = _choose("precision", precision, ["fp32", "tf32", "fp16"])
+    return runner
+
+
 class _Handle:
     """Threads that share one take turns."""
 
@@ -141,11 +150,7 @@ class _Task(_Handle):
         """
         if batch < 0:
             raise ValueError(f"batch cannot be {batch}")
-        numbered = re.fullmatch(r"cuda:([0-9]{1,4})", device)
-        runner = _c.RunnerOptions(c.sizeof(_c.RunnerOptions), threads=threads, log=_log)
-        runner.device = _choose("device", "cuda" if numbered else device, ["auto", "cpu", "cuda"])
-        runner.device_index = int(numbered[1]) if numbered else 0
-        runner.precision = _choose("precision", precision, ["fp32", "tf32", "fp16"])
+        runner = _runner_options(device, precision, threads)
         size = c.sizeof(_tasks_c.TaskOptions)
         options = _tasks_c.TaskOptions(size, c.pointer(runner), batch=batch)
         create, destroy, info = (
