@@ -28,6 +28,7 @@ static value filter_first(jinja *j, value subject, const value *a) {
 }
 
 static value filter_last(jinja *j, value subject, const value *a) {
+  if (subject.kind == VALUE_GENERATOR) value_reject(j, subject, "the filter 'last'");
   return value_member(j, filter_list(j, subject, a), INTEGER(-1), false);
 }
 

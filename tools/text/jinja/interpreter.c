@@ -7,6 +7,7 @@ typedef struct scope {
   struct scope *outer;
   dict variables;
   string_builder *output;
+  bool filters_loop;  // pipit does that before the trips, and Jinja between them
 } scope;
 
 typedef enum flow { FLOW_ON, FLOW_BREAK, FLOW_CONTINUE } flow;
@@ -15,8 +16,11 @@ static value evaluate(jinja *j, scope *s, const node *n);
 static flow run(jinja *j, scope *s, const node *statements);
 
 static value look_up(jinja *j, const scope *s, string name) {
-  for (; s; s = s->outer) {
+  for (bool filters_loop = s->filters_loop; s; s = s->outer) {
     const value *found = dict_find(j, &s->variables, STRING(name));
+    if (found && filters_loop && found->kind == VALUE_NAMESPACE) {
+      value_reject(j, *found, "a loop's condition");
+    }
     if (found) return *found;
   }
   if (string_is_among(name, "caller kwargs self varargs ")) JINJA_REFUSE(j, "'%s'", SHOWN(j, name));
@@ -163,12 +167,12 @@ static void run_loop(jinja *j, scope *s, const node *n) {
   value loop = value_create(j, VALUE_LOOP), name = STRING(string_of(j, "loop"));
   if (!condition) *loop.list = all;
   // The trips reuse one scope's memory.
-  scope inner = {s, .output = s->output};
+  scope inner = {s, .output = s->output, .filters_loop = true};
   for (size_t i = 0; condition && i < all.count; i++) {
     assign(j, &inner, target, all.items[i]);
     if (value_is_true(evaluate(j, &inner, condition))) list_add(j, loop.list, all.items[i]);
   }
-  for (; (size_t)loop.number < loop.list->count; loop.number++) {
+  for (inner.filters_loop = false; (size_t)loop.number < loop.list->count; loop.number++) {
     inner.variables.keys.count = inner.variables.values.count = 0;
     dict_set(j, &inner.variables, name, loop);
     assign(j, &inner, target, loop.list->items[loop.number]);

@@ -16,6 +16,7 @@ void list_add(jinja *j, list *l, value item) {
 }
 
 value *dict_find(jinja *j, const dict *d, value key) {
+  if (key.kind == VALUE_LIST || key.kind == VALUE_DICT) value_reject(j, key, "use as a key");
   for (size_t i = 0; i < d->keys.count; i++) {
     if (value_equals(j, d->keys.items[i], key)) return &d->values.items[i];
   }
