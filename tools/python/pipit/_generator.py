@@ -113,8 +113,8 @@ class Generator(_Handle):
         `context` is the most tokens of a prompt and its reply. Notices go to the logger "pipit".
         """
         _require_range("context", context, 0)
-        options = _generator_c.Options(
-            c.sizeof(_generator_c.Options),
+        options = _generator_c.GeneratorOptions(
+            c.sizeof(_generator_c.GeneratorOptions),
             c.pointer(_runner_options(device, precision, threads)),
             context,
             _choose("weights", weights, ["stored", "int8", "int4"]),

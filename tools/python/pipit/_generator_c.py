@@ -6,7 +6,7 @@ from ._c import RunnerOptions, check, declare, fields, pointer, text
 from ._tasks_c import Text, lib
 
 
-class Options(c.Structure):
+class GeneratorOptions(c.Structure):
     _fields_ = [
         ("size", c.c_size_t),
         ("runner", c.POINTER(RunnerOptions)),
@@ -24,7 +24,7 @@ class Sampling(c.Structure):
     ]
 
 
-class Facts(c.Structure):
+class GeneratorFacts(c.Structure):
     _fields_ = [
         ("device_name", c.c_char_p),
         *fields(c.c_size_t, "context vocabulary"),
@@ -70,6 +70,6 @@ class Reply(c.Structure):
 declare(lib, "generator_create", check, text, pointer, pointer)
 declare(lib, "generator_clone", check, pointer, pointer)
 declare(lib, "generator_destroy", None, pointer)
-declare(lib, "generator_info", c.POINTER(Facts), pointer)
+declare(lib, "generator_info", c.POINTER(GeneratorFacts), pointer)
 declare(lib, "generator_start", check, pointer, pointer, pointer)
 declare(lib, "generator_next", check, pointer, pointer)
