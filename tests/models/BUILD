@@ -26,6 +26,7 @@ pipit_py_test(
     deps = [
         ":seeded",
         "//tests/cli:harness",
+        "//tests/generate:folders",
         "//tests/text:folders",
     ],
 )

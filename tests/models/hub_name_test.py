@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from tests.cli.harness import identity, pipit, refusal, report
+from tests.generate.folders import SCRIPT, TEMPLATE, save_chat_files, save_scripted
 from tests.models.seeded import save_folder
 from tests.text.folders import save_tokenizer
 
@@ -235,3 +236,20 @@ def test_without_hf_the_printed_command_fetches_the_model(hub):
     assert "pip install -U huggingface_hub" in install
     subprocess.run([hub.root / "bin/elsewhere", *download.split()], check=True)
     pipit("info", NAME)
+
+
+@pytest.mark.parametrize("old_hf", ["", "1"])
+def test_a_generator_gets_its_template_and_its_defaults(hub, monkeypatch, old_hf):
+    monkeypatch.setenv("OLD_HF", old_hf)
+    save_chat_files(save_scripted(hub.remote), chat_template=None)
+    hub.publish("chat_template.jinja", content=TEMPLATE)
+    hub.publish("generation_config.json", content='{"max_new_tokens": 1}')
+    needed = {path.name for path in hub.remote.iterdir()}
+    hub.publish("README.md", "onnx/model.onnx", "modules.json", "preprocessor_config.json")
+    got = report("generate", NAME, "x")
+    assert got["text"] == SCRIPT[0] and len(got["prompt_ids"]) == 6
+    assert hub.cached() == needed
+    calls = hub.calls()
+    pipit("generate", NAME, "x")
+    pipit("info", NAME)
+    assert hub.calls() == calls
