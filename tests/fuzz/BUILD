@@ -20,6 +20,7 @@ load("//tools/build:defs.bzl", "pipit_binary")
     "npy",
     "options",
     "safetensors",
+    "template",
     "texts",
 ]]
 

@@ -11,6 +11,7 @@ import make_cases
 import numpy as np
 from tokenizer_seeds import tokenizer_seeds
 
+from tests.generate import templates
 from tests.models import seeded
 from tests.text import folders
 
@@ -69,6 +70,11 @@ def text_files():
     return [bytes([i]) + (folder / name).read_bytes() for i, name in enumerate(names)]
 
 
+def template_seeds():
+    expressions = [f"{{{{ [{line}] | tojson }}}}" for line in templates.EXPRESSIONS]
+    return [text.encode() for text in [*templates.CHATS, *templates.STATEMENTS, *expressions]]
+
+
 BASE = re.compile(r"(bert|dinov2|distilbert|mpnet|resnet|roberta|vit)\.")
 
 COMMAND_LINES = [
@@ -78,6 +84,7 @@ COMMAND_LINES = [
     "--preset imagenet --resize 64x48 --labels l.txt --top 5 --tolerance 1e-4 --runs 9 --help",
     "--memory-limit 2G --batch 4 --plan --verbose --resize none --output-image o.png --devise",
     "model one --lines - --text=--a --text-pair b --query= --prompt p --output o.npy -- -two",
+    "model --system s --raw --stop a --top-k 0 --top-p 0.5 --weights int4 --context 9 --position 0",
 ]
 
 SEEDS = {
@@ -87,6 +94,7 @@ SEEDS = {
     "npy": arrays,
     "options": lambda: [line.replace(" ", "\n").encode() for line in COMMAND_LINES],
     "safetensors": safetensors,
+    "template": template_seeds,
     "texts": text_files,
     "tokenizer": tokenizer_seeds,
 }
