@@ -14,6 +14,7 @@ import onnx.parser
 import pytest
 from PIL import Image
 
+from tests.generate import folders as language_models
 from tests.packages.harness import BUILT, MODEL, PICTURE, ROOT, run
 from tests.text import folders
 from tests.text.folders import assert_close
@@ -42,8 +43,10 @@ def doubler(pipit):
 def test_structs_have_the_listed_layouts(pipit):
     listed = (ROOT / "tests/packages/abi.txt").read_text()
     names = ["tensor", "port", "metadata", "runner_options", "image_options", "text", "tokens"]
+    names += ["generator_options", "generator_facts", "sampling", "message", "request", "reply"]
+    structs = vars(pipit._c) | vars(pipit._tasks_c) | vars(pipit._generator_c)
     for name in [*names, "tokenizer_options", "task_options", "task_info", "embed_options"]:
-        struct = (vars(pipit._c) | vars(pipit._tasks_c))[name.title().replace("_", "")]
+        struct = structs[name.title().replace("_", "")]
         assert f"pipit_{name}: {ctypes.sizeof(struct)} bytes" in listed
         for field, _ in struct._fields_:
             assert f"pipit_{name}.{field}: at {getattr(struct, field).offset}," in listed
@@ -290,3 +293,51 @@ def test_classifier(pipit, tmp_path):
     assert [classifier.label(index) for index in [2, 3]] == ["cedar", None]
     with pytest.raises(ValueError, match="4 texts, and 1 second"):
         classifier.classify(texts, ["w1"])
+
+
+def test_a_reply_is_an_iterator(pipit, tmp_path):
+    script = language_models.SCRIPT
+    with pipit.Generator(language_models.save_scripted(tmp_path), context=50) as generator:
+        assert (generator.context, generator.has_chat_template) == (50, True)
+        reply = generator.generate("x", system="s")
+        assert (next(reply), reply.text, reply.stop_reason) == ("T", "T", None)
+        assert list(reply) == list(script[1:]) and reply.stop_reason == "stop_token"
+        assert reply.ids == [*script.encode(), language_models.END] and reply.text == script
+        assert reply.prompt_ids == [256, *b"ss", 257, 256, *b"ux", 257, 256, *b"a"]
+        assert generator.generate("x", raw=True, stop="猫").finish().text == "Té"
+        assert generator.generate(np.array([32]), max_tokens=1).finish().text == "o"
+
+        replaced, cancelled = generator.generate("x"), generator.generate("x")
+        next(cancelled)
+        cancelled.cancel()
+        assert list(replaced) == list(cancelled) == []
+        assert replaced.stop_reason == cancelled.stop_reason == "cancelled"
+        with pytest.raises(pipit.Error, match="51 tokens, and the context holds 50"):
+            generator.generate("x" * 51, raw=True)
+        with pytest.raises(pipit.Error, match="prompt is empty"):
+            generator.generate("", raw=True)
+        for wrong in [{"max_tokens": 0}, {"top_p": 0}, {"seed": -1}, {"raw": True, "system": ""}]:
+            with pytest.raises(ValueError):
+                generator.generate("x", **wrong)
+        with pytest.raises(ValueError, match="no more"):
+            generator.generate([{"role": "user", "content": "x", "tool_calls": []}])
+        unread = generator.generate("x")
+    with pytest.raises(ValueError, match="closed"):
+        next(unread)
+
+
+def test_chats_on_one_copy_of_the_weights(pipit, tmp_path):
+    def converse(generator, seed=0):
+        messages, replies = [], []
+        for question in ["one", "two"]:
+            messages.append({"role": "user", "content": question})
+            replies.append(generator.generate(messages, max_tokens=9, top_k=9, seed=seed).finish())
+            messages.append({"role": "assistant", "content": replies[-1].text})
+        assert replies[1].cached_count == len(replies[0].prompt_ids) + 8
+        return messages
+
+    with pipit.Generator(language_models.save_seeded(tmp_path), "cpu", threads=1) as first:
+        expected, clones = converse(first), [first.clone() for _ in range(3)]
+        assert converse(first, seed=1) != expected
+    with ThreadPoolExecutor() as pool:
+        assert list(pool.map(converse, clones)) == [expected] * 3
