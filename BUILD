@@ -72,6 +72,7 @@ gpu_bundle(
         "//tests/engine:random_test",
         "//tests/engine:rewrite_test",
         "//tests/engine:runner_test",
+        "//tests/generate:generator_test",
         "//tests/onnx:reported_test",
         "//tests/ops:hopper_test",
         "//tests/ops:kernel_test",
