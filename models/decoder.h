@@ -23,7 +23,7 @@ typedef struct decoder {
   int64_t longest_context;  // that the model allows
 } decoder;
 
-// `path` is a folder, as models_load_folder() takes it, or an ONNX file.
+// `path` is an ONNX file or a folder. Of a folder, a decoder's safetensors come before its ONNX.
 PIPIT_MUST_USE pipit_status decoder_load(const char *path, const decoder_options *options,
                                          decoder *loaded);
 // Whether pipit builds this `model_type` as a decoder. NULL gives false.

@@ -86,6 +86,9 @@ net_value net_to_float(net *n, net_value x);
 net_value net_node(net *n, const char *op, const pipit_attribute *attributes,
                    const net_value *inputs);
 
+// Gives a value a second name.
+void net_name(net *n, const char *name, net_value value);
+
 #define NET(n, op, ...) net_node(n, op, NULL, (const net_value[]){__VA_ARGS__, NULL})
 #define NET_WITH(n, op, attributes, ...) \
   net_node(n, op, attributes, (const net_value[]){__VA_ARGS__, NULL})

@@ -7,6 +7,7 @@ pipit_library(
         "levels.c",
         "products.c",
         "quantized.c",
+        "unpack.c",
     ],
     hdrs = glob(["*.h"]),
     cuda_deps = ["//ops/cuda"],

@@ -1,8 +1,9 @@
-// The table of quantised primitives. They have kernels on the CPU alone: for a GPU, the lowerings
+// The table of quantised primitives. Most have kernels on the CPU alone: for a GPU, the rewrites
 // spell them with other operators.
 #include "ops/quantized/choosing.h"
 #include "ops/quantized/levels.h"
 #include "ops/quantized/products.h"
+#include "ops/quantized/unpack.h"
 
 #define LEVELS(name, inputs, types, function)                                                \
   {                                                                                          \

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from tests.models.driving import drive, failure, feed
+from tests.models.seeded import narrowed
 from tests.models.seeded_decoders import (
     DECODERS,
     GREEDY_COUNT,
@@ -96,6 +97,27 @@ def test_draws_follow_the_probabilities(tmp_path, top_k, top_p):
     wanted[order] = count * shares / shares.sum()
     got = np.bincount(np.concatenate(tokens), minlength=VOCABULARY)
     assert np.all(np.abs(got - wanted) <= 4.5 * np.sqrt(wanted))
+
+
+@pytest.mark.parametrize("name", ["llama_tied", "llama_biased", "gpt2"])
+@pytest.mark.parametrize("kind", ["float16", "bfloat16"])
+def test_16_bit_weights_stay_so(tmp_path, name, kind):
+    narrow, wide = narrowed(decoder_weights(name), kind)
+    words = ["context=24"]
+    words += [word for count in (1, 4, 23) for word in (feed(PROMPT[:count]), "logits=1")]
+    *got, narrow_bytes = drive(save_decoder(tmp_path, name, narrow), *words, "memory")
+    *wanted, wide_bytes = drive(save_decoder(tmp_path, name, wide), *words, "memory")
+    assert_close(got, wanted)
+    assert narrow_bytes < wide_bytes
+
+
+@pytest.mark.parametrize("name", ["llama_tied", "llama_biased", "gpt2"])
+@pytest.mark.parametrize(("weights", "least", "most"), [("int8", 1e-3, 0.03), ("int4", 0.03, 0.3)])
+def test_quantised_weights(tmp_path, name, weights, least, most):
+    save_decoder(tmp_path, name, narrowed(decoder_weights(name), "bfloat16")[0])
+    words = [word for count in (1, 21) for word in (feed(PROMPT[:count]), "logits=1")]
+    got, wanted = np.array(drive(tmp_path, weights, *words)), np.array(drive(tmp_path, *words))
+    assert least < np.linalg.norm(got - wanted) / np.linalg.norm(wanted) < most
 
 
 def test_a_checkpoint_without_the_heads_prefix(tmp_path):

@@ -16,8 +16,16 @@ static pipit_status lower_linear_binary(trace *t, lower_call *call) {
   for (int i = 0; i < OP_COUNT(scales); i++) {
     int scale = scales[i];
     OP_TRY(lower_per_tensor(t, call, scale, scale + 2));
+    if (lower_skips_rounding(t)) continue;
     in[scale] = real(t, in[scale]);
     in[scale + 1] = in[scale + 1] ? real(t, in[scale + 1]) : trace_scalar(t, PIPIT_FLOAT32, 0);
+  }
+  if (lower_skips_rounding(t)) {
+    y = TRACE(t, call->variant == ADD ? "Add" : "Mul",
+              lower_dequantize(t, in[A], in[A_SCALE], in[A_ZERO]),
+              lower_dequantize(t, in[B], in[B_SCALE], in[B_ZERO]));
+    call->outputs[0] = lower_quantize(t, y, in[Y_SCALE], in[Y_ZERO], type);
+    return PIPIT_OK;
   }
   trace_value *n[] = {in[A_ZERO], in[B_ZERO], in[Y_ZERO], in[Y_ZERO]};
   if (call->variant == ADD) {
@@ -39,8 +47,8 @@ static pipit_status lower_linear_binary(trace *t, lower_call *call) {
     return PIPIT_OK;
   }
   if (call->variant == ADD) {
-    y = TRACE(t, "pipit.MulAdd", real(t, in[A]), n[0],
-              TRACE(t, "pipit.MulAdd", real(t, in[B]), n[1], n[2]));
+    y = TRACE(t, "pipit.MulAdd", lower_dequantize(t, in[A], NULL, NULL), n[0],
+              TRACE(t, "pipit.MulAdd", lower_dequantize(t, in[B], NULL, NULL), n[1], n[2]));
   } else {
     y = TRACE(t, "Mul", lower_centre(t, in[A], n[0], PIPIT_FLOAT32),
               lower_centre(t, in[B], n[1], PIPIT_FLOAT32));
@@ -82,10 +90,16 @@ static pipit_status lower_linear_average(trace *t, lower_call *call) {
   OP_REQUIRE(x->rank >= 3, "the input %s has no spatial axes", op_shape_text(x).text);
   OP_TRY(lower_per_tensor(t, call, X_SCALE, RESULT_ZERO + 1));
   int first = op_attr_int(call->attrs, "channels_last", 0) ? 1 : 2;
+  trace_value *axes = trace_ints(t, x->rank - 2, LIST(0, 1, 2, 3, 4, 5, 6, 7) + first);
+  if (lower_skips_rounding(t)) {
+    trace_value *mean =
+        TRACE(t, "ReduceMean", lower_dequantize(t, in[X], in[X_SCALE], in[X_ZERO]), axes);
+    call->outputs[0] = lower_quantize(t, mean, in[RESULT_SCALE], in[RESULT_ZERO], x->type);
+    return PIPIT_OK;
+  }
   pipit_type type =
       t->target.cuda ? PIPIT_INT32 : PIPIT_FLOAT32;  // the CPU's long sums are doubles
-  trace_value *sums = TRACE(t, "ReduceSum", lower_centre(t, in[X], in[X_ZERO], type),
-                            trace_ints(t, x->rank - 2, LIST(0, 1, 2, 3, 4, 5, 6, 7) + first));
+  trace_value *sums = TRACE(t, "ReduceSum", lower_centre(t, in[X], in[X_ZERO], type), axes);
   trace_value *area =
       trace_scalar(t, PIPIT_FLOAT32, (double)op_tensor_extent(x, first, first + x->rank - 2));
   trace_value *scale = TRACE(t, "Div", in[X_SCALE], TRACE(t, "Mul", in[RESULT_SCALE], area));
