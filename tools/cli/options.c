@@ -254,7 +254,7 @@ static const option table[] = {
     OPTION("--top-p", "P", GENERATE, share, top_p,
            "and from those that make up P, above 0 and up to 1"),
     OPTION("--context", "N", CONTEXT, count, context,
-           "the most tokens of a prompt and its reply (up to 8192)"),
+           "tokens of a prompt and its reply (the model's, or 8192)"),
     OPTION("--weights", "int8|int4", WEIGHTS, weights, weights, "quantise the weights at load"),
     OPTION("--position", "N", POSITION, whole, position, "time a generator's tokens from here (0)"),
     OPTION("--labels", "FILE", RESULTS, path, labels, "the classes' names, one on each line"),
