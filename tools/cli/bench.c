@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "tools/cli/commands.h"
-#include "tools/cli/hub_name.h"
+#include "tools/cli/generator.h"
 #include "tools/cli/inputs.h"
 
 // Without --runs, a measurement stays within these numbers of runs.
@@ -127,7 +127,7 @@ pipit_status command_bench(const options *given, json_t *report) {
     return job_do(given, report, bench_job);
   }
   char *path;
-  OP_TRY(hub_resolve(given->operands.items[0], HUB_MODEL, &path));
+  OP_TRY(generator_find(given, HUB_MODEL, &path));
   pipit_status status = bench_generator(given, path, report);
   free(path);
   return status;

@@ -95,6 +95,9 @@ static pipit_status measure_both(const options *given, pipit_generator *generato
                         "prompt_tokens", prompt.prompt, "runs", token.runs, "first_run_ms",
                         first_run_ms, "median_ms", each.median_ms, "p99_ms", each.p99_ms,
                         "end_to_end_ms", token.median_ms));
+  json_object_update_new(
+      report, json_pack("{sf si sf sn}", "min_ms", each.min_ms, "batch", 1, "items_per_second",
+                        1e3 / token.median_ms, "open_device_ms"));
   return PIPIT_OK;
 }
 

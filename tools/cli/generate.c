@@ -226,7 +226,7 @@ pipit_status command_generate(const options *given, json_t *report) {
   pipit_text prompt = {0};
   char *path = NULL;
   pipit_status status = read_prompt(given, &content, &prompt);
-  if (status == PIPIT_OK) status = texts_find_model(given, HUB_GENERATOR, &path);
+  if (status == PIPIT_OK) status = generator_find(given, HUB_GENERATOR, &path);
   if (status == PIPIT_OK) status = converse(&c, path, prompt, report);
   pipit_generator_destroy(c.generator);
   while (c.message_count) drop_message(&c);

@@ -5,6 +5,14 @@
 #include "tools/cli/job.h"
 #include "tools/text/generator.h"
 
+pipit_status generator_find(const options *given, hub_need need, char **path) {
+  *path = NULL;
+  OP_REQUIRE(strcmp(given->operands.items[0], "builtin"),
+             "the builtin model takes pictures; name a language model, such as "
+             "HuggingFaceTB/SmolLM2-135M-Instruct");
+  return hub_resolve(given->operands.items[0], need, path);
+}
+
 static void print_notice(void *context, const char *message) { notice("%s", message); }
 
 // The limit must be in place before the generator takes its cache. A runner of any model sets it.

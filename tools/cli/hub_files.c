@@ -9,6 +9,7 @@
 #include "models/folder.h"
 #include "tools/cli/hub.h"
 #include "tools/text/language_model.h"
+#include "tools/text/tokens.h"
 
 #define MODULES "modules.json"
 #define NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
@@ -123,7 +124,8 @@ static void want_pooling(survey *s, bool needed) {
 
 // Without these files a chat model would still run, but would not answer as it should.
 static void want_generation(survey *s, bool needed) {
-  want_each(s, NAMES(GENERATION_CONFIG, "tokenizer_config.json"), needed ? EXPECTED : ALONG);
+  s->gaps.suspected |= needed && may_come(s, TOKENIZER_CONFIG);
+  want(s, GENERATION_CONFIG, needed ? EXPECTED : ALONG);
   want(s, CHAT_TEMPLATE_FILE, needed ? OPTIONAL : ALONG);
 }
 

@@ -22,20 +22,25 @@ static pipit_status load_file(const char *path, pipit_model **model) {
   return pipit_model_load(path, model);
 }
 
+static pipit_status load_decoder(job *task, const char *name) {
+  const options *given = task->given;
+  decoder loaded;
+  OP_TRY(decoder_load(name, &(decoder_options){given->context, given->weights}, &loaded));
+  task->model = loaded.model;
+  OP_REQUIRE(given->position < loaded.context,
+             "--position is %d, and the context holds %lld tokens", given->position,
+             (long long)loaded.context);
+  return PIPIT_OK;
+}
+
 static pipit_status load_model(job *task, const char *name) {
   task->builtin = !strcmp(name, "builtin");
+  bool as_decoder =
+      task->given->context || task->given->weights || options_has(task->given, "--position");
+  OP_REQUIRE(!as_decoder || !task->builtin, "the builtin model does not generate text");
+  if (as_decoder) return load_decoder(task, name);
   if (task->builtin)
     return pipit_model_load_memory(builtin_model, builtin_model_size, &task->model);
-  if (task->given->context || task->given->weights || task->given->position) {
-    decoder_options wanted = {task->given->context, (decoder_weights)task->given->weights};
-    decoder loaded;
-    OP_TRY(decoder_load(name, &wanted, &loaded));
-    task->model = loaded.model;
-    OP_REQUIRE(task->given->position < loaded.context,
-               "--position is %d, and the context holds %lld tokens", task->given->position,
-               (long long)loaded.context);
-    return PIPIT_OK;
-  }
   if (!is_folder(name)) return load_file(name, &task->model);
 
   char *onnx;
