@@ -11,8 +11,15 @@ import tty
 import pytest
 
 from tests.cli.harness import PIPIT, pipit, refusal, report
-from tests.generate.folders import END, SCRIPT, START, prompt_ids, save_chat_files
-from tests.generate.folders import save_scripted, save_seeded
+from tests.generate.folders import (
+    END,
+    SCRIPT,
+    START,
+    prompt_ids,
+    save_chat_files,
+    save_scripted,
+    save_seeded,
+)
 from tests.generate.harness import chat
 from tests.models import seeded, seeded_decoders
 from tests.text.folders import VOCABULARY, save_json, save_tokenizer

@@ -55,8 +55,9 @@ def save_seeded(folder, context=256):
     return save_chat_files(save_decoder(folder, "llama", weights, **settings))
 
 
-def save_scripted(folder, script=(*SCRIPT.encode(), END), context=64):
+def save_scripted(folder):
     """Each token of the script leads to the next, and any other token to the first."""
+    script = [*SCRIPT.encode(), END]
     sizes = {"hidden_size": VOCABULARY, "num_hidden_layers": 1, "head_dim": 16}
     weights = {
         name: np.zeros([VOCABULARY if size in (40, 64) else size for size in w.shape], np.float32)
@@ -70,7 +71,7 @@ def save_scripted(folder, script=(*SCRIPT.encode(), END), context=64):
     weights["lm_head.weight"][script[0]] = 1
     for token, following in pairwise(script):
         weights["lm_head.weight"][following, token] = 3
-    settings = {"vocab_size": VOCABULARY, "max_position_embeddings": context, "eos_token_id": END}
+    settings = {"vocab_size": VOCABULARY, "max_position_embeddings": 64, "eos_token_id": END}
     return save_chat_files(save_decoder(folder, "llama", weights, **sizes, **settings))
 
 

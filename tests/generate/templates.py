@@ -64,9 +64,10 @@ EXPRESSIONS = r"""
 [1, 2, 3][:-1], [1, 2, 3][2:0:-1], [[1, 2]].0.1, [1, 2,] + [3], (1, 2)[none:1], [1][true]
 messages[0].nope is defined, none.x is defined, 'a'.role is defined, {'items': 1}['items']
 ' \u2003a\x1f\x85'.strip(), 'xxaxy'.strip('xy'), ' a '.lstrip(), ' a '.rstrip(), '\u200ba'.strip()
-'a,b,,c'.split(','), ' a  b '.split(), ' a b c '.split(none, 1), 'a--b--c'.split('--', 1), ''.split(',')
-'abc'.startswith('ab'), 'abc'.endswith(('x', 'bc')), 'a'.endswith('ba'), '猫bc'.find('c'), 'a'.find('b')
-'aXa'.replace('a', 'bb'), 'aaa' | replace('a', '', 2), '-'.join(['a', 'b']), 'aB1'.upper(), 'aB'.lower()
+'a,b,,c'.split(','), ' a  b '.split(), ' a b c '.split(none, 1), 'a--b--c'.split('--', 1)
+''.split(','), '-'.join(['a', 'b']), 'aB1'.upper(), 'aB'.lower(), '猫bc'.find('c'), 'a'.find('b')
+'abc'.startswith('ab'), 'abc'.endswith(('x', 'bc')), 'a'.endswith('ba')
+'aXa'.replace('a', 'bb'), 'aaa' | replace('a', '', 2)
 'uSER'.title(), 'uSER' | title, 'tWO wORDS' | capitalize, none | upper, 5 | trim, '.a.' | trim('.')
 {'a': 1}.get('b'), {'a': 1}.get('b', 2), {'a': 1}.keys() | list, {'a': 1}.values() | list
 {'a': 1}.items() | list, {'a': 1} | items | list, nothing | items | list, dict(a=1, b=none)
@@ -83,15 +84,17 @@ nothing is iterable, none is iterable, {} is sequence, {} is mapping, [] is not 
 """.strip().splitlines()
 
 STATEMENTS = [
-    "{% set x = 1 %}{% for i in [1, 2] %}{{ x }}{% set x = x + i %}{{ x }}{% endfor %}{{ x }}{{ i }}",
+    "{% set x = 1 %}{% for i in [1, 2] %}{{ x }}{% set x = x + i %}{{ x }}{% endfor %}"
+    "{{ x }}{{ i }}",
     "{% for i in 'ab' %}{{ y }}{% if loop.first %}{% set y = 1 %}{% endif %}{{ y }}{% endfor %}",
     "{% for k, v in {'a': 1, 'b': 2}.items() %}{{ k }}{{ v }}{% endfor %}{% for k in {'z': 0} %}"
     "{{ k }}{% endfor %}{% for (a, b), c in [['xy', 1]] %}{{ b }}{% endfor %}",
     "{% for i in range(6) if i is odd %}{{ loop.index }}{{ loop.revindex }}{{ loop.revindex0 }}"
     "{{ loop['length'] }}{{ loop.previtem }}{{ loop.nextitem }};{% endfor %}",
     "{% for i in 'abc' %}{% for j in 'xyz' %}{% if j == 'y' %}{% continue %}{% endif %}"
-    "{{ loop.index }}{% endfor %}{{ loop.index }}{% if i == 'b' %}{% break %}{% endif %}{% endfor %}",
-    "{% for x in nothing %}x{% endfor %}{% if 0 %}a{% elif '' %}b{% elif 1 %}c{% else %}d{% endif %}",
+    "{{ loop.index }}{% endfor %}{{ loop.index }}{% if i == 'b' %}{% break %}{% endif %}"
+    "{% endfor %}{% for x in nothing %}x{% endfor %}",
+    "{% if 0 %}a{% elif '' %}b{% elif 1 %}c{% else %}d{% endif %}",
     "{% set x | trim %} {% set y = 2 %}{{ y }} {% endset %}[{{ x }}{{ y }}]",
     "{% macro f(n, by=n) %}{{ by }}{{ g }}{{ i }}{{ f(n - 1) if n }}{% endmacro %}{% set g = 'g' %}"
     "{% for i in [1] %}{{ f(2, by='!') | length }}{{ f(1) }}{% endfor %}",

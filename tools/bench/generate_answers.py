@@ -92,8 +92,9 @@ def check_tokens(prompt: list[int], reply: list[int], exact: NDArray[np.float32]
 def check_halves(ours: NDArray[np.float32], theirs: NDArray[np.float32]) -> bool:
     """Takes the two errors."""
     passed = True
-    for name, measure in {"largest": lambda e: np.abs(e).max(), "rms": np.std}.items():
-        our_error, their_error = measure(ours), measure(theirs)
+    errors = np.abs([ours, theirs]).reshape(2, -1)
+    measures = {"largest": errors.max(1), "rms": np.sqrt(np.square(errors).mean(1))}
+    for name, (our_error, their_error) in measures.items():
         print(f"  fp16 logits, {name} error: pipit {our_error:.2e}, PyTorch {their_error:.2e}")
         passed &= bool(our_error <= 2 * their_error)
     return passed
@@ -104,7 +105,7 @@ def check_model(given: argparse.Namespace, folder: Path) -> bool:
     prompts = make_prompts(folder, model.config, given.longest)
     words = ["cuda"] * (given.device == "cuda")
     for prompt in prompts:
-        words += ["clear", feed(prompt), f"steps={NEW_TOKENS}"]
+        words += ["clear", feed(prompt), f"steps={NEW_TOKENS - 1}"]
     turns = list(zip(prompts, drive(given.driver, folder, words), strict=True))
     exact = [logits_along(model.to(given.device), *turn) for turn in turns]
     verdicts = [check_tokens(*turn, rows) for turn, rows in zip(turns, exact, strict=True)]

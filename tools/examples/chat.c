@@ -31,17 +31,18 @@ int main(int argc, char **argv) {
   request.size = sizeof request;
   request.messages = messages;
   request.on_text = print_piece;
+  size_t count = 0;
   char line[4096];
-  while (request.message_count < MOST_MESSAGES && fgets(line, sizeof line, stdin)) {
-    messages[request.message_count++] = copy_message("user", line, strcspn(line, "\r\n"));
+  while (count < MOST_MESSAGES && fgets(line, sizeof line, stdin)) {
+    messages[count++] = copy_message("user", line, strcspn(line, "\r\n"));
+    request.message_count = count;
     const pipit_reply *reply;
     check(pipit_generator_run(generator, &request, &reply));
     putchar('\n');
-    messages[request.message_count++] =
-        copy_message("assistant", reply->text.data, reply->text.length);
+    messages[count++] = copy_message("assistant", reply->text.data, reply->text.length);
   }
 
-  while (request.message_count) free((void *)messages[--request.message_count].content.data);
+  for (size_t i = 0; i < count; i++) free((void *)messages[i].content.data);
   pipit_generator_destroy(generator);
   return 0;
 }

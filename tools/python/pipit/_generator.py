@@ -26,7 +26,8 @@ def _set_messages(request: _generator_c.Request, messages: Sequence[Mapping[str,
             raise ValueError(f"a message has a role and a content, and no more: {message!r}")
     contents = _Texts([message["content"] for message in messages])
     roles = [message["role"].encode() for message in messages]
-    request.messages = (_generator_c.Message * len(roles))(*zip(roles, contents.array, strict=True))
+    items = map(_generator_c.Message, roles, contents.array)
+    request.messages = (_generator_c.Message * len(roles))(*items)
     request.message_count = len(roles)
     return contents
 
@@ -42,7 +43,7 @@ def _set_prompt(request: _generator_c.Request, prompt: Any) -> _Texts | None:
     if len(prompt) and isinstance(prompt[0], Mapping):
         return _set_messages(request, prompt)
     ids = np.array([operator.index(id) for id in prompt], np.int32)
-    request.ids, request.id_count = (c.c_int32 * len(ids)).from_buffer_copy(ids), len(ids)
+    request.ids, request.id_count = (c.c_int32 * len(ids)).from_buffer_copy(ids.data), len(ids)
     return None
 
 

@@ -15,7 +15,11 @@ static bool token_is(const token *t, const char *words) {
 
 // In these two, and in expect(), a space follows each of the `words`.
 static bool sees(const parser *p, const char *words) { return token_is(p->next, words); }
-static bool accept(parser *p, const char *words) { return sees(p, words) && p->next++; }
+static bool accept(parser *p, const char *words) {
+  bool seen = sees(p, words);
+  p->next += seen;
+  return seen;
+}
 
 _Noreturn static void fail_here(const parser *p, const char *wanted) {
   p->j->line = p->next->line;
