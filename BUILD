@@ -72,11 +72,8 @@ gpu_bundle(
         "//tests/engine:random_test",
         "//tests/engine:rewrite_test",
         "//tests/engine:runner_test",
-<<<<<<< HEAD
-        "//tests/generate:generator_test",
-=======
         "//tests/engine:state_test",
->>>>>>> state
+        "//tests/generate:generator_test",
         "//tests/onnx:reported_test",
         "//tests/ops:hopper_test",
         "//tests/ops:kernel_test",
