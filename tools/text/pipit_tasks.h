@@ -201,6 +201,9 @@ typedef struct pipit_request {
   // thread. A failure cancels the reply, and is returned.
   pipit_status (*on_text)(void *on_text_context, pipit_text piece);
   void *on_text_context;  // kept until the reply ends
+  // On the CPU, it is told how many of a long prompt's tokens are done. A failure ends the call.
+  pipit_status (*progress)(void *progress_context, size_t done, size_t total);
+  void *progress_context;
 } pipit_request;
 
 typedef enum pipit_stop_reason {
