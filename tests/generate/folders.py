@@ -76,5 +76,5 @@ def save_scripted(folder):
 
 
 if __name__ == "__main__":
-    save_seeded(Path(sys.argv[1], "seeded"))
+    save_seeded(Path(sys.argv[1], "seeded"), 1200)
     save_scripted(Path(sys.argv[1], "scripted"))

@@ -103,8 +103,8 @@ static void a_chat_keeps_its_cache(void **state) {
 }
 
 static void a_full_context_stops_the_reply(void **state) {
-  pipit_generator *generator = create(state, SEEDED, 0);
-  pipit_generator *other = create(&(void *){&cpu}, SEEDED, 0);
+  pipit_generator *generator = create(state, SEEDED, CONTEXT);
+  pipit_generator *other = create(&(void *){&cpu}, SEEDED, CONTEXT);
   int32_t ids[CONTEXT + 1];
   for (int i = 0; i <= CONTEXT; i++) ids[i] = i * 7 % 251;
   for (size_t room = 0; room < 40; room = 3 * room + 1) {
@@ -121,6 +121,36 @@ static void a_full_context_stops_the_reply(void **state) {
   assert_int_equal(reply->id_count, 0);
   pipit_generator_destroy(generator);
   pipit_generator_destroy(other);
+}
+
+static pipit_status count_progress(void *context, size_t done, size_t total) {
+  size_t *calls_left = context;
+  assert_true(done == total || done % 512 == 0);
+  return --*calls_left ? PIPIT_OK : PIPIT_CANCELLED;
+}
+
+static void a_long_prompt_shows_its_progress(void **state) {
+  pipit_generator *generator = create(state, SEEDED, 0);
+  int32_t ids[1110];
+  for (int i = 0; i < 1100; i++) ids[i] = i * i % 251;
+  size_t calls_left = 2;
+  pipit_request request = {sizeof request,
+                           .ids = ids,
+                           .id_count = 1100,
+                           .max_tokens = 10,
+                           .progress = count_progress,
+                           .progress_context = &calls_left};
+  const pipit_reply *reply;
+  assert_refused(pipit_generator_run(generator, &request, &reply), PIPIT_CANCELLED, "progress");
+  calls_left = 10;
+  memcpy(ids + 1100, run(generator, request)->ids, 10 * sizeof *ids);
+  assert_int_equal(calls_left, 7);
+  // The same tokens follow when the chunks fall elsewhere.
+  run(generator, (pipit_request){.ids = ids, .id_count = 600, .max_tokens = 1});
+  reply = run(generator, request);
+  assert_true(reply->cached_count >= 600 && calls_left == 7);
+  assert_memory_equal(reply->ids, ids + 1100, 10 * sizeof *ids);
+  pipit_generator_destroy(generator);
 }
 
 typedef struct worker {
@@ -238,6 +268,7 @@ int main(void) {
       ON_BOTH(a_full_context_stops_the_reply),
       ON_BOTH(clones_share_weights_and_one_seed_gives_one_text),
       ON_BOTH(memory_is_flat),
+      ON(cpu, a_long_prompt_shows_its_progress),
       ON(cpu, wrong_use_is_refused),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);

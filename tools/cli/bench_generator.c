@@ -43,7 +43,7 @@ static pipit_status run_trial(const trial *t, double *milliseconds) {
 static pipit_status measure(trial t, int asked, timing *result) {
   trial warming = t;
   warming.tokens = OP_MIN(t.tokens, 4);
-  bool on_gpu = pipit_runner_device_index(sequence_runner(t.generator->sequence)) >= 0;
+  bool on_gpu = generator_is_on_gpu(t.generator);
   for (int i = 0; i < 1 + on_gpu; i++) OP_TRY(run_trial(&warming, &(double){0}));
   int most = asked ? asked : MOST_RUNS, runs = 0;
   double *times = must_have(calloc(most, sizeof *times)), start = clock_ms();

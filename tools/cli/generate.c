@@ -42,6 +42,11 @@ static pipit_status print_piece(void *context, pipit_text piece) {
   return print_flush();
 }
 
+static pipit_status show_progress(void *context, size_t done, size_t total) {
+  print_progress(done, total);
+  return PIPIT_OK;
+}
+
 static void add_message(conversation *c, const char *role, pipit_text content) {
   char *copy = memcpy(must_have(malloc(content.length + 1)), content.data, content.length);
   c->messages = must_have(reallocarray(c->messages, c->message_count + 1, sizeof *c->messages));
@@ -61,6 +66,7 @@ static pipit_status run_until_interrupted(conversation *c, const pipit_request *
   if (usual.sa_handler != SIG_IGN) sigaction(SIGINT, &cancel, NULL);
   pipit_status status = pipit_generator_run(c->generator, request, &c->reply);
   sigaction(SIGINT, &usual, NULL);
+  print_progress(0, 0);
   if (ferror(stdout)) return print_flush();
   return status == PIPIT_CANCELLED && interrupted ? PIPIT_OK : status;
 }
@@ -72,7 +78,8 @@ static pipit_status answer(conversation *c, pipit_text prompt) {
                            .max_tokens = (size_t)given->max_tokens,
                            .stops = c->stops,
                            .stop_count = given->stops.count,
-                           .on_text = given->json ? NULL : print_piece};
+                           .on_text = given->json ? NULL : print_piece,
+                           .progress = show_progress};
   if (c->uses_template) {
     add_message(c, "user", prompt);
     request.messages = c->messages;

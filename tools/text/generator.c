@@ -101,6 +101,30 @@ static size_t context_left(const pipit_generator *g) {
   return g->facts.context - g->reply.prompt_count;
 }
 
+static pipit_status check_not_cancelled(pipit_generator *g) {
+  return atomic_load(&g->cancelled) ? OP_FAIL(PIPIT_CANCELLED, "the reply was cancelled")
+                                    : PIPIT_OK;
+}
+
+// A long prompt takes the CPU seconds, so it gets one chunk at a time.
+static pipit_status feed_prompt(pipit_generator *g) {
+  const pipit_request *request = &g->request;
+  size_t done = g->reply.cached_count, total = g->reply.prompt_count;
+  size_t stride = generator_is_on_gpu(g) ? total : SEQUENCE_CHUNK;
+  bool reports = request->progress && total - done > stride;
+  if (!done) sequence_clear(g->sequence);
+  g->queued_tokens = 1;
+  while (done < total) {
+    OP_TRY(check_not_cancelled(g));
+    done = OP_MIN(done + stride, total);
+    OP_TRY(sequence_feed(g->sequence, g->ids, (int64_t)done));
+    pipit_status status =
+        reports ? request->progress(request->progress_context, done, total) : PIPIT_OK;
+    if (status != PIPIT_OK) return OP_FAIL(status, "the progress function ended the call");
+  }
+  return PIPIT_OK;
+}
+
 static pipit_status start(pipit_generator *g, const pipit_request *request) {
   g->start_ms = now_ms();
   OP_TRY(API_READ(pipit_request, request, &g->request));
@@ -119,10 +143,7 @@ static pipit_status start(pipit_generator *g, const pipit_request *request) {
     g->reply.stop_reason = PIPIT_STOP_CONTEXT;
     return PIPIT_OK;
   }
-  if (!reusable) sequence_clear(g->sequence);
-  g->queued_tokens = 1;
-  if (atomic_load(&g->cancelled)) return OP_FAIL(PIPIT_CANCELLED, "the reply was cancelled");
-  return sequence_feed(g->sequence, g->ids, (int64_t)count);
+  return feed_prompt(g);
 }
 
 pipit_status pipit_generator_start(pipit_generator *generator, const pipit_request *request,
@@ -141,8 +162,7 @@ pipit_status pipit_generator_start(pipit_generator *generator, const pipit_reque
 // A GPU gets its next step before the host has seen this token, so that it never waits. On the CPU
 // that would only delay the token.
 static pipit_status take_token(pipit_generator *g, int32_t *token) {
-  bool on_gpu = pipit_runner_device_index(sequence_runner(g->sequence)) >= 0;
-  size_t wanted = g->reply.id_count + (on_gpu ? SEQUENCE_MOST_QUEUED : 1);
+  size_t wanted = g->reply.id_count + (generator_is_on_gpu(g) ? SEQUENCE_MOST_QUEUED : 1);
   wanted = OP_MIN(wanted, OP_MIN(g->most_tokens, context_left(g)));
   for (; g->queued_tokens < wanted; g->queued_tokens++) OP_TRY(sequence_step(g->sequence));
   return sequence_take(g->sequence, token);
@@ -158,7 +178,7 @@ static pipit_stop_reason reason_of_token(const pipit_generator *g, int32_t token
 
 static pipit_status advance(pipit_generator *g) {
   pipit_reply *reply = &g->reply;
-  if (atomic_load(&g->cancelled)) return OP_FAIL(PIPIT_CANCELLED, "the reply was cancelled");
+  OP_TRY(check_not_cancelled(g));
   int32_t token;
   OP_TRY(take_token(g, &token));
   g->ids[reply->prompt_count + reply->id_count++] = token;

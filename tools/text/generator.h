@@ -25,4 +25,8 @@ struct pipit_generator {
   double start_ms;
 };
 
+static inline bool generator_is_on_gpu(const pipit_generator *g) {
+  return pipit_runner_device_index(sequence_runner(g->sequence)) >= 0;
+}
+
 #endif  // TOOLS_TEXT_GENERATOR_H

@@ -51,7 +51,7 @@ class Request(c.Structure):
         ("stops", c.POINTER(Text)),
         ("stop_count", c.c_size_t),
         ("ignore_stop_tokens", c.c_int64),
-        *fields(c.c_void_p, "on_text on_text_context"),
+        *fields(c.c_void_p, "on_text on_text_context progress progress_context"),
     ]
 
 
