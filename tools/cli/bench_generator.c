@@ -74,7 +74,7 @@ static pipit_status measure_both(const options *given, pipit_generator *generato
   OP_REQUIRE(steps.tokens > 0, "a context of %d tokens leaves none to time from position %d",
              context, given->position);
   if (steps.tokens < TIMED_TOKENS || prompt.prompt < PROMPT_TOKENS) {
-    notice("the context of %d tokens has room for only %d timed ones, and a prompt of %d", context,
+    notice("in a context of %d, this times %d single tokens and a prompt of %d", context,
            steps.tokens, prompt.prompt);
   }
   timing token, whole_prompt;
