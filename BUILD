@@ -74,6 +74,8 @@ gpu_bundle(
         "//tests/engine:runner_test",
         "//tests/engine:state_test",
         "//tests/generate:generator_test",
+        "//tests/image:detector_test",
+        "//tests/image:preparer_test",
         "//tests/onnx:reported_test",
         "//tests/ops:hopper_test",
         "//tests/ops:kernel_test",

@@ -127,7 +127,7 @@ static hopper_job describe(const gemm_problem *problem, const hopper_image *imag
       .storable = vectors && !norm && is_storable(problem, &result->output, GEMM_OUTPUT) &&
                   (!residual || is_storable(problem, &result->residual, GEMM_RESIDUAL)),
       .residual = residual,
-      .activates = result->epilogue.activation > OP_ACTIVATION_CLIP,
+      .activates = result->epilogue.activation > OP_ACTIVATION_CLIP || op_is_limited(&result->epilogue),
   };
   hopper_tiling tiling = hopper_tiling_choose(&work, target);
   return (hopper_job){

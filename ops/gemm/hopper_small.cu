@@ -13,8 +13,8 @@
 #include "ops/gemm/hopper_mainloop.cuh"
 #include "ops/gemm/hopper_norm.cuh"
 
-// A kernel's instructions are fetched as it runs, once each, so even code that is branched over
-// costs several per cent at batch 1. The rarer features therefore have kernels of their own.
+// Even tests for features that are not used cost several per cent at batch 1, so the rarer ones have
+// kernels of their own.
 enum hopper_variant {
   HOPPER_PLAIN,       // lacks volumes, and the epilogue's limits
   HOPPER_GENERAL,

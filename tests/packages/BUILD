@@ -18,6 +18,7 @@ load("//tools/build:defs.bzl", "pipit_py_test")
     deps = [
         "harness.py",
         "//tests/generate:folders",
+        "//tests/image:detectors.py",
         "//tests/text:folders",
     ],
 ) for name in [
