@@ -32,6 +32,7 @@ pipit_py_test(
         "seeded_detr.py",
         ":seeded",
         "//tests/cli:harness",
+        "//tests/generate:folders",
         "//tests/text:folders",
     ],
 )

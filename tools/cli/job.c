@@ -4,6 +4,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "models/decoder.h"
+#include "models/decoding.h"
 #include "models/folder.h"
 #include "tools/cli/builtin.h"
 #include "tools/cli/hub.h"
@@ -21,8 +23,23 @@ static pipit_status load_file(const char *path, pipit_model **model) {
   return pipit_model_load(path, model);
 }
 
+static pipit_status load_decoder(job *task, const char *name) {
+  const options *given = task->given;
+  decoder loaded;
+  OP_TRY(decoder_load(name, &(decoder_options){given->context, given->weights}, &loaded));
+  task->model = loaded.model;
+  OP_REQUIRE(given->position < loaded.context,
+             "--position is %d, and the context holds %lld tokens", given->position,
+             (long long)loaded.context);
+  return PIPIT_OK;
+}
+
 static pipit_status load_model(job *task, const char *name) {
   task->builtin = !strcmp(name, "builtin");
+  bool as_decoder =
+      task->given->context || task->given->weights || options_has(task->given, "--position");
+  OP_REQUIRE(!as_decoder || !task->builtin, "the builtin model does not generate text");
+  if (as_decoder) return load_decoder(task, name);
   if (task->builtin)
     return pipit_model_load_memory(builtin_model, builtin_model_size, &task->model);
   if (!is_folder(name)) return load_file(name, &task->model);
@@ -131,6 +148,10 @@ pipit_status job_start(job *task, pipit_memory output_memory, json_t *report) {
   OP_TRY(runner_open(task->model, &settings, task->given->memory_limit, &task->runner));
   if (pipit_runner_device_index(task->runner) < 0) idle_on_the_cpu(task->given);
   if (task->given->serial) OP_TRY(inspect_runner_serialise(task->runner));
+  // With a count of 0, a decoder's cursor stays where it is from run to run.
+  int32_t cursor[] = {task->given->position, 0, 0};
+  pipit_tensor place = {cursor, PIPIT_INT32, .rank = 1, .shape = {OP_COUNT(cursor)}};
+  if (*cursor) OP_TRY(pipit_runner_set_state(task->runner, DECODING_CURSOR, &place));
   json_object_set_new(report, "device", json_text(pipit_runner_device_name(task->runner)));
   json_object_set_new(report, "precision", json_string(precision_names[settings.precision]));
   return PIPIT_OK;
