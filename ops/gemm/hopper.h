@@ -29,7 +29,7 @@ typedef struct hopper_norm {
   const float *scale, *bias;
   void *normalised, *y_moments;
   int width;
-  float epsilon, inverse_runs;
+  float epsilon, gain, inverse_runs;
   bool constant;  // the scale and the bias are
 } hopper_norm;
 

@@ -103,7 +103,7 @@ struct hopper_row_norm {
     sum = (sum + __shfl_xor_sync(~0u, sum, 1)) * norm.inverse_runs;
     total = (total + __shfl_xor_sync(~0u, total, 1)) * norm.inverse_runs;
     float mean = pivot + sum, factor = norm_matmul_factor(total - sum * sum, norm.epsilon);
-    row_factors[threadIdx.x % 128 / 2] = factor;
+    row_factors[threadIdx.x % 128 / 2] = factor * norm.gain;
 #pragma unroll 1
     while (column < norm.width) {
       op_fragment<8> y;

@@ -56,6 +56,7 @@ static pipit_status bind_norm(op_call *call, const op_context *context) {
   bool measures = norm_matmul_measures(call), normalised = !measures && call->output_count > 1;
   gemm_problem problem = matmul_problem(call);
   unsigned affine = normalised ? 1u << NORM_MATMUL_SCALE | 1u << NORM_MATMUL_SHIFT : 0;
+  const norm_matmul_params *params = call->params;
   hopper_norm norm = {in[OP_PRODUCT_X].data,
                       in[NORM_MATMUL_MOMENTS].data,
                       in[NORM_MATMUL_SCALE].data,
@@ -63,7 +64,8 @@ static pipit_status bind_norm(op_call *call, const op_context *context) {
                       normalised ? second->data : NULL,
                       measures ? second->data : NULL,
                       (int)problem.k,
-                      ((const norm_matmul_params *)call->params)->epsilon,
+                      params->epsilon,
+                      params->gain,
                       (float)NORM_RUN / (float)problem.k,
                       (call->constant_inputs & affine) == affine};
   return hopper_bind(call, context, &problem, NULL, &norm);

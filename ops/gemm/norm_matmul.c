@@ -16,7 +16,9 @@ pipit_status norm_matmul_infer(op_attrs attrs, op_call *call) {
   const pipit_tensor *in = call->inputs, *x = &in[OP_PRODUCT_X];
   OP_REQUIRE(x->rank > 1 && in[OP_PRODUCT_WEIGHTS].rank == 2, "the factors must be matrices");
   OP_TRY(matmul_infer(attrs, call));
-  ((norm_matmul_params *)call->params)->epsilon = op_attr_float(attrs, "epsilon", 0);
+  norm_matmul_params *params = call->params;
+  params->epsilon = op_attr_float(attrs, "epsilon", 0);
+  params->gain = op_attr_float(attrs, "gain", 1);
   if (norm_matmul_measures(call)) {
     OP_REQUIRE(call->output_count == 2, "it must take moments or give them");
     return shape_moments(call->outputs, &call->outputs[1]);
@@ -41,7 +43,7 @@ static void put(const pipit_tensor *tensor, int64_t index, double value) {
   op_store_float(tensor->data, tensor->type, index, (float)value);
 }
 
-// Returns the row's factor.
+// Returns the factor for the row's sums.
 static double normalise_row(const op_call *call, int64_t row, int64_t width) {
   const pipit_tensor *in = call->inputs, *moments = &in[NORM_MATMUL_MOMENTS];
   if (!op_present(moments)) return 1;
@@ -59,7 +61,7 @@ static double normalise_row(const op_call *call, int64_t row, int64_t width) {
     put(&call->outputs[1], row * width + i,
         x * op_get_double(&in[NORM_MATMUL_SCALE], i) + op_get_double(&in[NORM_MATMUL_SHIFT], i));
   }
-  return factor;
+  return factor * ((const norm_matmul_params *)call->params)->gain;
 }
 
 static void measure_run(const pipit_tensor *y, int64_t run, const pipit_tensor *moments) {

@@ -20,7 +20,7 @@ enum { NORM_MATMUL_INPUTS = NORM_MATMUL_SHIFT + 1 };
 
 typedef struct norm_matmul_params {
   matmul_params matmul;
-  float epsilon;  // the attribute
+  float epsilon, gain;  // the attributes; `gain` scales the sums along with the deviation
 } norm_matmul_params;
 
 static inline bool norm_matmul_measures(const op_call *call) {

@@ -22,7 +22,6 @@ static problem_list small_problems(op_math math) {
                              OP_INTS("pads", 4, ((int64_t[]){1, 2, 1, 2}))),
                     (problem_tail){true, true, {OP_ACTIVATION_CLIP, 0, INFINITY}});
   problems_add_conv(&list, TENSOR(1, 3, 50), TENSOR(8, 3, 5), OP_NO_ATTRS, (problem_tail){true});
-  problems_add_transposed(&list, TENSOR(2, 24, 5, 7), 12, 4, 2, (problem_tail){true});
   pipit_tensor x = TENSOR(19, 40), row = TENSOR(40), q = TENSOR(2, 3, 21, 32), turned = x;
   pipit_tensor keys = TENSOR(2, 1, 1, 21), scores = TENSOR(2, 3, 21, 21);
   for (int causal = 0; causal < 2; causal++) {
@@ -45,6 +44,7 @@ static problem_list small_problems(op_math math) {
   static const double position = 9, sampling[] = {100, 20, 0.9, 1.1};
   problems_add_cached(&list, TENSOR(1, 3, 4, 16), 2, 20, &position);
   problems_add_choice(&list, "choice", 700, sampling);
+  problems_add_transposed(&list, TENSOR(2, 24, 5, 7), 12, 4, 2, (problem_tail){true});
   problems_add(&list, "add", "Add", OP_NO_ATTRS, (pipit_tensor[]){x, row}, 2);
   problems_add(&list, "gelu", "pipit.Gelu", OP_NO_ATTRS, &x, 1);
   op_layout_ordered(&turned, (int[]){1, 0}, 1);
@@ -84,7 +84,7 @@ static double reference_error(problem *p) {
 static void answers_agree_with_the_reference(void **state) {
   for (int half = 0; half < 2; half++) {
     problem_list list = small_problems(half ? OP_MATH_FP16 : OP_MATH_FULL);
-    assert_int_equal(list.count, 20);
+    assert_int_equal(list.count, 21);
     for (problem *p = list.items; p < list.items + list.count; p++) {
       double error = reference_error(p);
       if (!(error <= (half ? 4e-4 : 2e-7))) fail_msg("%s: the error is %g", p->name, error);

@@ -7,7 +7,7 @@
 #define MOMENTS(rows, runs) TYPED(PIPIT_FLOAT32, 0.5, 1.5, rows, runs, 2)
 #define SMALL(...) TYPED(PIPIT_FLOAT32, -0.03, 0.03, __VA_ARGS__)
 #define POSITIVE(...) TYPED(PIPIT_FLOAT32, 0.5, 3.5, __VA_ARGS__)
-#define EPSILON OP_FLOAT("epsilon", 0.125f)
+#define NUMBERS OP_FLOAT("epsilon", 0.125f), OP_FLOAT("gain", 0.75f)
 #define MATRIX(rows, columns, ...)                                                \
   {                                                                               \
     PIPIT_FLOAT32, 2, {rows, columns}, .values = (const double[]) { __VA_ARGS__ } \
@@ -69,15 +69,15 @@ static const kernel_case cases[] = {
      .epilogue = {OP_ACTIVATION_CLIP, 0.5f, 3.5f, 0, 3}},
     {"pipit.NormMatMul",
      {F32(197, 128), F32(128, 520), F32(520), ABSENT, MOMENTS(197, 8)},
-     {EPSILON},
+     {NUMBERS},
      .epilogue = {OP_ACTIVATION_GELU}},
     {"pipit.NormMatMul",
      {F32(77, 320), F32(320, 1152), ABSENT, ABSENT, MOMENTS(77, 20), F32(320), F32(320)},
-     {EPSILON},
+     {NUMBERS},
      .output_count = 2},
     {"pipit.NormMatMul",
      {F32(19, 1024), F32(1024, 64), F32(64), ABSENT, MOMENTS(19, 64), F32(1024), F32(1024)},
-     {EPSILON},
+     {NUMBERS},
      .output_count = 2,
      LIMITED(SWISH, 0, 0)},
 

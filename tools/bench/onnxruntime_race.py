@@ -58,6 +58,7 @@ class Way:
     half: bool = False
     nhwc: bool = False
     graph: bool = False
+    guesses: bool = False  # cuDNN's algorithms, where it would search
 
     def __str__(self) -> str:
         if not self.bound:
@@ -85,6 +86,8 @@ def open_session(
     wanted = {"prefer_nhwc": way.nhwc, "enable_cuda_graph": way.graph}
     provider = PROVIDERS[way.device]
     settings = {key: "1" for key, on in wanted.items() if on}
+    if way.guesses and way.device == "cuda":
+        settings["cudnn_conv_algo_search"] = "HEURISTIC"
     session = onnxruntime.InferenceSession(model, options, [(provider, settings)])
     # onnxruntime takes the CPU when a provider fails, whether at the start or in a run.
     session.disable_fallback()

@@ -2,8 +2,9 @@
 
     python3 tools/bench/piper_race.py en_US-ljspeech-medium.onnx --device cuda
 
-It needs pipit's Python package. Both sides run with no options and no noise, from host memory to
-host memory. Neither has seen a sentence's length before, so planning counts.
+It needs pipit's Python package. Both sides run with no noise, from host memory to host memory.
+Neither has seen a sentence's length before, so planning counts. onnxruntime lets cuDNN's heuristics
+choose, as its default search takes seconds for each new length.
 """
 
 import argparse
@@ -28,7 +29,7 @@ def main() -> None:
     parser.add_argument("--sentences", type=int, default=40)
     given = parser.parse_args()
     runner = pipit.Runner(pipit.Model(given.voice), device=given.device, threads=given.threads)
-    session = open_session(given.voice, Way(given.device, given.threads))
+    session = open_session(given.voice, Way(given.device, given.threads, guesses=True))
     exact = open_session(given.voice, Way("cpu"))  # On a GPU, onnxruntime rounds to TF32.
 
     random = np.random.default_rng(0)

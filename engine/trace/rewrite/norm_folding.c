@@ -6,9 +6,6 @@
 
 // Beyond this the products want their large tiles, which know nothing of norms.
 #define MAX_ELEMENTS (1 << 18)
-// The scale joins the weights, which must then still fit fp16 when they are centred.
-#define LARGEST_WEIGHT 0x1p14
-#define LEAST_WEIGHT 0x1p-8
 
 static bool is_layer(const trace_node *node) {
   if (!rewrite_is(node, "MatMul")) return false;
@@ -34,34 +31,12 @@ static bool can_fold(const trace_node *norm) {
          ((const op_epilogue *)x->producer->params)->activation <= OP_ACTIVATION_CLIP;
 }
 
-// About the largest size of weights that may have been joined, scaled or dequantised.
-static double largest_weight(trace *t, trace_value *weights, int depth) {
-  const trace_node *maker = rewrite_unarranged(weights)->producer;
-  if (rewrite_is(maker, "pipit.Dequantize"))
-    return UINT8_MAX * rewrite_magnitudes(t, maker->inputs[1]).largest;
-  bool joined = rewrite_is(maker, "Concat");
-  if (depth == 0 || !(joined || rewrite_is(maker, "Mul")))
-    return rewrite_magnitudes(t, weights).largest;
-  double largest = !joined;
-  for (int i = 0; i < maker->input_count; i++) {
-    double part = largest_weight(t, maker->inputs[i], depth - 1);
-    largest = joined ? fmax(largest, part) : largest * part;
-  }
-  return largest;
-}
-
-static bool fits_half(trace *t, trace_value *weights, trace_value *scale) {
-  double largest = largest_weight(t, weights, 2) * rewrite_magnitudes(t, scale).largest;
-  return largest >= LEAST_WEIGHT && largest <= LARGEST_WEIGHT;
-}
-
 // Gives a layer's result to a pipit.NormMatMul of these inputs, and returns that one's last output.
 static trace_value *replace_layer(trace *t, const trace_node *layer, trace_value *const *inputs,
-                                  int input_count, float epsilon, int output_count) {
+                                  int input_count, op_attrs attrs, int output_count) {
   trace_value *outputs[2];
   t->node_name = layer->name;
-  trace_apply(t, "pipit.NormMatMul", OP_ATTRS(OP_FLOAT("epsilon", epsilon)), inputs, input_count,
-              outputs, output_count);
+  trace_apply(t, "pipit.NormMatMul", attrs, inputs, input_count, outputs, output_count);
   if (t->status != PIPIT_OK) return &t->failed;
   memcpy(outputs[0]->producer->params, layer->params, sizeof(op_epilogue));
   rewrite_replace(t, layer->outputs[0], outputs[0]);
@@ -88,23 +63,28 @@ void rewrite_norm_between_layers(trace *t, trace_node *node) {
     return;
   }
   trace_value *scale = affine(t, norm, NORM_SCALE, 1), *shift = affine(t, norm, NORM_BIAS, 0);
-  if (!fits_half(t, in[OP_PRODUCT_WEIGHTS], scale)) return;
+  double largest = rewrite_magnitudes(t, scale).largest;
+  if (!rewrite_is_modest(largest)) return;
+  // Only a scale of at most 1/2 joins the weights, so that they still fit fp16 once centred.
+  float gain = (float)(2 * largest);
+  op_attrs attrs = OP_ATTRS(OP_FLOAT("epsilon", ((const norm_params *)norm->params)->epsilon),
+                            OP_FLOAT("gain", gain));
+  trace_value *share = TRACE(t, "Div", scale, trace_scalar(t, PIPIT_FLOAT32, gain));
 
   // Columns that add up to zero take the mean out of each row that they multiply.
   trace_value *w = trace_cast(t, in[OP_PRODUCT_WEIGHTS], PIPIT_FLOAT32),
               *bias = in[OP_PRODUCT_BIAS];
-  trace_value *scaled = TRACE(t, "Mul", trace_swap_last_axes(t, w), scale);
+  trace_value *scaled = TRACE(t, "Mul", trace_swap_last_axes(t, w), share);
   trace_value *mean = TRACE(t, "ReduceMean", scaled, trace_ints(t, 1, &(int64_t){1}));
   trace_value *centred = trace_swap_last_axes(t, TRACE(t, "Sub", scaled, mean));
   bias = TRACE(t, "MatMul", shift, w, bias ? trace_cast(t, bias, PIPIT_FLOAT32) : NULL);
 
   trace_value *x = norm->inputs[NORM_X];
   trace_value *moments =
-      replace_layer(t, x->producer, x->producer->inputs, OP_PRODUCT_INPUTS, 0, 2);
+      replace_layer(t, x->producer, x->producer->inputs, OP_PRODUCT_INPUTS, OP_NO_ATTRS, 2);
   bool shared = y->readers > 1;
   trace_value *inputs[] = {x, centred, bias, NULL, moments, scale, shift};
-  trace_value *last =
-      replace_layer(t, node, inputs, shared ? NORM_MATMUL_INPUTS : NORM_MATMUL_SCALE,
-                    ((const norm_params *)norm->params)->epsilon, 1 + shared);
+  trace_value *last = replace_layer(
+      t, node, inputs, shared ? NORM_MATMUL_INPUTS : NORM_MATMUL_SCALE, attrs, 1 + shared);
   if (shared) rewrite_replace(t, y, last);
 }
