@@ -7,11 +7,10 @@ pipit_status choosing_infer(op_attrs attrs, op_call *call) {
   OP_REQUIRE(weights->rank == 2 && call->output_count == CHOSEN_OUTPUTS,
              "only a matrix can be quantised, and the weights are %s", op_shape_text(weights).text);
   *(int *)call->params = (int)bits;
-  pipit_type type = bits == 8 ? PIPIT_INT8 : PIPIT_UINT8;
   const int64_t blocks[] = {weights->shape[0], OP_CEIL_DIV(weights->shape[1], CHOOSING_BLOCK)};
-  call->outputs[CHOSEN_LEVELS] = op_tensor(type, 2, weights->shape);
+  call->outputs[CHOSEN_LEVELS] = op_tensor(PIPIT_UINT8, 2, weights->shape);
   call->outputs[CHOSEN_SCALES] = op_tensor(PIPIT_FLOAT32, 2, blocks);
-  call->outputs[CHOSEN_ZEROS] = op_tensor(type, 2, blocks);
+  call->outputs[CHOSEN_ZEROS] = op_tensor(PIPIT_UINT8, 2, blocks);
   return PIPIT_OK;
 }
 

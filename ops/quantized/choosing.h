@@ -1,6 +1,5 @@
-// pipit.ChooseLevels: quantises a matrix in blocks along its rows. It gives the levels, and a scale
-// and a zero point for each block. With 8 bits they are int8, about a zero point of 0. With 4 they
-// are uint8, and span the block's own range.
+// pipit.ChooseLevels: quantises a matrix to 4 or 8 `bits`, in blocks along its rows. It gives uint8
+// levels, and a scale and a zero point for each block, so that the levels span the block's range.
 //
 // Several steps between levels are tried, and the scale is fitted to each by least squares. That is
 // done in integers, so every device chooses the same. A block that is not finite gets a scale of
@@ -46,14 +45,14 @@ OP_INLINE int32_t choosing_level(choosing_grid grid, int32_t value) {
 
 // The values lie from `low` to `high`, and so does 0.
 OP_INLINE choosing_grid choosing_trial(int bits, int trial, int32_t low, int32_t high) {
-  choosing_grid grid = {(127 - trial) * ((1 << CHOOSING_POINT) / CHOOSING_UNIT), -127, 127};
-  if (bits == 8) return grid;
-  // The range takes from 14.25 to 16 steps, where 15 would just hold it.
-  grid.gain = ((57 + trial) << (CHOOSING_POINT - 2)) / OP_MAX(high - low, CHOOSING_UNIT);
+  // The range would just fit in `steps`. Few levels gain more from clipping its ends a little.
+  int32_t steps = (1 << bits) - 1, quarters = 4 * steps + (bits == 4 ? trial - 3 : -4 * trial);
+  choosing_grid grid = {(quarters << (CHOOSING_POINT - 2)) / OP_MAX(high - low, CHOOSING_UNIT), 0,
+                        0};
   int32_t twice_middle = (low + high) * grid.gain;
-  grid.lowest = (twice_middle - (14 << CHOOSING_POINT)) >> (CHOOSING_POINT + 1);
-  grid.lowest = OP_MIN(OP_MAX(grid.lowest, -15), 0);
-  grid.highest = grid.lowest + 15;
+  grid.lowest = (twice_middle - ((steps - 1) << CHOOSING_POINT)) >> (CHOOSING_POINT + 1);
+  grid.lowest = OP_MIN(OP_MAX(grid.lowest, -steps), 0);
+  grid.highest = grid.lowest + steps;
   return grid;
 }
 
@@ -105,7 +104,7 @@ OP_INLINE void choosing_block(const choosing_job *job, int64_t block) {
     step = (float)fitted;
     best = grid;
   }
-  int zero = job->bits == 8 ? 0 : -best.lowest;
+  int zero = -best.lowest;
   uint8_t *levels = job->levels + first;
   for (int i = 0; i < count; i++) levels[i] = (uint8_t)(choosing_level(best, values[i]) + zero);
   job->scales[block] = step / (float)CHOOSING_UNIT * largest;

@@ -33,10 +33,6 @@ static pipit_status lower_quantized_linear(trace *t, lower_call *call) {
   trace_value *chosen[CHOSEN_OUTPUTS];
   trace_apply(t, "pipit.ChooseLevels", call->attrs, &call->inputs[1], 1, chosen, CHOSEN_OUTPUTS);
   int64_t bits = op_attr_int(call->attrs, "bits", 8);
-  if (bits == 8) {
-    chosen[CHOSEN_ZEROS] =
-        trace_expand(t, trace_scalar(t, PIPIT_INT8, 0), 2, chosen[CHOSEN_ZEROS]->tensor.shape);
-  }
   for (int i = 0; i < CHOSEN_OUTPUTS; i++) chosen[i] = trace_swap_last_axes(t, chosen[i]);
   op_attrs attrs =
       OP_ATTRS(OP_INT("bits", bits), OP_INT("block_size", CHOOSING_BLOCK),
