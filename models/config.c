@@ -99,6 +99,7 @@ config_head config_head_of(net *n, unsigned allowed) {
       {"ForQuestionAnswering", HEAD_ANSWER_SPAN},
       {"ForImageClassification", HEAD_IMAGE_CLASSES},
       {"ForCausalLM", HEAD_NEXT_TOKEN},
+      {"ForObjectDetection", HEAD_OBJECTS},
   };
   const json_t *list = value_of(n, "architectures");
   if (!list || (json_is_array(list) && !json_array_size(list))) return HEAD_NONE;

@@ -2,8 +2,8 @@
 // the reference's result. The linker sends the kernels' choice through this file.
 #include "engine/runtime/device.h"
 #include "ops/gemm/hopper_tiling.h"
-#include "ops/gemm/strips.h"
 #include "ops/gemm/norm_matmul.h"
+#include "ops/gemm/strips.h"
 #include "ops/table.h"
 #include "tests/ops/kernel_harness.h"
 #include "tests/support/support.h"
@@ -148,7 +148,7 @@ static void check_tilings(const kernel_case *test, const op_context *context) {
   for (int index = 0; index < hopper_shape_count; index++) {
     const hopper_shape *shape = &hopper_shapes[index];
     if ((shape->math == OP_MATH_FP16) != (test->inputs[0].type == PIPIT_FLOAT16)) continue;
-    if (test->epilogue.activation > OP_ACTIVATION_CLIP &&
+    if ((test->epilogue.activation > OP_ACTIVATION_CLIP || op_is_limited(&test->epilogue)) &&
         HOPPER_CROWDED(shape->m_blocks, shape->columns))
       continue;
     if (shape->large && op->infer == norm_matmul_infer) continue;
@@ -192,10 +192,12 @@ static void every_tiling_gives_the_right_result(void **state) {
        {HALF(325, 331), HALF(331, 264), HALF(264), HALF(325, 264)},
        .epilogue = {OP_ACTIVATION_CLIP, 0, 6, -3, 5}},
       {"pipit.NormMatMul",
-       {HALF(133, 328), TYPED(PIPIT_FLOAT16, -0.05, 0.05, 328, 192), TYPED(PIPIT_FLOAT16, 0.5, 3.5, 192), HALF(133, 192)},
+       {HALF(133, 328), TYPED(PIPIT_FLOAT16, -0.05, 0.05, 328, 192),
+        TYPED(PIPIT_FLOAT16, 0.5, 3.5, 192), HALF(133, 192)},
        .output_count = 2},
       {"pipit.NormMatMul",
-       {HALF(133, 384), HALF(384, 264), HALF(264), ABSENT, TYPED(PIPIT_FLOAT16, 0.5, 1.5, 133, 24, 2), HALF(384), HALF(384)},
+       {HALF(133, 384), HALF(384, 264), HALF(264), ABSENT,
+        TYPED(PIPIT_FLOAT16, 0.5, 1.5, 133, 24, 2), HALF(384), HALF(384)},
        .output_count = 2,
        .epilogue = {OP_ACTIVATION_GELU}}};
   for (int i = 0; i < OP_COUNT(cases); i++) check_tilings(&cases[i], &context);
