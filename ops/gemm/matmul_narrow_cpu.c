@@ -202,7 +202,8 @@ static pipit_status run(const op_call *call, const op_context *context) {
 
 static bool supports(const op_call *call, const op_target *target) {
   const pipit_tensor *w = &call->inputs[OP_PRODUCT_WEIGHTS];
-  return w->rank == 2 && pipit_type_size(w->type) == sizeof(uint16_t) && product_is_fast(call);
+  return w->rank == 2 && pipit_type_size(w->type) == sizeof(uint16_t) && product_is_fast(call) &&
+         !op_is_limited(call->params);
 }
 
 static void arrange(op_call *call, const op_target *target) {

@@ -59,13 +59,13 @@ static void state_starts_as_zeros_and_is_each_runners_own(void **state) {
 
 // With keys that are all alike, each run gives the mean of the values so far.
 static void one_plan_serves_every_position(void **state) {
+  pipit_runner_options options = options_for(state);
   pipit_builder *builder = builder_with_input();
   assert_ok(pipit_builder_add_state(builder, "keys", PIPIT_FLOAT32, 4, LIST(1, 1, 9, 1)));
   assert_ok(pipit_builder_add_state(builder, "values", PIPIT_FLOAT32, 4, LIST(1, 1, 9, 1)));
   assert_ok(pipit_builder_add_state(builder, "at", PIPIT_INT32, 0, NULL));
   ADD_NODE(builder, "Sub", "zero", "x", "x");
   ADD_NODE(builder, "pipit.CachedAttention", "y", "zero", "keys", "values", "zero", "x", "at");
-  pipit_runner_options options = options_for(state);
   pipit_runner *runner = runner_of(builder, &options, NULL);
   for (int32_t at = 0; at < 9; at++) {
     assert_ok(pipit_runner_set_state(runner, "at", &(pipit_tensor){&at, PIPIT_INT32}));
