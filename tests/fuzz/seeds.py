@@ -11,6 +11,7 @@ import make_cases
 import numpy as np
 from tokenizer_seeds import tokenizer_seeds
 
+from tests.generate import templates
 from tests.models import seeded, seeded_decoders
 from tests.text import folders
 
@@ -73,6 +74,11 @@ def text_files():
     return [bytes([i]) + (folder / name).read_bytes() for i, name in enumerate(names)]
 
 
+def template_seeds():
+    expressions = [f"{{{{ [{line}] | tojson }}}}" for line in templates.EXPRESSIONS]
+    return [text.encode() for text in [*templates.CHATS, *templates.STATEMENTS, *expressions]]
+
+
 BASE = re.compile(r"(bert|dinov2|distilbert|mpnet|resnet|roberta|vit)\.")
 
 COMMAND_LINES = [
@@ -83,6 +89,7 @@ COMMAND_LINES = [
     "--memory-limit 2G --batch 4 --plan --verbose --resize none --output-image o.png --devise",
     "--head yolox --min-score 0 --iou 0.5 --letterbox --multiple 32 --filter plain",
     "model one --lines - --text=--a --text-pair b --query= --prompt p --output o.npy -- -two",
+    "model --system s --raw --stop a --top-k 0 --top-p 0.5 --weights int4 --context 9 --position 0",
 ]
 
 SEEDS = {
@@ -92,6 +99,7 @@ SEEDS = {
     "npy": arrays,
     "options": lambda: [line.replace(" ", "\n").encode() for line in COMMAND_LINES],
     "safetensors": safetensors,
+    "template": template_seeds,
     "texts": text_files,
     "tokenizer": tokenizer_seeds,
 }

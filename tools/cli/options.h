@@ -23,6 +23,10 @@ typedef enum option_group {
   OPTIONS_PICTURES = 1 << 16,
   OPTIONS_DETECT = 1 << 17,
   OPTIONS_TEXT_OPERANDS = 1 << 12,  // no options: the operands after the first are `texts`
+  OPTIONS_GENERATE = 1 << 20,
+  OPTIONS_CONTEXT = 1 << 21,
+  OPTIONS_WEIGHTS = 1 << 22,
+  OPTIONS_POSITION = 1 << 23,
 } option_group;
 
 // What was not given is zero, apart from `tolerance`.
@@ -43,6 +47,11 @@ typedef struct options {
   text_list texts, pairs;
   const char *lines, *query, *prompt, *output;
   int top, batch, runs;
+  const char *system;
+  text_list stops;
+  int max_tokens, top_k, context, weights, position;
+  double temperature, top_p;
+  bool raw;
   double tolerance;  // negative if not given
   bool serial, plan, verbose, json, help;
 } options;

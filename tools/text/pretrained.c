@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <pipit_tasks.h>
+#include <stdarg.h>
 #include <stdlib.h>
 
 #include "models/folder.h"
@@ -22,6 +23,20 @@ pipit_status pretrained_folder(const char *name, models_path *folder) {
   OP_TRY(models_locate(name, &path, &is_folder));
   *folder = is_folder ? path : models_folder_of_file(path.text);
   return PIPIT_OK;
+}
+
+pipit_status pretrained_path(const char *name, models_path *path) {
+  return models_locate(name, path, &(bool){false});
+}
+
+void task_notice(const pipit_runner_options *runner, const char *format, ...) {
+  if (!runner->log) return;
+  char message[OP_MESSAGE_SIZE];
+  va_list arguments;
+  va_start(arguments, format);
+  vsnprintf(message, sizeof message, format, arguments);
+  va_end(arguments);
+  runner->log(runner->log_context, message);
 }
 
 pipit_status setting_count(const json_t *object, const char *key, size_t *count) {
