@@ -200,7 +200,7 @@ static void parts_with_other_readers_cost_no_copy(void **state) {
       5);
   assert_kernels(
       IMAGE
-      "weight v 8x8x1x1; Split a l,r axis=1 num_outputs=2; Conv r,v b; Relu b c; Add r,c e;"
+      "weight v 8x8x1x1; Split a l,r axis=1 num_outputs=2; Conv r,v b; Tanh b c; Add r,c e;"
       "Concat l,r,e d axis=1;" POOLED,
       5);
   // DenseNet, whose lists grow at either end.
