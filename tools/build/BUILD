@@ -1,3 +1,5 @@
+load("@pipit_rules//:defs.bzl", "X86_64")
+
 package(default_visibility = ["//visibility:public"])
 
 exports_files([
@@ -18,5 +20,6 @@ config_setting(
 
 config_setting(
     name = "x86_64",
-    values = {"cpu": "k8"},
+    constraint_values = X86_64.constraints,
+    values = X86_64.options,
 )

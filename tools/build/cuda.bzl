@@ -1,6 +1,7 @@
 """Compiles .cu files with nvcc."""
 
 load("@cuda//:toolkit.bzl", "HAS_CUDNN", "NVCC")
+load("@pipit_rules//:defs.bzl", CcInfo = "cc_info")
 
 WARNINGS = ["-Wall", "-Wextra", "-Werror", "-Wno-missing-field-initializers", "-Wno-unused-parameter"]
 CUDA_DEFINES = ["PIPIT_WITH_CUDA=1", "PIPIT_WITH_CUDNN=" + ("1" if HAS_CUDNN else "0")]

@@ -1,5 +1,6 @@
 """The macros that every BUILD file uses. See docs/building.md."""
 
+load("@pipit_rules//:defs.bzl", "cc_binary", "cc_library", "cc_test", "sh_test")
 load(":cuda.bzl", "CUDA_DEFINES", "WARNINGS", "cuda_objects", "if_cuda")
 
 _COPTS = ["-std=c11", "-D_GNU_SOURCE", "-fvisibility=hidden"] + WARNINGS
@@ -68,7 +69,7 @@ def pipit_library(name, simd_srcs = [], **kwargs):
     deps = kwargs.pop("deps", [])
     for isa, copts in _SIMD_COPTS.items() if simd_srcs else []:
         _c_target(
-            native.cc_library,
+            cc_library,
             name + "_" + isa,
             srcs = simd_srcs + kwargs["hdrs"],
             deps = deps,
@@ -84,16 +85,16 @@ def pipit_library(name, simd_srcs = [], **kwargs):
 
         # They call back into this library, which the linker has passed by then.
         kwargs["alwayslink"] = True
-    _c_target(native.cc_library, name, deps = deps, **kwargs)
+    _c_target(cc_library, name, deps = deps, **kwargs)
 
 def pipit_binary(name, **kwargs):
     """A cc_binary, with the arguments of pipit_library apart from the headers."""
-    _c_target(native.cc_binary, name, **kwargs)
+    _c_target(cc_binary, name, **kwargs)
 
 def pipit_test(name, deps = [], gpu = False, tags = [], **kwargs):
     """A cmocka test. With gpu, its cases skip where there is no GPU."""
     _c_target(
-        native.cc_test,
+        cc_test,
         name,
         deps = deps + ([] if "@system//:cmocka" in deps else ["@system//:cmocka"]),
         tags = tags + (["gpu"] if gpu else []),
@@ -104,10 +105,10 @@ def pipit_test(name, deps = [], gpu = False, tags = [], **kwargs):
 
 def pipit_py_test(name, srcs, deps = [], data = [], args = [], **kwargs):
     """Runs pytest on srcs. The working folder and the import path are the repository's root."""
-    native.sh_test(
+    sh_test(
         name = name,
         srcs = ["//tools/build:pytest.sh"],
-        args = ["$(rootpaths {})".format(src) for src in srcs] + args,
+        args = ["$(rootpath @venv//:python)"] + ["$(rootpaths {})".format(src) for src in srcs] + args,
         data = srcs + deps + data + ["@venv//:python"],
         **kwargs
     )

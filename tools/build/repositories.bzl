@@ -14,12 +14,14 @@ def _system_library(ctx, name):
     return ctx.path(path) if path.startswith("/") else None
 
 _CUDA_BUILD = """
+load("@pipit_rules//:defs.bzl", "cc_library")
+
 exports_files(["version.txt"])
 
 cc_library(
     name = "runtime",
-    srcs = glob(["*.a"]),
-    hdrs = glob(["include/*.h", "include/*.hpp", "include/crt/*"]),
+    srcs = glob(["*.a"], allow_empty = True),
+    hdrs = glob(["include/*.h", "include/*.hpp", "include/crt/*"], allow_empty = True),
     includes = ["include"],
     linkopts = ["-ldl", "-lrt", "-lpthread"],
     linkstatic = True,
@@ -65,6 +67,8 @@ cuda_toolkit = repository_rule(
 )
 
 _SYSTEM_BUILD = """
+load("@pipit_rules//:defs.bzl", "cc_library")
+
 package(default_visibility = ["//visibility:public"])
 
 exports_files(["libcmocka.so.0"])
@@ -122,6 +126,16 @@ test_venv = repository_rule(
     local = True,
 )
 
+def _build_rules(ctx):
+    ctx.symlink(ctx.attr.source, "defs.bzl")
+    ctx.file("BUILD")
+
+build_rules = repository_rule(
+    _build_rules,
+    doc = "The C and shell rules, as defs.bzl. A WORKSPACE and a module get them from different places.",
+    attrs = {"source": attr.label()},
+)
+
 def _stand_in(ctx):
     for path in ctx.path(Label("//tools/build:BUILD")).dirname.get_child("stand_ins").readdir():
         ctx.symlink(path, path.basename)
@@ -130,12 +144,15 @@ stand_in = repository_rule(_stand_in, local = True)
 
 # buildifier: disable=unnamed-macro
 def pipit_repositories(offline = False):
-    """Declares @cuda and @system. A workspace that depends on pipit calls this too.
+    """Declares @cuda, @pipit_rules and @system. A workspace that depends on pipit calls this too.
 
     Args:
-      offline: also stand in for the three repositories that Bazel's own files would download.
+      offline: also stand in for the three repositories that Bazel 7's own files would download.
+        Bazel 8 needs the real ones.
     """
+    build_rules(name = "pipit_rules", source = Label(":workspace_rules.bzl"))
     cuda_toolkit(name = "cuda")
     system_libraries(name = "system")
-    for name in ["bazel_skylib", "rules_cc", "rules_python"] if offline else []:
-        stand_in(name = name)
+    if offline and int(native.bazel_version.split(".")[0] or "8") < 8:
+        for name in ["bazel_skylib", "rules_cc", "rules_python"]:
+            stand_in(name = name)
