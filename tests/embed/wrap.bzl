@@ -1,5 +1,6 @@
 """Lets a test stand between the engine and the functions that it calls."""
 
+load("@pipit_rules//:defs.bzl", CcInfo = "cc_info")
 load("//tools/dist:dist.bzl", "archives")
 
 def _wrapped_object(ctx):

@@ -1,5 +1,7 @@
 """The relocatable tarball. See docs/installing.md."""
 
+load("@pipit_rules//:defs.bzl", CcInfo = "cc_info")
+
 def archives(target):
     """The static libraries of a C library and of all that it depends on."""
     inputs = target[CcInfo].linking_context.linker_inputs.to_list()

@@ -1,3 +1,4 @@
+load("@pipit_rules//:defs.bzl", "cc_library")
 load("//tools/build:defs.bzl", "pipit_library")
 
 # For applications, which write #include <pipit_tasks.h>.
