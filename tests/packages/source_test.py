@@ -22,6 +22,8 @@ from tests.packages.harness import (
 )
 from tests.text import folders
 
+REGISTRY = os.environ.get("PIPIT_BAZEL_REGISTRY")
+
 CLASSIFY = """
 import sys, pipit
 model = pipit.Model(sys.argv[1])
@@ -31,29 +33,44 @@ print(f"class {logits.argmax()}, on {runner.device}")
 """
 
 
+def assert_bazel_builds_the_apps(folder, bazelrc, loads=""):
+    copy_app(folder)
+    (folder / "BUILD").write_text(f"""{loads}
+cc_binary(name = "classify", srcs = ["classify.c", "check.h"], deps = ["@pipit//:libpipit_image"])
+cc_binary(name = "search", srcs = ["search.c", "check.h"], deps = ["@pipit//:libpipit_tasks"])
+""")
+    (folder / ".bazelrc").write_text(f"""
+common {bazelrc}
+build:cpu --define=cuda=off
+build:quick --define=cuda_archs=quick
+""")
+    bazel, options = ROOT / "tools/bazel", os.environ.get("PIPIT_BAZEL_OPTIONS", "").split()
+    try:
+        assert_classifies(bazel, "run", *options, "//:classify", "--", cwd=folder)
+        assert_searches(bazel, "run", *options, "//:search", "--", folder=folder, cwd=folder)
+    finally:
+        run(bazel, "clean", "--expunge", cwd=folder)
+
+
 def test_bazel_workspace(tmp_path):
-    copy_app(tmp_path)
     (tmp_path / "WORKSPACE").write_text(f"""
 load("@bazel_tools//tools/build_defs/repo:git.bzl", "git_repository")
 git_repository(name = "pipit", remote = "{ROOT.as_uri()}", commit = "{head()}")
 load("@pipit//tools/build:repositories.bzl", "pipit_repositories")
 pipit_repositories(offline = True)
 """)
-    (tmp_path / "BUILD").write_text("""
-cc_binary(name = "classify", srcs = ["classify.c", "check.h"], deps = ["@pipit//:libpipit_image"])
-cc_binary(name = "search", srcs = ["search.c", "check.h"], deps = ["@pipit//:libpipit_tasks"])
+    assert_bazel_builds_the_apps(tmp_path, "--noenable_bzlmod")
+
+
+@pytest.mark.skipif(not REGISTRY, reason="modules need a registry: set PIPIT_BAZEL_REGISTRY")
+def test_bazel_module(tmp_path):
+    (tmp_path / "MODULE.bazel").write_text(f"""
+bazel_dep(name = "rules_cc", version = "0.2.14")
+bazel_dep(name = "pipit")
+git_override(module_name = "pipit", remote = "{ROOT.as_uri()}", commit = "{head()}")
 """)
-    (tmp_path / ".bazelrc").write_text("""
-common --noenable_bzlmod
-build:cpu --define=cuda=off
-build:quick --define=cuda_archs=quick
-""")
-    bazel, options = ROOT / "tools/bazel", os.environ.get("PIPIT_BAZEL_OPTIONS", "").split()
-    try:
-        assert_classifies(bazel, "run", *options, "//:classify", "--", cwd=tmp_path)
-        assert_searches(bazel, "run", *options, "//:search", "--", folder=tmp_path, cwd=tmp_path)
-    finally:
-        run(bazel, "clean", "--expunge", cwd=tmp_path)
+    loads = 'load("@rules_cc//cc:cc_binary.bzl", "cc_binary")'
+    assert_bazel_builds_the_apps(tmp_path, f"--registry={REGISTRY}", loads)
 
 
 def head():
