@@ -1,7 +1,6 @@
 // A runner's inputs, state, runs and outputs.
 #include "engine/runtime/runner.h"
 
-#include <stdlib.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -10,6 +9,8 @@
 #include "engine/runtime/control.h"
 #include "engine/runtime/tensor.h"
 #include "ops/table.h"
+
+#define SMALL_OUTPUT_BYTES 256
 
 // Such as "?x3x224x224".
 static void describe_port(const pipit_port *port, char *text, size_t size) {
@@ -210,10 +211,14 @@ static pipit_status deliver(queue *q, runner_output *output, pipit_tensor result
     return PIPIT_OK;
   }
   // A copy engine takes longer to start than a kernel takes for a few bytes, such as a token.
-  bool small = op_tensor_bytes(&result) <= 256 && pipit_tensor_count(&result) > 0;
-  if (q->device >= 0 && output->result.memory == PIPIT_PINNED && small && getenv("T_COPY"))
-    return copy_by_kernel(q, output->result, result);
-  return queue_copy(q, output->result.data, result.data, op_tensor_bytes(&result));
+  size_t bytes = op_tensor_bytes(&result);
+  if (result.memory == PIPIT_DEVICE && output->result.memory == PIPIT_PINNED && bytes > 0 &&
+      bytes <= SMALL_OUTPUT_BYTES) {
+    pipit_tensor to = result;
+    to.data = output->result.data;
+    return copy_by_kernel(q, to, result);
+  }
+  return queue_copy(q, output->result.data, result.data, bytes);
 }
 
 static size_t pinned_bytes(const pipit_runner *runner, const program *last, int output) {

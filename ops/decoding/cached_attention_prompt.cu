@@ -60,7 +60,8 @@ __global__ __launch_bounds__(THREADS, Width > 64 ? 2 : 4) void prompt_kernel(
   int own_row = threadIdx.x / 32 * WARP_ROWS, lane = threadIdx.x % 32;
   const T *k = cached_at<T>(job.keys, batch, key_head, 0);
   const T *v = cached_at<T>(job.values, batch, key_head, 0);
-  const T *q = static_cast<const T *>(job.queries) + int64_t{block % all_heads} * queries * job.head_size;
+  const T *q =
+      static_cast<const T *>(job.queries) + int64_t{block % all_heads} * queries * job.head_size;
 
   op_await_inputs();
   load_rows<THREADS>(shared.q, q, job.head_size, first_query, queries, job.head_size);

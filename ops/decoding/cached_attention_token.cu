@@ -7,11 +7,8 @@
 //
 // The position and the cache before it change only between runs. So they are read before the wait,
 // which leaves only the token itself for after it. The position is then checked.
-#include <stdlib.h>
-
 #include "ops/cuda/tickets.cuh"
 #include "ops/decoding/cached_tiles.cuh"
-#define TUNE(name, value) (getenv(name) ? atoi(getenv(name)) : (value))
 
 namespace {
 
@@ -21,7 +18,6 @@ struct token_job : cached_tiled_job {
   using cached_tiled_job::cached_tiled_job;
   void *partials = nullptr;  // [key head][split][query head]
   bool constant_tables = true;
-  int early = 0;
 };
 
 template <typename T, int Width>
@@ -108,7 +104,8 @@ struct token_block {
 #pragma unroll
     for (int i = 0; i < 2 * Head::PAIRS; i++) {
       unsigned column = head.features[i / 2][i % 2];
-      head_to[i / 2][i % 2] = op_shared_address(chunk_at(tile, row, column / CHUNK) + column % CHUNK);
+      head_to[i / 2][i % 2] =
+          op_shared_address(chunk_at(tile, row, column / CHUNK) + column % CHUNK);
       op_prepare(head_to[i / 2][i % 2]);
     }
   }
@@ -155,7 +152,8 @@ struct token_block {
 
   __device__ __forceinline__ void take_token(uint4 value) {
     if (has_head) store_head();
-    if (appends && lane < Shape::CHUNKS) op_write_shared(op_shared_address(own.v) + 16 * lane, value);
+    if (appends && lane < Shape::CHUNKS)
+      op_write_shared(op_shared_address(own.v) + 16 * lane, value);
 #pragma unroll 1
     for (int row = warp + Shape::WARPS - 2; warp > 0 && row < job.group; row += Shape::WARPS - 1) {
       head.load(query(row));
@@ -220,10 +218,12 @@ struct token_block {
   __device__ __forceinline__ void join() const {
     unsigned count = span.end - span.first, ticket = batch * job.key_heads + key_head;
     int splits = min(OP_CEIL_DIV(count, Shape::BLOCK_KEYS), gridDim.x);
-    auto *partials = static_cast<partial_row<Width> *>(job.partials) + ticket * gridDim.x * job.group;
+    auto *partials =
+        static_cast<partial_row<Width> *>(job.partials) + ticket * gridDim.x * job.group;
     each_pair([&](int row, int column, T *to) {
-      joined_pair pair(std::integral_constant<int, Shape::WARPS>{}, Shape::WARPS, column,
-                       [&](int i) -> auto & { return shared.of_warps[i].partials[row]; });
+      joined_pair pair(
+          std::integral_constant<int, Shape::WARPS>{}, Shape::WARPS,
+          column, [&](int i) -> auto & { return shared.of_warps[i].partials[row]; });
       if (splits <= 1) return store(to, pair);
       partial_row<Width> &partial = partials[split * job.group + row];
       reinterpret_cast<float2 &>(partial.accumulators[column]) = pair.sums;
@@ -231,8 +231,9 @@ struct token_block {
     });
     if (splits <= 1 || !op_is_last_block(job.tickets + ticket, splits)) return;
     each_pair([&](int row, int column, T *to) {
-      store(to, joined_pair(std::integral_constant<int, MOST_SPLITS>{}, splits, column,
-                            [&](int i) -> auto & { return partials[i * job.group + row]; }));
+      store(to, joined_pair(
+                    std::integral_constant<int, MOST_SPLITS>{}, splits,
+                    column, [&](int i) -> auto & { return partials[i * job.group + row]; }));
     });
   }
 };
@@ -245,11 +246,11 @@ __device__ __forceinline__ int read_position(const cached_job &job) {
 }
 
 template <typename T, int Width>
-__global__ __launch_bounds__(32 * token_shape<T, Width>::WARPS, 2) void token_kernel(
-    const __grid_constant__ token_job job) {
+__global__ __launch_bounds__(32 * token_shape<T, Width>::WARPS,
+                             2) void token_kernel(const __grid_constant__ token_job job) {
   using Shape = token_shape<T, Width>;
   extern __shared__ __align__(128) char memory[];
-  if (job.early) op_release_next();
+  op_release_next();
   // With no position, a kernel of this run may have written any of the cache.
   if (!job.position || !job.constant_tables) op_await_inputs();
   int guess = read_position(job);
@@ -290,7 +291,7 @@ int split_count(const cached_job &job, bool has_tickets, const op_target &target
     int keys = job.params.window ? job.params.window : job.capacity;
     return OP_CEIL_DIV(keys, (token_shape<decltype(element), width>::BLOCK_KEYS));
   });
-  return OP_MIN(OP_MIN(runs, TUNE("T_SPLITS", MOST_SPLITS)), OP_CEIL_DIV(target.multiprocessors, key_heads));
+  return OP_MIN(OP_MIN(runs, MOST_SPLITS), OP_CEIL_DIV(target.multiprocessors, key_heads));
 }
 
 bool supports(const op_call *call, const op_target *target) {
@@ -312,7 +313,6 @@ pipit_status run(const op_call *call, const op_context *context) {
   job.partials = call->workspace;
   for (int i = CACHED_COSINES; i <= CACHED_K_NORM; i++)
     job.constant_tables &= !op_present(&call->inputs[i]) || OP_HAS_BIT(call->constant_inputs, i);
-  job.early = TUNE("T_EARLY", 1);
   dim3 blocks(split_count(job, job.tickets, context->target), job.key_heads, job.batch);
   return cached_with_tiles(job, [&](auto element, auto width) {
     using Shape = token_shape<decltype(element), width>;

@@ -1,8 +1,8 @@
 // pipit.NextToken in two launches, with no sort.
 //
 // The first finds each warp's best score, which is all that a greedy choice needs. In the second,
-// every block lists its tokens that top-k or top-p may keep, and the last block to finish draws one.
-// The list's order varies, but only maxima and integer sums are taken of it.
+// every block lists its tokens that top-k or top-p may keep, and the last block to finish draws
+// one. The list's order varies, but only maxima and integer sums are taken of it.
 #include "ops/cuda/any_vector.cuh"
 #include "ops/cuda/launch.cuh"
 #include "ops/cuda/tickets.cuh"
@@ -19,6 +19,12 @@ using mass = unsigned long long;
 
 using thread_scores = op_array<float, THREAD_TOKENS>;
 
+struct alignas(16) candidate {
+  entry noisy;
+  uint32_t order;  // of its score
+  float weight;    // its probability over the best token's
+};
+
 struct tallies {
   int finished_blocks, candidates;
   mass unlisted;
@@ -28,8 +34,8 @@ struct choice_job : next_job {
   int warps;  // of the grid
   tallies *tally;
   entry *best_of_warps;
-  entry *noisy;  // of each candidate
-  float *listed_scores, *scores;
+  candidate *candidates;
+  float *scores;
 };
 
 __device__ __forceinline__ uint32_t order_of(float number) {
@@ -47,9 +53,7 @@ __device__ __forceinline__ entry entry_of(float number, int token) {
 
 __device__ __forceinline__ int token_of(entry best) { return ~static_cast<uint32_t>(best); }
 
-__device__ __forceinline__ mass mass_of(const next_job &job, float score, float highest) {
-  return __float2ull_rn(expf(next_token_tempered(&job, score, highest)) * 0x1p38f);
-}
+__device__ __forceinline__ mass mass_of(float weight) { return __float2ull_rn(weight * 0x1p38f); }
 
 __device__ __forceinline__ entry warp_highest(entry own) {
   uint32_t order = __reduce_max_sync(~0u, static_cast<uint32_t>(own >> 32));
@@ -108,7 +112,8 @@ __global__ __launch_bounds__(THREADS) void score_kernel(const __grid_constant__ 
     if (i >= count) continue;
     float &score = scores.at[i];
     bool as_loaded = count == THREAD_TOKENS && !(repeated >> i & 1);
-    score = as_loaded ? fmaxf(score, -INFINITY) : next_token_score(&job, first + i, repeated >> i & 1);
+    score =
+        as_loaded ? fmaxf(score, -INFINITY) : next_token_score(&job, first + i, repeated >> i & 1);
     best = max(best, entry_of(score, first + i));
   }
   if (sampling.temperature > 0) *reinterpret_cast<decltype(scores) *>(job.scores + first) = scores;
@@ -155,8 +160,8 @@ __device__ __forceinline__ int reserve(int *length, int count) {
 }
 
 // Lists the thread's tokens that may be kept. With no limits, the best draw of a warp is enough.
-__device__ __forceinline__ void list_candidates(const choice_job &job, const thread_scores &scores, limits limit, float highest,
-                                uint32_t least_order) {
+__device__ __forceinline__ void list_candidates(const choice_job &job, const thread_scores &scores,
+                                                limits limit, float highest, uint32_t least_order) {
   int first = first_token(job), count = min(job.vocabulary - first, THREAD_TOKENS);
   int place = next_token_place(&job), lane = threadIdx.x % 32;
   uint64_t seed = *job.seed;
@@ -169,10 +174,11 @@ __device__ __forceinline__ void list_candidates(const choice_job &job, const thr
 #pragma unroll
   for (int i = 0; i < THREAD_TOKENS; i++) {
     if (i >= count || order_of(scores.at[i]) < least_order) continue;
-    if (!(next_token_tempered(&job, scores.at[i], highest) < least_tempered)) {
+    float tempered = next_token_tempered(&job, scores.at[i], highest);
+    if (!(tempered < least_tempered)) {
       listed |= 1u << i;
     } else if (limit.top_p) {
-      unlisted += mass_of(job, scores.at[i], highest);
+      unlisted += mass_of(expf(tempered));
     }
   }
   if (limit.top_p && !limit.top_k) {
@@ -187,26 +193,26 @@ __device__ __forceinline__ void list_candidates(const choice_job &job, const thr
     float score = 0;
 #pragma unroll
     for (int i = 0; i < THREAD_TOKENS; i++) score = first + i == token ? scores.at[i] : score;
-    entry noisy = entry_of(
-        next_token_noisy(next_token_tempered(&job, score, highest), seed, place, token), token);
+    float tempered = next_token_tempered(&job, score, highest);
+    entry noisy = entry_of(next_token_noisy(tempered, seed, place, token), token);
     best = max(best, noisy);
-    if (lists_all) job.noisy[at] = noisy, job.listed_scores[at] = score;
+    if (lists_all) job.candidates[at] = {noisy, order_of(score), expf(tempered)};
   }
   if (lists_all) return;
   best = warp_highest(best);
   at = blockIdx.x * WARPS + threadIdx.x / 32;
-  if (lane == 0) job.noisy[at] = best, job.listed_scores[at] = highest;
+  if (lane == 0) job.candidates[at] = {best};
 }
 
 // An order that exactly those candidates reach whom fewer than k others exceed.
-__device__ __forceinline__ uint32_t top_k_order(const choice_job &job, int count, int k, uint32_t low,
-                                uint32_t high) {
-  uint32_t own = threadIdx.x < count ? order_of(job.listed_scores[threadIdx.x]) : 0;
+__device__ __forceinline__ uint32_t top_k_order(const choice_job &job, int count, int k,
+                                                uint32_t low, uint32_t high) {
+  uint32_t own = threadIdx.x < count ? job.candidates[threadIdx.x].order : 0;
   while (low < high) {
     uint32_t middle = high - (high - low) / 2;
     int reaching = __syncthreads_count(own >= middle), more = 0;
     for (int i = THREADS + threadIdx.x; i < count; i += THREADS)
-      more += order_of(job.listed_scores[i]) >= middle;
+      more += job.candidates[i].order >= middle;
     if (count > THREADS) reaching += over_block(more, warp_sum);
     if (reaching == k) return middle;
     if (reaching > k) low = middle;
@@ -217,19 +223,19 @@ __device__ __forceinline__ uint32_t top_k_order(const choice_job &job, int count
 
 // The best draw is tried first. If top-p leaves it out, so it does all that are no better, and the
 // best draw among the rest is next. That takes about 1 + ln(1 / p) tries.
-__device__ __forceinline__ int draw(const choice_job &job, limits limit, float highest, uint32_t least_order) {
+__device__ __forceinline__ int draw(const choice_job &job, limits limit, float highest,
+                                    uint32_t least_order) {
   int count = limit.top_k || limit.top_p ? job.tally->candidates : job.warps, tried = -1;
-  if (limit.top_k) least_order = top_k_order(job, count, limit.top_k, least_order, order_of(highest));
+  if (limit.top_k)
+    least_order = top_k_order(job, count, limit.top_k, least_order, order_of(highest));
   for (double allowed = 0;;) {
     entry best = 0;
     mass sum = 0;
 #pragma unroll 8
     for (int i = threadIdx.x; i < count; i += THREADS) {
-      float score = job.listed_scores[i];
-      entry noisy = job.noisy[i];
-      if (order_of(score) < least_order) continue;
-      best = max(best, noisy);
-      sum += mass_of(job, score, highest);
+      const candidate own = job.candidates[i];
+      best = max(best, own.order >= least_order ? own.noisy : 0);
+      sum += mass_of(own.order >= least_order ? own.weight : 0);
     }
     if (limit.top_p) sum = over_block(sum, warp_sum);
     if (tried >= 0 && (sum == 0 || static_cast<double>(sum) < allowed)) return tried;
@@ -240,7 +246,8 @@ __device__ __forceinline__ int draw(const choice_job &job, limits limit, float h
   }
 }
 
-__global__ __launch_bounds__(THREADS, 1) void choose_kernel(const __grid_constant__ choice_job given) {
+__global__ __launch_bounds__(THREADS,
+                             1) void choose_kernel(const __grid_constant__ choice_job given) {
   // All but score_kernel has ended by now, and that changes none of these.
   next_sampling sampling = *given.sampling;
   next_cursor cursor = *given.cursor;
@@ -279,8 +286,7 @@ size_t lay_out(choice_job &job, uintptr_t workspace) {
     used += count * sizeof *array;
   };
   place(job.scores, tokens);
-  place(job.listed_scores, tokens);
-  place(job.noisy, tokens);
+  place(job.candidates, tokens);
   place(job.best_of_warps, job.warps);
   place(job.tally, 1);
   return used;

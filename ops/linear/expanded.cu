@@ -1,6 +1,6 @@
-// pipit.Linear for so many rows that unpacking each weight once for every block would cost more than
-// a trip through L2. One launch expands the weights into the workspace, and MatMul's kernel takes
-// them from there. A gate is a third launch.
+// pipit.Linear for so many rows that unpacking each weight once for every block would cost more
+// than a trip through L2. One launch expands the weights into the workspace, and MatMul's kernel
+// takes them from there. A gate is a third launch.
 #include <stdlib.h>
 
 #include <initializer_list>
@@ -13,7 +13,7 @@ extern "C" const op_family op_gemm_family;
 namespace {
 
 constexpr int WARPS = 4, GATE_ROWS = 4, GATE_THREADS = 256;
-constexpr int LEAST_HALF_ROWS = 97, LEAST_FULL_ROWS = 33;
+constexpr int LEAST_HALF_ROWS = 129, LEAST_FULL_ROWS = 33;
 constexpr int64_t MOST_WEIGHTS = 1 << 26;  // bounds the workspace
 
 // A warp takes one slab. `expanded` has a row for each column of each tile, of whole slabs.
@@ -53,7 +53,8 @@ __global__ __launch_bounds__(WARPS * 32) void expand_kernel(const __grid_constan
     T *to = static_cast<T *>(expanded.data) + slab * LINEAR_SLAB + lane % 16 * 4;
 #pragma unroll
     for (uint32_t column = lane / 16; column < LINEAR_TILE; column += 2) {
-      auto four = op_read_shared<op_fragment<4>>(widened + linear_swizzled<float>(column, lane % 16));
+      auto four =
+          op_read_shared<op_fragment<4>>(widened + linear_swizzled<float>(column, lane % 16));
       op_store<4>(to + (tile * LINEAR_TILE + column) * expanded.row_stride, four.round<T>().words);
     }
   });
@@ -101,8 +102,13 @@ struct inner_product {
     int64_t all_columns = int64_t{job.tiles} * LINEAR_TILE, row_length = job.slabs * LINEAR_SLAB;
     int64_t n = gated ? all_columns : job.params.columns;
     auto matrix = [](op_matrix at, int64_t rows, int64_t columns) {
-      return pipit_tensor{at.data, at.type,         PIPIT_DEVICE, 0,
-                          2,       {rows, columns}, {rows > 1 ? at.row_stride : columns, at.column_stride}};
+      return pipit_tensor{at.data,
+                          at.type,
+                          PIPIT_DEVICE,
+                          0,
+                          2,
+                          {rows, columns},
+                          {rows > 1 ? at.row_stride : columns, at.column_stride}};
     };
     *this = {};
     pipit_type type = factor_type(outer);
@@ -128,7 +134,8 @@ struct inner_product {
 bool supports(const op_call *call, const op_target *target) {
   linear_job job = linear_job_make(call);
   int64_t columns = int64_t{job.tiles} * LINEAR_TILE;
-  return linear_many_rows.supports(call, target) && columns * job.slabs * LINEAR_SLAB <= MOST_WEIGHTS &&
+  return linear_many_rows.supports(call, target) &&
+         columns * job.slabs * LINEAR_SLAB <= MOST_WEIGHTS &&
          job.rows >= (job.halves ? LEAST_HALF_ROWS : LEAST_FULL_ROWS) &&
          job.rows * columns <= PRODUCT_MAX_ELEMENTS;
 }

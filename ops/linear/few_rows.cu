@@ -23,12 +23,17 @@ static int tune(const linear_job &job, const char *name, int value) {
 namespace {
 
 constexpr int MOST_WARPS = 16, MOST_LINES = 8;  // a line is a row of a tile
-// Two kernels then fit on a multiprocessor, and the second loads while the first multiplies.
+// Two kernels then fit on a multiprocessor, and the second loads while the first multiplies. A deep
+// pipeline has twice as much.
 constexpr int WARP_PIPELINE_BYTES = 4096;
 static_assert(LINEAR_LONGEST_NORM <= MOST_WARPS * 32 * OP_VECTOR, "a vector for each thread");
 
 template <typename Slab>
 constexpr int STAGES = WARP_PIPELINE_BYTES / Slab::BYTES;
+
+// Weights of 4 bits take longer to unpack than to load.
+template <typename Slab>
+constexpr bool CAN_BE_DEEP = Slab::BITS > 4;
 
 // A term from each warp. Those of warps that the block does not have stay zero.
 struct warp_terms {
@@ -45,12 +50,17 @@ struct warp_terms {
   }
 };
 
+// When the next kernel may start. Its loads then keep the memory busy while this one ends.
+enum release_time { AT_START, AFTER_WAIT, AFTER_LOADS };
+
 // Shared memory has the pipelines, x, and then warp_terms: those of the norm, and of each result.
 struct rows_job : linear_job {
-  int warp_slabs, block_tiles;
+  int warp_slabs;
+  int least_tiles, larger_blocks;  // that many blocks have one tile more
   int warp_bytes, x_offset, x_pitch, statistics_offset, sums_offset, end_offset;
+  bool deep;
+  release_time release;
   float share;  // 1 / K
-  int trigger, stages, ahead;
 };
 
 // A warp brings in the part of x that it multiplies. Shared memory has zeros past K.
@@ -184,17 +194,18 @@ struct own_result {
   const rows_job &job;
   void *output = nullptr;  // NULL for none, and for the second factor of a gate
   const void *residual = nullptr;
-  uint32_t terms, residual_word = 0;
+  uint32_t residual_word = 0;
   float bias = 0;
 
-  __device__ __forceinline__ own_result(const rows_job &job, uint32_t shared) : job(job) {
+  __device__ __forceinline__ explicit own_result(const rows_job &job) : job(job) {}
+
+  __device__ __forceinline__ void find(int first_tile, int tiles) {
     const op_result &result = job.result;
     int line = threadIdx.x / LINEAR_TILE, outputs = LINEAR_TILE >> job.params.gated;
     int tile = line / job.rows, row = line % job.rows;
-    int column = (blockIdx.x * job.block_tiles + tile) * outputs + (threadIdx.x & (outputs - 1));
+    int column = (first_tile + tile) * outputs + (threadIdx.x & (outputs - 1));
     bool is_up = static_cast<int>(threadIdx.x % LINEAR_TILE) >= outputs;
-    bool exists = tile < job.block_tiles && column < job.params.columns;
-    terms = shared + job.sums_offset + (exists ? threadIdx.x : 0) * sizeof(warp_terms);
+    bool exists = tile < tiles && column < job.params.columns;
     if (exists && result.bias.type) {
       bias = op_load_float(result.bias.data, result.bias.type,
                            op_matrix_offset<1>(result.bias, 0, column + is_up * job.params.columns));
@@ -204,7 +215,7 @@ struct own_result {
     };
     if (exists && !is_up) output = element_of(result.output);
     if (exists && result.residual.type) residual = element_of(result.residual);
-    op_prepare(output, residual, terms);
+    op_prepare(output, residual);
   }
 
   __device__ __forceinline__ void load_residual() {
@@ -213,7 +224,8 @@ struct own_result {
     if (residual && !half) residual_word = *static_cast<const uint32_t *>(residual);
   }
 
-  __device__ __forceinline__ void finish() const {
+  __device__ __forceinline__ void finish(uint32_t shared) const {
+    uint32_t terms = shared + job.sums_offset + threadIdx.x * sizeof(warp_terms);
     const op_result &result = job.result;
     op_fragment<1> sum = {warp_terms::sum(terms) + bias};
     float up = job.params.gated ? __shfl_xor_sync(~0u, sum.at[0], LINEAR_TILE / 2) : 1;
@@ -225,18 +237,16 @@ struct own_result {
   }
 };
 
-// A warp's slabs, tile after tile. The next kernel starts once they have all been asked for, so its
-// own loads keep the memory busy between the two.
+// A warp's slabs, tile after tile.
 template <typename Slab>
 struct slab_pipeline {
-  const rows_job &job;
   const typename Slab::loader loader;
   int tile, slab, first_slab, end_slab, left;
 
   __device__ __forceinline__ void load_next(uint32_t stage) {
     loader.load(stage, tile, slab);
     if (++slab == end_slab) slab = first_slab, tile++;
-    if (--left == 0 && job.trigger == 2) op_release_next();
+    left--;
   }
 };
 
@@ -247,29 +257,27 @@ __global__ __launch_bounds__(MOST_WARPS * 32, 2) void few_rows_kernel(
   using T = linear_element<Halves>;
   extern __shared__ __align__(256) char memory[];
   if (!job.constant) op_await_previous();
-  if (job.trigger == 0 || (job.trigger == 2 && job.block_tiles * job.warp_slabs <= job.stages)) op_release_next();
+  if (job.release == AT_START) op_release_next();
 
   uint32_t shared = op_shared_address(memory), warp = threadIdx.x / 32, lane = threadIdx.x % 32;
   int first_slab = min(warp * job.warp_slabs, job.slabs);
   int slabs = min(job.warp_slabs, job.slabs - first_slab);
-  int first_tile = blockIdx.x * job.block_tiles;
-  int tiles = slabs ? min(job.block_tiles, job.tiles - first_tile) : 0;
+  int first_tile = blockIdx.x * job.least_tiles + min(blockIdx.x, job.larger_blocks);
+  int tiles = job.least_tiles + (blockIdx.x < job.larger_blocks);
+  bool finishes = warp * 32 < tiles * job.rows * LINEAR_TILE;
   uint32_t stage = shared + warp * job.warp_bytes, first_stage = stage;
-  uint32_t end_stage = stage + job.stages * Slab::BYTES;
-  slab_pipeline<Slab> pipeline = {job,        {job, lane},        first_tile,   first_slab,
-                                  first_slab, first_slab + slabs, tiles * slabs};
-  if (tiles == 0 && job.trigger == 2) op_release_next();
+  uint32_t end_stage = stage + job.warp_bytes;
+  slab_pipeline<Slab> pipeline = {{job, lane}, first_tile,         first_slab,
+                                  first_slab,  first_slab + slabs, tiles * slabs};
+  op_prepare(pipeline.first_slab, pipeline.end_slab);
 #pragma unroll 1
   for (uint32_t to = stage; to < end_stage && pipeline.left > 0; to += Slab::BYTES)
     pipeline.load_next(to);
-#pragma unroll 1
-  for (int i = min(job.ahead, pipeline.left), tile = pipeline.tile, slab = pipeline.slab; i > 0; i--) {
-    pipeline.loader.prefetch(tile, slab);
-    if (++slab == pipeline.end_slab) slab = first_slab, tile++;
-  }
 
   x_loader<T> x(job, shared, first_slab * LINEAR_SLAB, (first_slab + slabs) * LINEAR_SLAB);
-  own_result result(job, shared);
+  own_result result(job);
+  if (finishes) result.find(first_tile, tiles);
+  if (slabs == 0) tiles = 0;
   const typename Slab::reader reader(job, lane);
   uint32_t x_read = shared + job.x_offset + first_slab * LINEAR_SLAB * sizeof(T) +
                     (Halves ? min(lane % 8, job.rows - 1) * job.x_pitch + lane / 8 * 16 : lane % 4 * 8);
@@ -277,7 +285,6 @@ __global__ __launch_bounds__(MOST_WARPS * 32, 2) void few_rows_kernel(
   uint32_t terms = shared + job.sums_offset + warp * sizeof(float) +
                    (lane % 4 * 2 * LINEAR_TILE + lane / 4) * sizeof(warp_terms);
   int own_rows = job.rows - lane % 4 * 2;
-  int finishes = warp * 32 < job.block_tiles * job.rows * LINEAR_TILE;
 #pragma unroll 1
   for (int at = job.x_offset + threadIdx.x * 16; at < job.end_offset; at += blockDim.x * 16)
     op_write_shared(shared + at, uint4{});
@@ -285,7 +292,7 @@ __global__ __launch_bounds__(MOST_WARPS * 32, 2) void few_rows_kernel(
   __syncthreads();
 
   op_await_previous();
-  if (job.trigger == 1) op_release_next();
+  if (job.release == AFTER_WAIT || pipeline.left == 0) op_release_next();
   if (job.params.norm) {
     x.normalise();
   } else {
@@ -300,11 +307,18 @@ __global__ __launch_bounds__(MOST_WARPS * 32, 2) void few_rows_kernel(
     uint32_t at = x_read;
 #pragma unroll 1
     do {
-      if (job.stages > STAGES<Slab>) op_copy_wait<2 * STAGES<Slab> - 1>(); else op_copy_wait<STAGES<Slab> - 1>();
+      if (CAN_BE_DEEP<Slab> && job.deep) {
+        op_copy_wait<2 * STAGES<Slab> - 1>();
+      } else {
+        op_copy_wait<STAGES<Slab> - 1>();
+      }
       __syncwarp();
       multiply(job, Slab(stage, reader), T{}, at, sums);
       __syncwarp();
-      if (pipeline.left > 0) pipeline.load_next(stage);
+      if (pipeline.left > 0) {
+        pipeline.load_next(stage);
+        if (CAN_BE_DEEP<Slab> && pipeline.left == 0) op_release_next();
+      }
       op_copy_commit();
       stage = stage + Slab::BYTES == end_stage ? first_stage : stage + Slab::BYTES;
     } while ((at += LINEAR_SLAB * sizeof(T)) < x_end);
@@ -314,39 +328,56 @@ __global__ __launch_bounds__(MOST_WARPS * 32, 2) void few_rows_kernel(
     }
   }
   __syncthreads();
-  if (finishes) result.finish();
+  if (finishes) result.finish(shared);
 }
 
-// Shares out the work among about that many warps.
+// Shares out the work among about that many warps in each block.
 template <typename Slab>
-op_grid lay_out(rows_job &job, int most_warps, const op_target &target) {
+op_grid lay_out(rows_job &job, int most_warps, bool may_be_deep, const op_target &target) {
   job.warp_slabs = OP_CEIL_DIV(job.slabs, most_warps);
   if (job.params.norm) job.warp_slabs = OP_MIN(job.warp_slabs, 32 * OP_VECTOR / LINEAR_SLAB);
-  int slots = target.multiprocessors * TUNE("s", 2) / 2;
-  job.block_tiles = OP_MIN(OP_CEIL_DIV(job.tiles, slots), TUNE("n", MOST_LINES) / job.rows);
-  int results = job.block_tiles * job.rows * LINEAR_TILE;
+  // Blocks are not placed evenly. Where unpacking takes the time, a multiprocessor that had two
+  // large blocks would hold up the rest, so every one gets two small ones.
+  int places = target.multiprocessors, tiles_each = OP_CEIL_DIV(job.tiles, places);
+  bool unpacks = !CAN_BE_DEEP<Slab>;
+  bool paired = unpacks && job.warp_slabs > 1 &&
+                (tiles_each <= 2 || tiles_each * job.warp_slabs > 2 * STAGES<Slab>);
+  if (TUNE("s", paired)) places *= 2;
+  int block_tiles = OP_MIN(OP_CEIL_DIV(job.tiles, places), MOST_LINES / job.rows);
+  int blocks = OP_CEIL_DIV(job.tiles, block_tiles);
+  if (TUNE("e", 0)) blocks = OP_MAX(blocks, OP_MIN(places, job.tiles));
+  job.least_tiles = job.tiles / blocks;
+  job.larger_blocks = job.tiles % blocks;
+  int results = block_tiles * job.rows * LINEAR_TILE, warp_loads = block_tiles * job.warp_slabs;
   int warps = OP_MAX(OP_CEIL_DIV(job.slabs, job.warp_slabs), OP_CEIL_DIV(results, 32));
 
-  job.stages = STAGES<Slab> << TUNE("d", 0);
-  job.ahead = TUNE("a", 0) * 1024 / Slab::BYTES;
-  job.warp_bytes = OP_MIN(job.block_tiles * job.warp_slabs, job.stages) * Slab::BYTES;
+  job.deep = CAN_BE_DEEP<Slab> && may_be_deep && TUNE("d", blocks <= places);
+  int stages = OP_MIN(warp_loads, STAGES<Slab> << job.deep);
+  // Starting at once lets several small kernels load ahead, but too many of them crowd the one that
+  // is running. So once in a layer, at its activation, the launches wait.
+  bool activates = job.params.gated || job.params.epilogue.activation;
+  job.release = stages == warp_loads ? (activates ? AFTER_WAIT : AT_START)
+                                     : (unpacks ? AFTER_WAIT : AFTER_LOADS);
+  job.release = release_time(TUNE("t", job.release));
+
+  job.warp_bytes = stages * Slab::BYTES;
   job.x_offset = warps * job.warp_bytes;
   job.x_pitch = job.slabs * LINEAR_SLAB * (job.halves ? 2 : 4) + 32;  // staggers the rows' banks
   job.statistics_offset = job.x_offset + job.rows * job.x_pitch;
   job.sums_offset = job.statistics_offset + 2 * LINEAR_NORM_ROWS * sizeof(warp_terms);
-  job.end_offset = job.sums_offset + results * sizeof(warp_terms);
-  return {dim3(OP_CEIL_DIV(job.tiles, job.block_tiles)), dim3(warps * 32), size_t(job.end_offset)};
+  job.end_offset = job.sums_offset + OP_ROUND_UP(results, 32) * sizeof(warp_terms);
+  return {dim3(blocks), dim3(warps * 32), size_t(job.end_offset)};
 }
 
+// A card with little shared memory does without deep pipelines, and then with fewer warps.
 template <linear_format Format, bool Halves>
 pipit_status launch(const op_context *context, rows_job job) {
+  using Slab = linear_slab<Format, Halves>;
+  const op_target &target = context->target;
   job.share = 1.0f / job.k;
-  job.trigger = TUNE("t", 2);
-  op_grid grid;
-  for (int warps = TUNE("w", MOST_WARPS); warps > 0; warps /= 2) {
-    grid = lay_out<linear_slab<Format, Halves>>(job, warps, context->target);
-    if (grid.shared_bytes <= context->target.shared_memory) break;
-  }
+  op_grid grid = lay_out<Slab>(job, TUNE("w", MOST_WARPS), true, target);
+  for (int warps = MOST_WARPS; warps > 0 && grid.shared_bytes > target.shared_memory; warps /= 2)
+    grid = lay_out<Slab>(job, warps, false, target);
   return op_launch(context, few_rows_kernel<Format, Halves>, grid, job);
 }
 

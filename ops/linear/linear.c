@@ -43,9 +43,9 @@ static pipit_status infer(op_attrs attrs, op_call *call) {
   linear_params *params = call->params;
   int64_t k = x->rank ? x->shape[x->rank - 1] : 0;
   int64_t n = is_packed(call) ? op_attr_int(attrs, "columns", 0) : in[OP_PRODUCT_WEIGHTS].shape[1];
-  OP_SUPPORT(OP_MIN(k, n) > 0 && OP_MAX(pipit_tensor_count(x), n) <= 1 << 29 &&
-                 k % LINEAR_K_MULTIPLE == 0,
-             "x is %s, and N is %lld", op_shape_text(x).text, (long long)n);
+  OP_SUPPORT(
+      OP_MIN(k, n) > 0 && OP_MAX(pipit_tensor_count(x), n) <= 1 << 29 && k % LINEAR_K_MULTIPLE == 0,
+      "x is %s, and N is %lld", op_shape_text(x).text, (long long)n);
   *params = (linear_params){.norm = (linear_norm)op_attr_int(attrs, "norm", LINEAR_NO_NORM),
                             .epsilon = op_attr_float(attrs, "epsilon", 0),
                             .gated = op_attr_int(attrs, "gated", 0) != 0,
@@ -151,8 +151,8 @@ linear_job linear_job_make(const op_call *call) {
   return job;
 }
 
-// A block's shared memory holds x, partial sums, and 4 KB of weights for each warp. It needs at least
-// four warps, and with a norm one for each 256 elements.
+// A block's shared memory holds x, partial sums, and 4 KB of weights for each warp. It needs at
+// least four warps, and with a norm one for each 256 elements.
 bool linear_rows_are_few(int64_t rows, int64_t k, bool normalises, const op_target *target) {
   int64_t x_bytes = rows * (k + 2 * LINEAR_SLAB) * (int64_t)sizeof(float), sums_bytes = 11 << 10;
   int64_t warps = OP_MAX(normalises ? OP_CEIL_DIV(k, 256) : 0, 4);

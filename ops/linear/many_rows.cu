@@ -3,10 +3,7 @@
 // A warp has two tiles of columns, for all the block's rows. The block's eight warps form groups,
 // which split K. The warps of a group stand side by side and share their loads of x. The groups'
 // sums meet in shared memory, where they are added in a fixed order.
-#include <stdlib.h>
-
 #include "ops/linear/slabs.cuh"
-#define TUNE(name, value) (getenv(name) ? atoi(getenv(name)) : (value))
 
 namespace {
 
@@ -51,7 +48,8 @@ __device__ __forceinline__ void multiply(const Slab (&slabs)[WARP_TILES], __half
 #pragma unroll
     for (int i = 0; i < RowTiles; i++) {
       uint32_t elements[4];
-      op_load_matrices(elements, (x ^ 2 * step * PRODUCT_CHUNK) + linear_swizzled<__half>(8 * i, 0));
+      op_load_matrices(elements,
+                       (x ^ 2 * step * PRODUCT_CHUNK) + linear_swizzled<__half>(8 * i, 0));
       for (int tile = 0; tile < WARP_TILES; tile++)
         linear_add_halves(sums[i][tile], pairs[tile], elements, scales[tile]);
     }
@@ -86,7 +84,7 @@ __device__ __forceinline__ void multiply(const Slab (&slabs)[WARP_TILES], float,
       float highs[WARP_TILES][4] = {}, lows[WARP_TILES][4] = {};
       for (int half = 0; half < 2; half++) {
         float2 high = op_read_shared<float2>((x ^ (4 * step + 2 * half) * PRODUCT_CHUNK) +
-                                           linear_swizzled<float>(8 * i, 0));
+                                             linear_swizzled<float>(8 * i, 0));
         float2 low = {tf32_remainder(high.x), tf32_remainder(high.y)};
         for (int tile = 0; tile < WARP_TILES; tile++) {
           mma_tf32(highs[tile], pairs[tile] + 2 * half, high);
@@ -147,8 +145,8 @@ __device__ __forceinline__ void finish(const tiles_job &job, const float *sums, 
 }
 
 template <linear_format Format, bool Halves, int Rows>
-__global__ __launch_bounds__(THREADS, 2) void many_rows_kernel(
-    const __grid_constant__ tiles_job job) {
+__global__ __launch_bounds__(THREADS,
+                             2) void many_rows_kernel(const __grid_constant__ tiles_job job) {
   using Shape = block_shape<Format, Halves, Rows>;
   using Slab = typename Shape::Slab;
   using T = typename Shape::T;
@@ -237,22 +235,23 @@ pipit_status launch(const op_context *context, tiles_job job) {
   const op_target &target = context->target;
   job.groups = 1;
   while (job.groups < OP_MIN(WARPS, job.slabs) &&
-         block_count(job, Rows, 2 * job.groups) <= TUNE("T_FILL", 2) * target.multiprocessors &&
+         block_count(job, Rows, 2 * job.groups) <= 2 * target.multiprocessors &&
          Shape::shared_bytes(2 * job.groups) <= target.shared_memory) {
     job.groups *= 2;
   }
   job.group_warps = WARPS / job.groups;
   job.row_blocks = OP_CEIL_DIV(job.rows, Rows);
-  return op_launch(context, many_rows_kernel<Format, Halves, Rows>,
-                   {dim3(block_count(job, Rows, job.groups)), THREADS, Shape::shared_bytes(job.groups)},
-                   job);
+  return op_launch(
+      context, many_rows_kernel<Format, Halves, Rows>,
+      {dim3(block_count(job, Rows, job.groups)), THREADS, Shape::shared_bytes(job.groups)}, job);
 }
 
 template <linear_format Format>
 pipit_status launch_packed(const op_context *context, const tiles_job &job) {
   if (!job.halves) return launch<Format, false, 32>(context, job);
+  // Tall tiles unpack each weight less often, but must still come near to filling the card.
   bool tall = job.rows > 2 * FEWEST_ROWS &&
-              block_count(job, 64, 4) * 100 >= TUNE("T_TALL", 70) * context->target.multiprocessors;
+              block_count(job, 64, 4) >= 0.7 * context->target.multiprocessors;
   return tall ? launch<Format, true, 64>(context, job)
               : launch<Format, true, FEWEST_ROWS>(context, job);
 }
@@ -279,4 +278,4 @@ bool supports(const op_call *call, const op_target *target) {
 }  // namespace
 
 const op_kernel linear_many_rows = {"linear_many_rows", OP_CUDA, supports,
-                                    linear_arrange, run,     LINEAR_ALIGNED};
+                                    linear_arrange,     run,     LINEAR_ALIGNED};

@@ -14,7 +14,8 @@
 
 constexpr int SLAB_STEPS = LINEAR_SLAB / LINEAR_STEP;
 // For op_kernel.aligned_inputs.
-constexpr unsigned LINEAR_ALIGNED = PRODUCT_FACTORS | ((1u << LINEAR_INPUTS) - (1u << LINEAR_SCALES));
+constexpr unsigned LINEAR_ALIGNED =
+    PRODUCT_FACTORS | ((1u << LINEAR_INPUTS) - (1u << LINEAR_SCALES));
 
 template <bool Halves>
 using linear_element = std::conditional_t<Halves, __half, float>;
@@ -62,13 +63,6 @@ struct linear_slab {
         op_copy_async(to + levels_offset + piece, levels + index * WEIGHT_BYTES + piece, true);
       op_copy_async(to + extras_offset, extras + index * extras_bytes, extras_bytes > 0);
     }
-
-    __device__ __forceinline__ void prefetch(uint32_t tile, uint32_t slab) const {
-      uint64_t index = tile * job.slabs + slab;
-      for (int piece = 0; piece < WEIGHT_BYTES; piece += 32 * PRODUCT_CHUNK)
-        op_prefetch(levels + index * WEIGHT_BYTES + piece);
-      if (extras_bytes > 0) op_prefetch(extras + index * extras_bytes);
-    }
   };
 
   // Likewise of floats. Rows past K are zeros. Columns past N are left as they are, and reach only
@@ -98,17 +92,6 @@ struct linear_slab {
         op_copy_async(to + (offset ^ linear_swizzled<stored>(own, 0)),
                       from + (own % 8 * job.column_bytes + own / 8 * job.half_tile_bytes),
                       next < columns_left, static_cast<int>(row) >= rows_left);
-      }
-    }
-
-    __device__ __forceinline__ void prefetch(uint32_t tile, uint32_t slab) const {
-      uint32_t column = tile * (LINEAR_TILE >> job.params.gated), row = slab * LINEAR_SLAB;
-      const char *from = first + column * job.column_bytes + row * sizeof(stored);
-#pragma unroll
-      for (uint32_t own = 0; own < LINEAR_TILE; own += PIECE_COLUMNS) {
-        int next = column + own % 8 + (own < 8 || job.params.gated ? 0 : 8);
-        if (next < columns_left && static_cast<int>(row) < rows_left)
-          op_prefetch(from + (own % 8 * job.column_bytes + own / 8 * job.half_tile_bytes));
       }
     }
   };

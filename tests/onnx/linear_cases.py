@@ -50,7 +50,7 @@ def projections(g, x, width, **weights):
 
 @family.recipe(3 * len(FORMS))
 def decoder_layer(g):
-    rows = [1, g.choice([3, 8]), g.choice([9, 40, 100])][g.number % 3]
+    rows = [1, g.choice([3, 8]), g.choice([9, 40, 130])][g.number % 3]
     width, hidden = g.choice([64, 72, 136]), g.choice([24, 40, 128])
     weights = {
         "form": FORMS[g.number // 3],

@@ -10,7 +10,7 @@
   }
 // Tolerances follow the size of the packed bytes, so the scales make the weights as large.
 #define LEVELS(bits, tiles, slabs) TYPED(PIPIT_UINT8, 0, 255, tiles, slabs, 128 * (bits))
-#define BLOCKS(bits, tiles, slabs, blocks)                                \
+#define BLOCKS(bits, tiles, slabs, blocks)                           \
   FLOATS(-(256 >> (bits)), 256 >> (bits), tiles, slabs, blocks, 16), \
       TYPED(PIPIT_UINT8, 0, (1 << (bits)) - 1, tiles, slabs, blocks, 16)
 #define NO_ADDENDS ABSENT, ABSENT
@@ -61,11 +61,11 @@ static const kernel_case cases[] = {
      .epilogue = {OP_ACTIVATION_TANH}},
     // Enough rows for the weights to be expanded in fp16 too.
     {"pipit.Linear",
-     {F32(97, 72), LEVELS(4, 2, 2), F32(27), F32(97, 27), BLOCKS(4, 2, 2, 2)},
+     {F32(129, 72), LEVELS(4, 2, 2), F32(27), F32(129, 27), BLOCKS(4, 2, 2, 2)},
      {COLUMNS(27)},
      .epilogue = {OP_ACTIVATION_LEAKY, 0.25f, 0, -300, 200}},
     {"pipit.Linear",
-     {FLOATS(-0.002, 0.002, 98, 64), LEVELS(4, 2, 1), F32(26), ABSENT, BLOCKS(4, 2, 1, 4)},
+     {FLOATS(-0.002, 0.002, 130, 64), LEVELS(4, 2, 1), F32(26), ABSENT, BLOCKS(4, 2, 1, 4)},
      {COLUMNS(13), GATED},
      SWISH},
 

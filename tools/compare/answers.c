@@ -73,7 +73,8 @@ static double matmul(const problem *p, const int64_t *at) {
   return apply_epilogue(p, sum, at, at[p->outputs[0].rank - 1]);
 }
 
-static double linear_weight(const problem *p, const linear_job *job, int row, int64_t column, bool up) {
+static double linear_weight(const problem *p, const linear_job *job, int row, int64_t column,
+                            bool up) {
   const pipit_tensor *w = &p->inputs[OP_PRODUCT_WEIGHTS];
   if (w->type != PIPIT_UINT8) {
     return read_offset(p, up ? LINEAR_UP : OP_PRODUCT_WEIGHTS,
@@ -95,7 +96,8 @@ static double linear(const problem *p, const int64_t *at) {
     double x = read_offset(p, OP_PRODUCT_X, at[0] * k + i);
     squares += x * x;
     if (params->norm) x *= read_offset(p, LINEAR_NORM_SCALE, i);
-    for (int up = 0; up <= params->gated; up++) sums[up] += x * linear_weight(p, &job, i, at[1], up);
+    for (int up = 0; up <= params->gated; up++)
+      sums[up] += x * linear_weight(p, &job, i, at[1], up);
   }
   double deviation = params->norm ? sqrt(squares / k + params->epsilon) : 1;
   return apply_epilogue(p, sums[0] / deviation, at, at[1]) *
@@ -136,7 +138,8 @@ static double conv_transpose(const problem *p, const int64_t *at) {
     for (int axis = 2; axis < 4; axis++) {
       int64_t spread = at[axis] + window->pad_begin[axis - 1] - in_w[axis];
       in_x[axis] = spread / window->stride[axis - 1];
-      inside &= spread >= 0 && spread % window->stride[axis - 1] == 0 && in_x[axis] < x->shape[axis];
+      inside &=
+          spread >= 0 && spread % window->stride[axis - 1] == 0 && in_x[axis] < x->shape[axis];
     }
     if (!inside) continue;
     sum += dot(p, answer_offset(x, in_x), x->strides[1], answer_offset(w, in_w), w->strides[0],

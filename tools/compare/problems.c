@@ -88,10 +88,15 @@ problem *problems_add(problem_list *list, const char *label, const char *op, op_
 }
 
 static const char *activation_name(const op_epilogue *epilogue) {
-  static const char *const names[] = {[OP_ACTIVATION_NONE] = "", [OP_ACTIVATION_CLIP] = " clip",
-      [OP_ACTIVATION_GELU] = " gelu", [OP_ACTIVATION_SWISH] = " swish", [OP_ACTIVATION_LEAKY] = " leaky",
-      [OP_ACTIVATION_SIGMOID] = " sigmoid", [OP_ACTIVATION_HARD_SWISH] = " hardswish",
-      [OP_ACTIVATION_TANH] = " tanh", [OP_ACTIVATION_GELU_TANH] = " gelu_tanh"};
+  static const char *const names[] = {[OP_ACTIVATION_NONE] = "",
+                                      [OP_ACTIVATION_CLIP] = " clip",
+                                      [OP_ACTIVATION_GELU] = " gelu",
+                                      [OP_ACTIVATION_SWISH] = " swish",
+                                      [OP_ACTIVATION_LEAKY] = " leaky",
+                                      [OP_ACTIVATION_SIGMOID] = " sigmoid",
+                                      [OP_ACTIVATION_HARD_SWISH] = " hardswish",
+                                      [OP_ACTIVATION_TANH] = " tanh",
+                                      [OP_ACTIVATION_GELU_TANH] = " gelu_tanh"};
   if (epilogue->activation == OP_ACTIVATION_CLIP && epilogue->alpha == 0) {
     if (epilogue->beta == INFINITY) return " relu";
     if (epilogue->beta == 6) return " relu6";
@@ -147,7 +152,8 @@ void problems_add_linear(problem_list *list, problem_linear form, problem_tail t
   if (!start(list, "pipit.Linear", attrs, inputs, LINEAR_INPUTS, &p)) return;
   p.constants = ~(1u << OP_PRODUCT_X | 1u << OP_PRODUCT_RESIDUAL);
   p.ranges[LINEAR_ZEROS] = (float)((1 << form.bits) - 1);
-  p.ranges[LINEAR_SCALES] = (float)(form.bits ? 14 : 6) / sqrtf((float)form.k) / (float)(1 << form.bits);
+  p.ranges[LINEAR_SCALES] =
+      (float)(form.bits ? 14 : 6) / sqrtf((float)form.k) / (float)(1 << form.bits);
   name_more(&p, "%" PRId64 "x%" PRId64 "x%" PRId64, form.m, form.n, form.k);
   if (form.bits) name_more(&p, " int%d", form.bits);
   name_more(&p, "%s%s", form.normalises ? " rms" : "", form.gated ? " gated" : "");
@@ -194,17 +200,20 @@ void problems_add_conv(problem_list *list, pipit_tensor x, pipit_tensor w, op_at
 
 void problems_add_transposed(problem_list *list, pipit_tensor x, int64_t filters, int64_t kernel,
                              int64_t stride, problem_tail tail) {
-  const int64_t pad = (kernel - stride) / 2, strides[] = {stride, stride}, pads[] = {pad, pad, pad, pad};
+  const int64_t pad = (kernel - stride) / 2, strides[] = {stride, stride},
+                pads[] = {pad, pad, pad, pad};
   pipit_tensor w = problem_tensor(list, 4, (int64_t[]){x.shape[1], filters, kernel, kernel});
   problem p;
-  if (!start(list, "ConvTranspose", OP_ATTRS(OP_INTS("strides", 2, strides), OP_INTS("pads", 4, pads)),
+  if (!start(list, "ConvTranspose",
+             OP_ATTRS(OP_INTS("strides", 2, strides), OP_INTS("pads", 4, pads)),
              (pipit_tensor[]){x, w}, 2, &p)) {
     return;
   }
   op_layout_channels_last(&p.inputs[OP_PRODUCT_X], 1);
   op_layout_channels_last(&p.outputs[0], 1);
   p.constants = 1u << OP_PRODUCT_WEIGHTS;
-  name_more(&p, "%s > %" PRId64 " k%" PRId64 " up%" PRId64, op_shape_text(&x).text, filters, kernel, stride);
+  name_more(&p, "%s > %" PRId64 " k%" PRId64 " up%" PRId64, op_shape_text(&x).text, filters, kernel,
+            stride);
   complete_product(list, &p, filters, x.shape[1] * (kernel / stride) * (kernel / stride), tail);
 }
 
@@ -214,10 +223,11 @@ void problems_add_phases(problem_list *list, const problem *p) {
   const int64_t *x = p->inputs[OP_PRODUCT_X].shape, filters = p->outputs[0].shape[1];
   const int64_t stride = params->window.stride[2], taps = params->window.kernel[2] / stride;
   const int64_t pads[] = {taps - 1, taps - 1, taps - 1, taps - 1};
-  problems_add_conv(list, problem_tensor(list, 4, x),
-                    problem_tensor(list, 4, (int64_t[]){stride * stride * filters, x[1], taps, taps}),
-                    OP_ATTRS(OP_INTS("pads", 4, pads)),
-                    (problem_tail){op_present(&p->inputs[OP_PRODUCT_BIAS]), false, params->epilogue});
+  problems_add_conv(
+      list, problem_tensor(list, 4, x),
+      problem_tensor(list, 4, (int64_t[]){stride * stride * filters, x[1], taps, taps}),
+      OP_ATTRS(OP_INTS("pads", 4, pads)),
+      (problem_tail){op_present(&p->inputs[OP_PRODUCT_BIAS]), false, params->epilogue});
   pipit_tensor phases = problem_tensor(
       list, 4, (int64_t[]){x[0] * (x[2] + taps - 1), stride, x[3] + taps - 1, stride * filters});
   op_layout_ordered(&phases, (int[]){0, 2, 1, 3}, 1);
@@ -232,8 +242,9 @@ void problems_add_cached(problem_list *list, pipit_tensor q, int64_t key_heads, 
   pipit_tensor added = problem_tensor(list, 4, (int64_t[]){1, q.shape[1], key_heads, q.shape[3]});
   pipit_tensor table = op_tensor(PIPIT_FLOAT32, 2, (int64_t[]){capacity, q.shape[3] / 2});
   const pipit_tensor inputs[CACHED_INPUTS] = {
-      q, cache, cache, added, added, list_of(PIPIT_INT32, 1), table, table,
-      [CACHED_TICKETS] = list_of(PIPIT_INT32, DECODING_TICKETS)};
+      q,     cache, cache,
+      added, added, list_of(PIPIT_INT32, 1),
+      table, table, [CACHED_TICKETS] = list_of(PIPIT_INT32, DECODING_TICKETS)};
   char label[64];
   snprintf(label, sizeof label, "at %.0f, %" PRId64 " key heads,", *position, key_heads);
   problem *p =

@@ -15,7 +15,7 @@ typedef struct problem {
   const op_def *op;
   // Every kernel is given these types and layouts. Only the first output is used.
   pipit_tensor inputs[PROBLEM_SLOTS], outputs[PROBLEM_SLOTS];
-  float ranges[PROBLEM_SLOTS];  // an input's values lie within plus or minus this
+  float ranges[PROBLEM_SLOTS];          // an input's values lie within plus or minus this
   const double *values[PROBLEM_SLOTS];  // or are these few, where it is not NULL
   int input_count;
   unsigned char params[512] __attribute__((aligned(16)));

@@ -435,7 +435,8 @@ pipit_status trial_run(rig *r, const problem *p, bool with_vendor, trial_result 
   problem_list twins = {p->math, p->group, p->cold};
   problems_add_twin(&twins, p);
   trial_result twin = {0};
-  pipit_status status = twins.count ? run_kernels(r, twins.items, false, with_vendor, &twin) : twins.status;
+  pipit_status status =
+      twins.count ? run_kernels(r, twins.items, false, with_vendor, &twin) : twins.status;
   free(twins.items);
   for (int i = 0; i < twin.row_count && result->row_count < OP_COUNT(result->rows); i++)
     result->rows[result->row_count++] = twin.rows[i];

@@ -2,9 +2,9 @@
 #ifndef TOOLS_COMPARE_WORK_H
 #define TOOLS_COMPARE_WORK_H
 
-#include "tools/compare/problems.h"
 #include "engine/runtime/device.h"
 #include "ops/core/op.h"
+#include "tools/compare/problems.h"
 
 typedef struct work {
   double flops;  // of matrix products; other arithmetic is not counted

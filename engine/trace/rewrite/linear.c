@@ -21,9 +21,9 @@ static bool in_halves(const trace *t, const trace_node *product) {
   return t->math == OP_MATH_FP16 || product->outputs[0]->tensor.type == PIPIT_FLOAT16;
 }
 
-// A MatMul's weights in the 16 bits that the model has them in, or NULL to leave them to the planner.
-// In fp16 that narrows them as it does for a MatMul of many rows, which then shares them. But it
-// would make a second copy of weights that are also a table of embeddings.
+// A MatMul's weights in the 16 bits that the model has them in, or NULL to leave them to the
+// planner. In fp16 that narrows them as it does for a MatMul of many rows, which then shares them.
+// But it would make a second copy of weights that are also a table of embeddings.
 static trace_value *stored_weights(trace *t, const trace_node *matmul) {
   trace_value *narrow = rewrite_unwidened(t, matmul->inputs[OP_PRODUCT_WEIGHTS]), *source = narrow;
   if (!narrow || !in_halves(t, matmul)) return narrow;
@@ -44,7 +44,8 @@ static bool suits_linear(trace *t, const trace_node *node) {
   const trace_value *weights = node->inputs[OP_PRODUCT_WEIGHTS];
   int64_t k = weights->tensor.shape[0], rows = row_count(node);
   if (!weights->constant || weights->tensor.rank != 2 || k % LINEAR_K_MULTIPLE != 0 ||
-      pipit_tensor_count(&weights->tensor) == 0 || OP_MAX(rows * k, weights->tensor.shape[1]) > 1 << 29) {
+      pipit_tensor_count(&weights->tensor) == 0 ||
+      OP_MAX(rows * k, weights->tensor.shape[1]) > 1 << 29) {
     return false;
   }
   if (has_blocks(node)) return packing_fits(node);
@@ -62,8 +63,10 @@ static trace_value *linear_for(trace *t, const trace_node *product, const trace_
   const pipit_tensor *y = &product->outputs[0]->tensor;
   t->node_name = product->name;
   if (up && (bias || up->inputs[OP_PRODUCT_BIAS])) {
-    inputs[OP_PRODUCT_BIAS] = trace_concat(t, 0, rewrite_bias_of(t, product), rewrite_bias_of(t, up));
-  } else if (bias && !bias->constant && !in[OP_PRODUCT_RESIDUAL] && !op_is_limited(product->params)) {
+    inputs[OP_PRODUCT_BIAS] =
+        trace_concat(t, 0, rewrite_bias_of(t, product), rewrite_bias_of(t, up));
+  } else if (bias && !bias->constant && !in[OP_PRODUCT_RESIDUAL] &&
+             !op_is_limited(product->params)) {
     // A single row's residual passes for a bias, but the kernel reads a bias ahead of its time.
     inputs[OP_PRODUCT_RESIDUAL] = trace_expand(t, bias, y->rank, y->shape);
     inputs[OP_PRODUCT_BIAS] = NULL;

@@ -87,7 +87,8 @@ static bool can_join(const trace *t, const trace_node *node) {
 static bool are_alike(const trace_node *a, const trace_node *b) {
   if (a->op != b->op || memcmp(a->params, b->params, a->op->params_size)) return false;
   return rewrite_is(a, "MatMul") ||
-         (a->inputs[OP_PRODUCT_WEIGHTS]->tensor.type == b->inputs[OP_PRODUCT_WEIGHTS]->tensor.type &&
+         (a->inputs[OP_PRODUCT_WEIGHTS]->tensor.type ==
+              b->inputs[OP_PRODUCT_WEIGHTS]->tensor.type &&
           a->inputs[QUANTIZED_W_ZERO]->tensor.type == b->inputs[QUANTIZED_W_ZERO]->tensor.type);
 }
 
@@ -106,8 +107,8 @@ void rewrite_sibling_matmuls(trace *t, trace_node *node) {
   for (int input = OP_PRODUCT_WEIGHTS; input < node->input_slots; input++) {
     if (input != OP_PRODUCT_BIAS && !node->inputs[input]) continue;
     for (int i = 0; i < count; i++) {
-      parts[i] = input == OP_PRODUCT_BIAS ? rewrite_bias_of(t, siblings[i])
-                                          : siblings[i]->inputs[input];
+      parts[i] =
+          input == OP_PRODUCT_BIAS ? rewrite_bias_of(t, siblings[i]) : siblings[i]->inputs[input];
     }
     inputs[input] = trace_apply_one(t, "Concat", OP_ATTRS(OP_INT("axis", -1)), parts, count);
   }

@@ -25,7 +25,9 @@ static trace_value *unwidened(trace *t, const trace_value *value, int depth) {
   return rewrite_repeat(t, node, inputs, narrow);
 }
 
-trace_value *rewrite_unwidened(trace *t, const trace_value *value) { return unwidened(t, value, 0); }
+trace_value *rewrite_unwidened(trace *t, const trace_value *value) {
+  return unwidened(t, value, 0);
+}
 
 void rewrite_narrow_weights(trace *t, trace_node *node) {
   if (t->target.cuda || !rewrite_is(node, "MatMul")) return;
