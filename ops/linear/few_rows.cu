@@ -23,8 +23,7 @@ static int tune(const linear_job &job, const char *name, int value) {
 namespace {
 
 constexpr int MOST_WARPS = 16, MOST_LINES = 8;  // a line is a row of a tile
-// Two kernels then fit on a multiprocessor, and the second loads while the first multiplies. A deep
-// pipeline has twice as much.
+// Two kernels then fit on a multiprocessor, and the second loads while the first multiplies.
 constexpr int WARP_PIPELINE_BYTES = 4096;
 static_assert(LINEAR_LONGEST_NORM <= MOST_WARPS * 32 * OP_VECTOR, "a vector for each thread");
 
@@ -33,7 +32,11 @@ constexpr int STAGES = WARP_PIPELINE_BYTES / Slab::BYTES;
 
 // Weights of 4 bits take longer to unpack than to load.
 template <typename Slab>
-constexpr bool CAN_BE_DEEP = Slab::BITS > 4;
+constexpr bool SLOW_TO_UNPACK = Slab::BITS == 4;
+
+// Others need the most loads in flight, even if the next kernel then finds no room.
+template <typename Slab>
+constexpr int DEEP_STAGES = SLOW_TO_UNPACK<Slab> ? STAGES<Slab> * 4 / 3 : 2 * STAGES<Slab>;
 
 // A term from each warp. Those of warps that the block does not have stay zero.
 struct warp_terms {
@@ -307,8 +310,8 @@ __global__ __launch_bounds__(MOST_WARPS * 32, 2) void few_rows_kernel(
     uint32_t at = x_read;
 #pragma unroll 1
     do {
-      if (CAN_BE_DEEP<Slab> && job.deep) {
-        op_copy_wait<2 * STAGES<Slab> - 1>();
+      if (!SLOW_TO_UNPACK<Slab> && job.deep) {
+        op_copy_wait<DEEP_STAGES<Slab> - 1>();
       } else {
         op_copy_wait<STAGES<Slab> - 1>();
       }
@@ -317,7 +320,7 @@ __global__ __launch_bounds__(MOST_WARPS * 32, 2) void few_rows_kernel(
       __syncwarp();
       if (pipeline.left > 0) {
         pipeline.load_next(stage);
-        if (CAN_BE_DEEP<Slab> && pipeline.left == 0) op_release_next();
+        if (!SLOW_TO_UNPACK<Slab> && pipeline.left == 0) op_release_next();
       }
       op_copy_commit();
       stage = stage + Slab::BYTES == end_stage ? first_stage : stage + Slab::BYTES;
@@ -339,9 +342,9 @@ op_grid lay_out(rows_job &job, int most_warps, bool may_be_deep, const op_target
   // Blocks are not placed evenly. Where unpacking takes the time, a multiprocessor that had two
   // large blocks would hold up the rest, so every one gets two small ones.
   int places = target.multiprocessors, tiles_each = OP_CEIL_DIV(job.tiles, places);
-  bool unpacks = !CAN_BE_DEEP<Slab>;
+  bool unpacks = SLOW_TO_UNPACK<Slab>;
   bool paired = unpacks && job.warp_slabs > 1 &&
-                (tiles_each <= 2 || tiles_each * job.warp_slabs > 2 * STAGES<Slab>);
+                (tiles_each <= 2 || tiles_each * job.warp_slabs > DEEP_STAGES<Slab>);
   if (TUNE("s", paired)) places *= 2;
   int block_tiles = OP_MIN(OP_CEIL_DIV(job.tiles, places), MOST_LINES / job.rows);
   int blocks = OP_CEIL_DIV(job.tiles, block_tiles);
@@ -351,8 +354,8 @@ op_grid lay_out(rows_job &job, int most_warps, bool may_be_deep, const op_target
   int results = block_tiles * job.rows * LINEAR_TILE, warp_loads = block_tiles * job.warp_slabs;
   int warps = OP_MAX(OP_CEIL_DIV(job.slabs, job.warp_slabs), OP_CEIL_DIV(results, 32));
 
-  job.deep = CAN_BE_DEEP<Slab> && may_be_deep && TUNE("d", blocks <= places);
-  int stages = OP_MIN(warp_loads, STAGES<Slab> << job.deep);
+  job.deep = may_be_deep && TUNE("d", unpacks || blocks <= places);
+  int stages = OP_MIN(warp_loads, job.deep ? DEEP_STAGES<Slab> : STAGES<Slab>);
   // Starting at once lets several small kernels load ahead, but too many of them crowd the one that
   // is running. So once in a layer, at its activation, the launches wait.
   bool activates = job.params.gated || job.params.epilogue.activation;
