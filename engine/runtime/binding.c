@@ -93,7 +93,7 @@ pipit_status binding_launch(queue *q, const binding *b, int first, int end) {
     OP_TRY(queue_may_continue(q));
     q->busy = true;
     // As with graphs, runs do not overlap. So a kernel may read early what an earlier run wrote.
-    context.serial = q->context.serial || (i == first && end - first > 1);
+    context.serial = q->context.serial || i == first;
     OP_TRY_IN(q->device >= 0 && plan_step_on_host(step)
                   ? run_on_host(q, step, &b->calls[i], &context)
                   : step->kernel->run(&b->calls[i], &context),

@@ -34,7 +34,8 @@ constexpr int STAGES = WARP_PIPELINE_BYTES / Slab::BYTES;
 template <typename Slab>
 constexpr bool SLOW_TO_UNPACK = Slab::BITS == 4;
 
-// Others need the most loads in flight, even if the next kernel then finds no room.
+// A deep pipeline of those still leaves room for the next kernel. Others gain more from having twice
+// the loads in flight.
 template <typename Slab>
 constexpr int DEEP_STAGES = SLOW_TO_UNPACK<Slab> ? STAGES<Slab> * 4 / 3 : 2 * STAGES<Slab>;
 

@@ -76,7 +76,8 @@ static bool can_join(const trace *t, const trace_node *node) {
   bool blocks =
       t->target.cuda && rewrite_is(node, "pipit.BlockMatMul") && !node->inputs[OP_PRODUCT_RESIDUAL];
   if (!blocks && !is_linear_layer(node)) return false;
-  for (int i = OP_PRODUCT_WEIGHTS; i < node->input_count; i++) {
+  if (!node->inputs[OP_PRODUCT_WEIGHTS]->constant) return false;
+  for (int i = OP_PRODUCT_BIAS; i < node->input_count; i++) {
     if (node->inputs[i] && !node->inputs[i]->constant) return false;
   }
   const trace_value *result = node->outputs[0];
