@@ -44,7 +44,8 @@ static pipit_status lower_matmul_bits(trace *t, lower_call *call) {
   OP_REQUIRE(!in[BIAS] || (in[BIAS]->tensor.rank == 1 && in[BIAS]->tensor.shape[0] == n &&
                            in[BIAS]->tensor.type == in[A]->tensor.type),
              "the bias must have N values, of A's type");
-  bool rounds = !t->target.cuda && op_attr_int(call->attrs, "accuracy_level", 0) == INT8_ACCURACY && block <= 1 << 15;
+  bool rounds = !t->target.cuda && op_attr_int(call->attrs, "accuracy_level", 0) == INT8_ACCURACY &&
+                block <= 1 << 15;
   zeros = trace_expand(t, packed ? zeros : real(t, zeros), 2, LIST(n, blocks));
   call->outputs[0] =
       TRACE_WITH(t, "pipit.BlockMatMul",
