@@ -63,6 +63,7 @@ struct rows_job : linear_job {
   int least_tiles, larger_blocks;  // that many blocks have one tile more
   int warp_bytes, x_offset, x_pitch, statistics_offset, sums_offset, end_offset;
   bool deep;
+  bool resident;  // the pipelines hold all the weights at once
   release_time release;
   float share;  // 1 / K
 };
@@ -305,12 +306,37 @@ __global__ __launch_bounds__(MOST_WARPS * 32, 2) void few_rows_kernel(
   result.load_residual();
   op_copy_commit();
   op_copy_wait<0>();
+  // multiply_next() takes one or more slabs, and moves on in x.
+  auto each_tile = [&](auto multiply_next) {
 #pragma unroll 1
-  for (; tiles > 0; tiles--, terms += job.rows * LINEAR_TILE * sizeof(warp_terms)) {
-    float sums[4] = {};
-    uint32_t at = x_read;
+    for (; tiles > 0; tiles--, terms += job.rows * LINEAR_TILE * sizeof(warp_terms)) {
+      float sums[4] = {};
+      uint32_t at = x_read;
 #pragma unroll 1
-    do {
+      do multiply_next(at, sums);
+      while (at < x_end);
+      for (int i = 0; i < 4; i++) {
+        uint32_t place = i % 2 * LINEAR_TILE + i / 2 * 8;
+        if (i % 2 < own_rows) op_write_shared(terms + place * sizeof(warp_terms), sums[i]);
+      }
+    }
+  };
+  constexpr uint32_t X_BYTES = LINEAR_SLAB * sizeof(T);
+  if (Halves && job.resident) {
+    __syncwarp();
+    each_tile([&](uint32_t &at, float(&sums)[4]) {
+      int count = at + X_BYTES < x_end ? 2 : 1;
+      if (count == 2) {
+        const Slab first(stage, reader), second(stage + Slab::BYTES, reader);
+        multiply(job, first, T{}, at, sums);
+        multiply(job, second, T{}, at + X_BYTES, sums);
+      } else {
+        multiply(job, Slab(stage, reader), T{}, at, sums);
+      }
+      at += count * X_BYTES, stage += count * Slab::BYTES;
+    });
+  } else {
+    each_tile([&](uint32_t &at, float(&sums)[4]) {
       if (!SLOW_TO_UNPACK<Slab> && job.deep) {
         op_copy_wait<DEEP_STAGES<Slab> - 1>();
       } else {
@@ -324,12 +350,8 @@ __global__ __launch_bounds__(MOST_WARPS * 32, 2) void few_rows_kernel(
         if (!SLOW_TO_UNPACK<Slab> && pipeline.left == 0) op_release_next();
       }
       op_copy_commit();
-      stage = stage + Slab::BYTES == end_stage ? first_stage : stage + Slab::BYTES;
-    } while ((at += LINEAR_SLAB * sizeof(T)) < x_end);
-    for (int i = 0; i < 4; i++) {
-      uint32_t place = i % 2 * LINEAR_TILE + i / 2 * 8;
-      if (i % 2 < own_rows) op_write_shared(terms + place * sizeof(warp_terms), sums[i]);
-    }
+      at += X_BYTES, stage = stage + Slab::BYTES == end_stage ? first_stage : stage + Slab::BYTES;
+    });
   }
   __syncthreads();
   if (finishes) result.finish(shared);
@@ -349,20 +371,23 @@ op_grid lay_out(rows_job &job, int most_warps, bool may_be_deep, const op_target
   if (TUNE("s", paired)) places *= 2;
   int block_tiles = OP_MIN(OP_CEIL_DIV(job.tiles, places), MOST_LINES / job.rows);
   int blocks = OP_CEIL_DIV(job.tiles, block_tiles);
-  if (TUNE("e", 0)) blocks = OP_MAX(blocks, OP_MIN(places, job.tiles));
+  // The next launch would double up on a multiprocessor that was left out.
+  if (TUNE("e", !paired && job.warp_slabs > 1)) blocks = OP_MAX(blocks, OP_MIN(places, job.tiles));
   job.least_tiles = job.tiles / blocks;
   job.larger_blocks = job.tiles % blocks;
   int results = block_tiles * job.rows * LINEAR_TILE, warp_loads = block_tiles * job.warp_slabs;
   int warps = OP_MAX(OP_CEIL_DIV(job.slabs, job.warp_slabs), OP_CEIL_DIV(results, 32));
 
-  job.deep = may_be_deep && TUNE("d", unpacks || blocks <= places);
+  job.deep = may_be_deep && TUNE("d", !paired);
   int stages = OP_MIN(warp_loads, job.deep ? DEEP_STAGES<Slab> : STAGES<Slab>);
   // Starting at once lets several small kernels load ahead, but too many of them crowd the one that
   // is running. So once in a layer, at its activation, the launches wait.
+  job.resident = stages == warp_loads;
   bool activates = job.params.gated || job.params.epilogue.activation;
-  job.release = stages == warp_loads ? (activates ? AFTER_WAIT : AT_START)
+  job.release = job.resident ? (activates ? AFTER_WAIT : AT_START)
                                      : (unpacks ? AFTER_WAIT : AFTER_LOADS);
   job.release = release_time(TUNE("t", job.release));
+  job.resident &= TUNE("r", 1);
 
   job.warp_bytes = stages * Slab::BYTES;
   job.x_offset = warps * job.warp_bytes;
