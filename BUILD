@@ -30,9 +30,12 @@ alias(
     actual = "//tools/image:public",
 )
 
-alias(
+cc_library(
     name = "libpipit_tasks",
-    actual = "//tools/text",
+    deps = [
+        "//tools/audio",
+        "//tools/text",
+    ],
 )
 
 dist(

@@ -21,6 +21,7 @@ static const architecture architectures[] = {
     {"resnet", "resnet.", architecture_resnet},
     {"roberta", "roberta.", architecture_roberta},
     {"vit", "vit.", architecture_vit},
+    {"whisper", "model.", architecture_whisper},
     {"xlm-roberta", "roberta.", architecture_xlm_roberta},
 };
 

@@ -12,6 +12,7 @@ void architecture_mpnet(net *n);
 void architecture_resnet(net *n);
 void architecture_roberta(net *n);
 void architecture_vit(net *n);
+void architecture_whisper(net *n);
 void architecture_xlm_roberta(net *n);
 
 // Builds the model that `config` describes, from the folder's safetensors.

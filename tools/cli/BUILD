@@ -30,6 +30,7 @@ pipit_library(
         "//engine",
         "//models",
         "//ops/core",
+        "//tools/audio",
         "//tools/compare",
         "//tools/image",
         "@system//:jansson",

@@ -18,6 +18,10 @@ PIPIT_MUST_USE pipit_status command_profile(const options *given, json_t *report
 PIPIT_MUST_USE pipit_status command_run(const options *given, json_t *report);
 PIPIT_MUST_USE pipit_status command_run_texts(const options *given, json_t *report);
 PIPIT_MUST_USE pipit_status command_tokenize(const options *given, json_t *report);
+PIPIT_MUST_USE pipit_status command_transcribe(const options *given, json_t *report);
 PIPIT_MUST_USE pipit_status command_verify(const options *given, json_t *report);
+
+// Fails for a command line that gives no recording, or whose results could not be told apart.
+PIPIT_MUST_USE pipit_status transcribe_check_usage(const options *given);
 
 #endif  // TOOLS_CLI_COMMANDS_H

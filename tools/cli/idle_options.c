@@ -51,7 +51,13 @@ void idle_in_command(const char *command, const options *given) {
     name_idle(given, NAMES("--top"), "without --query");
   }
   if (!strcmp(command, "run") && (given->lines || given->texts.count)) {
-    name_idle(given, NAMES("--output-image"), "on a text; use --output-dir");
+    name_idle(given, NAMES("--output-image", "--output-audio"), "on a text; use --output-dir");
+  }
+  if (!strcmp(command, "transcribe")) {
+    name_idle(given, NAMES("--seed"), "on transcribe, which draws nothing at random");
+    if (given->json && !given->output_dir) {
+      name_idle(given, NAMES("--format"), "with --json, unless --output-dir is given");
+    }
   }
   if (!strcmp(command, "verify") && given->runs) {
     name_idle(given, NAMES("--tolerance", "--verbose"), "with --runs, which compares bits");
@@ -76,7 +82,13 @@ void idle_without_images(const options *given) {
   if (!given->output_image) name_idle(given, NAMES("--bgr"), reason);
 }
 
+void idle_without_recordings(const options *given) {
+  if (given->output_audio) return;
+  name_idle(given, NAMES("--sample-rate"), "here, since no recording was read or written");
+}
+
 void idle_without_a_model(const options *given) {
   name_idle(given, NAMES("--input", "--shape"), "without a model");
   idle_without_images(given);
+  idle_without_recordings(given);
 }

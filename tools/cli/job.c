@@ -55,7 +55,8 @@ static pipit_status load_labels(job *task, const char *model_name) {
 // `run` checks its own files later, since their names depend on its inputs.
 static pipit_status protect_sources(job *task) {
   const options *given = task->given;
-  if (!given->output_dir && !given->output_image && !given->trace && !given->html) return PIPIT_OK;
+  bool has_results = given->output_dir || given->output_image || given->output_audio;
+  if (!has_results && !given->trace && !given->html) return PIPIT_OK;
   task->sources = sources_find(given, task->model_path);
   OP_TRY(sources_protect(task->sources, "--trace", given->trace));
   return sources_protect(task->sources, "--html", given->html);
@@ -90,6 +91,7 @@ pipit_status job_do(const options *given, json_t *report, pipit_status (*work)(j
   pipit_status status = open_job(&task);
   if (status == PIPIT_OK) status = work(&task, report);
   if (status == PIPIT_OK && !task.prepared_image) idle_without_images(given);
+  if (status == PIPIT_OK && !task.recording_rate) idle_without_recordings(given);
   pipit_runner_destroy(task.runner);
   pipit_model_destroy(task.model);
   for (int i = 0; i < task.input_count; i++) tensor_free(&task.inputs[i].tensor);

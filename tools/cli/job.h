@@ -23,7 +23,8 @@ typedef struct job {
   image_recipe recipe;       // the options, completed from a Hugging Face folder
   text_list recipe_remarks;  // for the user, once a picture is prepared
   atomic_bool prepared_image;
-  json_t *sources;  // the files that are read; NULL if the command writes none
+  atomic_int recording_rate;  // as they were read: 0 if none was, and -1 if they differ
+  json_t *sources;            // the files that are read; NULL if the command writes none
   text_list labels;
   job_input *inputs;
   int input_count;

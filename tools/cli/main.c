@@ -26,7 +26,7 @@ static const command commands[] = {
      "MODEL [FILE...]",
      command_run,
      MODEL_OPTIONS | OPTIONS_RESULTS | OPTIONS_TEXT | OPTIONS_LINES,
-     "Run a model on images, texts, .npy files or folders",
+     "Run a model on images, texts, sound, .npy files or folders",
      {"builtin", "resnet18.onnx photo.jpg --preset imagenet --labels labels.txt",
       "vit-base-patch16-224/ photos/ --top 1 --precision fp16",
       "sentiment/ --lines reviews.txt --top 1",
@@ -38,6 +38,13 @@ static const command commands[] = {
      "Turn texts into vectors, or find those nearest to a query",
      {"all-MiniLM-L6-v2/ ferry boat --json", "all-MiniLM-L6-v2/ --lines notes.txt --query ferry",
       "all-MiniLM-L6-v2/ --lines notes.txt --output notes.npy --precision fp16"}},
+    {"transcribe",
+     "MODEL FILE...",
+     command_transcribe,
+     OPTIONS_DEVICE | OPTIONS_SPEECH,
+     "Turn speech into text or subtitles, with Whisper",
+     {"whisper-base/ meeting.mp3", "whisper-small/ interview.wav --language de --translate",
+      "whisper-base/ talks/ --format srt --output-dir subtitles --precision fp16"}},
     {"tokenize",
      "MODEL [TEXT...]",
      command_tokenize,
@@ -94,7 +101,7 @@ static void print_overview(void) {
   say("pipit runs ONNX and Hugging Face models on NVIDIA GPUs and on the CPU.");
   say("%s", "");
   for (const command *row = commands; row < commands + OP_COUNT(commands); row++) {
-    say("  pipit %-8s %-16s %s", row->name, row->operands, row->summary);
+    say("  pipit %-10s %-16s %s", row->name, row->operands, row->summary);
   }
   say("%s", "");
   say("MODEL is an ONNX file, a Hugging Face folder or name, or 'builtin'. Try: pipit run builtin");
@@ -129,6 +136,7 @@ static pipit_status check_operands(const command *chosen, const options *given) 
   const char *form = chosen->operands;
   OP_REQUIRE(*form || !operands->count, "unexpected argument '%s'", operands->items[0]);
   OP_REQUIRE(!*form || *form == '[' || operands->count, "%s takes %s", chosen->name, form);
+  if (chosen->option_groups & OPTIONS_SPEECH) return transcribe_check_usage(given);
   return chosen->option_groups & OPTIONS_LINES ? texts_check_usage(chosen->name, given) : PIPIT_OK;
 }
 

@@ -186,6 +186,12 @@ static bool parse_preset(const char *text, void *field) {
   return !strcasecmp(text, "imagenet");
 }
 
+static bool parse_format(const char *text, void *field) {
+  int format = find_word(text, transcript_format_names);
+  *(transcript_format *)field = (transcript_format)format;
+  return format >= 0;
+}
+
 typedef struct option {
   const char *name;
   const char *value;  // its form; NULL for a flag
@@ -224,6 +230,12 @@ static const option table[] = {
     OPTION("--std", "X|X,Y,Z", INPUTS, positive_numbers, recipe.std,
            "then divide by this, above 0 (1)"),
     OPTION("--bgr", NULL, INPUTS, flag, recipe.bgr, "put blue first"),
+    OPTION("--sample-rate", "HZ", INPUTS, count, sample_rate,
+           "the model's, from 1 (its folder's, or the recording's)"),
+    OPTION("--language", "NAME", SPEECH, path, language, "such as de or German (detected)"),
+    OPTION("--translate", NULL, SPEECH, flag, translate, "give the text in English"),
+    OPTION("--format", "text|srt|vtt", SPEECH, format, format, "plain lines (text), or subtitles"),
+    OPTION("--output-dir", "DIR", SPEECH, path, output_dir, "write a file for each recording"),
     OPTION("--text", "TEXT", TEXT, texts, texts, "run the model on this text; may be repeated"),
     OPTION("--text-pair", "TEXT", TEXT, texts, pairs, "the second text of a pair"),
     OPTION("--lines", "FILE", LINES, path, lines, "one text on each line; - is standard input"),
@@ -237,6 +249,8 @@ static const option table[] = {
     OPTION("--output-dir", "DIR", RESULTS, path, output_dir, "write output_0.npy, ..."),
     OPTION("--output-image", "FILE", RESULTS, path, output_image,
            "draw an output as .png, .jpg, .bmp or .tga"),
+    OPTION("--output-audio", "FILE", RESULTS, path, output_audio,
+           "write a waveform as .wav, .flac, .ogg, .opus or .mp3"),
     OPTION("--tensor", "NAME", RESULTS, name, tensors, "also return an intermediate tensor"),
     OPTION("--batch", "N", RESULTS, count, batch,
            "the most files (32) or texts in one run, from 1"),

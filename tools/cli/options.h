@@ -4,6 +4,7 @@
 
 #include "engine/pipit.h"
 #include "tools/cli/files.h"
+#include "tools/cli/transcript.h"
 #include "tools/image/prepare.h"
 
 // A command takes the options of the groups that it names.
@@ -21,6 +22,7 @@ typedef enum option_group {
   OPTIONS_TEXT = 1 << 10,
   OPTIONS_EMBED = 1 << 11,
   OPTIONS_TEXT_OPERANDS = 1 << 12,  // no options: the operands after the first are `texts`
+  OPTIONS_SPEECH = 1 << 20,
 } option_group;
 
 // What was not given is zero, apart from `tolerance`.
@@ -39,6 +41,10 @@ typedef struct options {
   text_list texts, pairs;
   const char *lines, *query, *prompt, *output;
   int top, batch, runs;
+  const char *language, *output_audio;
+  transcript_format format;
+  int sample_rate;
+  bool translate;
   double tolerance;  // negative if not given
   bool serial, plan, verbose, json, help;
 } options;

@@ -24,6 +24,7 @@ typedef struct results {
   json_t *runs;     // for --json
   text_list names;  // of several runs that write files: one for each of the job's files
   image_format picture_format;
+  int audio_format;
   scoring logits;
   text_list row_names;  // for scores that have as many rows
 } results;

@@ -19,6 +19,7 @@ pipit_library(
     visibility = [
         "//:__pkg__",
         "//tests:__subpackages__",
+        "//tools/audio:__pkg__",
     ],
     deps = [
         ":header",

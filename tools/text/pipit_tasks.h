@@ -1,4 +1,4 @@
-// libpipit_tasks: from a model's name and a text to tokens, vectors or classes.
+// libpipit_tasks: from a model's name to tokens, vectors, classes or a recording's text.
 //
 // It follows pipit.h's rules, and pipit_last_error() explains a failure. A `name` is an ONNX file,
 // a Hugging Face folder, or a name such as "sentence-transformers/all-MiniLM-L6-v2" that is in the
@@ -140,6 +140,76 @@ PIPIT_API const char *pipit_classifier_label(const pipit_classifier *classifier,
 // or holds the second text of each pair.
 PIPIT_CALL pipit_classifier_run(pipit_classifier *classifier, const pipit_text *texts,
                                 const pipit_text *pairs, size_t count, pipit_tensor *logits);
+
+// ---- Recordings, read a piece at a time. Files need libsndfile, and a change of rate needs
+// libsoxr. Each is opened when it is first needed.
+
+typedef struct pipit_audio pipit_audio;
+
+// The recording as it is stored. Valid, and kept up to date, as long as the recording.
+typedef struct pipit_audio_info {
+  int sample_rate, channels;
+  double seconds;      // 0 where that is not known until all has been read, as in a pipe
+  const char *damage;  // why the samples ended before the file did, or NULL
+} pipit_audio_info;
+
+// A WAV, FLAC, Ogg, Opus or MP3 file, or another that libsndfile reads. "-" is standard input.
+PIPIT_CALL pipit_audio_open(const char *path, pipit_audio **audio);
+// The same from a file's bytes, which must stay unchanged until the recording is closed.
+PIPIT_CALL pipit_audio_open_memory(const void *data, size_t size, pipit_audio **audio);
+// Likewise from samples between -1 and 1. A frame is one sample of each channel.
+PIPIT_CALL pipit_audio_open_samples(const float *samples, size_t frames, int sample_rate,
+                                    int channels, pipit_audio **audio);
+// NULL is ignored.
+PIPIT_API void pipit_audio_close(pipit_audio *audio);
+PIPIT_API const pipit_audio_info *pipit_audio_get_info(const pipit_audio *audio);
+// Sets the form in which the recording is read, before any of it is. If the number of channels
+// changes, each is the mean of the stored ones.
+PIPIT_CALL pipit_audio_convert(pipit_audio *audio, int sample_rate, int channels);
+// Reads the next frames. `*got` is less than `frames` only at the end.
+PIPIT_CALL pipit_audio_read(pipit_audio *audio, float *samples, size_t frames, size_t *got);
+
+// ---- Transcription, with Whisper
+
+typedef struct pipit_transcriber pipit_transcriber;
+
+// Start from {sizeof(pipit_transcribe_options)}: zero is the default of every other field.
+typedef struct pipit_transcribe_options {
+  size_t size;
+  const char *language;  // such as "de" or "German"; NULL detects it
+  int64_t translate;     // if nonzero, the text is in English
+} pipit_transcribe_options;
+
+// Valid, and kept up to date, as long as the transcriber.
+typedef struct pipit_transcriber_info {
+  const char *device_name;
+  // Of the current recording:
+  const char *language;  // such as "de"; NULL until it is known
+  double seconds;        // how much of it has been heard
+  size_t tokens;         // how many the decoder has chosen
+} pipit_transcriber_info;
+
+typedef struct pipit_segment {
+  double start, end;  // in seconds
+  // Never blank. It starts with a space where the language has one, so that segments can be joined.
+  // A NUL follows it.
+  pipit_text text;
+} pipit_segment;
+
+// `options` may be NULL. Its `progress` is told the whole seconds that have been heard. Its `model`
+// and `batch` must be zero.
+PIPIT_CALL pipit_transcriber_create(const char *name, const pipit_task_options *options,
+                                    pipit_transcriber **transcriber);
+// NULL is ignored.
+PIPIT_API void pipit_transcriber_destroy(pipit_transcriber *transcriber);
+PIPIT_API const pipit_transcriber_info *pipit_transcriber_get_info(const pipit_transcriber *task);
+// Begins a recording that has not been read, and drops the rest of the last. It must stay open
+// while its segments are asked for. `options` may be NULL.
+PIPIT_CALL pipit_transcriber_start(pipit_transcriber *transcriber, pipit_audio *audio,
+                                   const pipit_transcribe_options *options);
+// Works until the next segment is ready. It is valid until the next call, and NULL at the end.
+// A failure ends the recording.
+PIPIT_CALL pipit_transcriber_next(pipit_transcriber *transcriber, const pipit_segment **segment);
 
 #ifdef __cplusplus
 }
