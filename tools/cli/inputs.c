@@ -5,11 +5,13 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "tools/audio/signatures.h"
 #include "tools/cli/builtin.h"
 #include "tools/cli/fill.h"
 #include "tools/cli/npy.h"
 #include "tools/cli/sizes.h"
 #include "tools/cli/tensors.h"
+#include "tools/cli/waveforms.h"
 
 char *port_text(const pipit_port *port) {
   char *text = NULL;
@@ -85,16 +87,14 @@ static pipit_status apply_shape(job *task, const char *binding) {
   return PIPIT_OK;
 }
 
-// Expands folders.
-static pipit_status add_files(job *task, const char *path) {
+pipit_status inputs_list_files(const char *path, text_list *files) {
   if (!is_folder(path)) {
-    text_list_take(&task->files, format_text("%s", path));
+    text_list_take(files, format_text("%s", path));
     return PIPIT_OK;
   }
-  size_t before = task->files.count;
-  OP_TRY(folder_list(path, false, &task->files));
-  OP_REQUIRE(task->files.count > before, "the folder %s holds no files; subfolders are not read",
-             path);
+  size_t before = files->count;
+  OP_TRY(folder_list(path, false, files));
+  OP_REQUIRE(files->count > before, "the folder %s holds no files; subfolders are not read", path);
   return PIPIT_OK;
 }
 
@@ -119,13 +119,13 @@ pipit_status inputs_assign(job *task, job_input **repeated) {
   for (job_input *input = task->inputs; input < task->inputs + task->input_count; input++) {
     if (!input->source && each_a_run) {
       *repeated = input;
-      while (next <= files) OP_TRY(add_files(task, given->operands.items[next++]));
+      while (next <= files) OP_TRY(inputs_list_files(given->operands.items[next++], &task->files));
       continue;
     }
     if (!input->source && next <= files) input->source = given->operands.items[next++];
     if (repeated && !each_a_run && !*repeated && input->source && is_folder(input->source)) {
       *repeated = input;
-      OP_TRY(add_files(task, input->source));
+      OP_TRY(inputs_list_files(input->source, &task->files));
       input->source = NULL;
     }
   }
@@ -201,11 +201,18 @@ static pipit_status read_image(job *task, const pipit_port *port, bytes file,
   return status;
 }
 
+static pipit_status read_recording(job *task, const pipit_port *port, const char *path, bytes file,
+                                   pipit_tensor *tensor) {
+  if (waveform_fits(port)) return waveform_read(task, port, path, file, tensor);
+  return name_port(
+      port, OP_FAIL(PIPIT_INVALID, "that is no waveform, and this file is a recording or a video"));
+}
+
 static bool starts_with(bytes file, const char *prefix) {
   return file.size >= strlen(prefix) && !memcmp(file.data, prefix, strlen(prefix));
 }
 
-static pipit_status parse_file(job *task, const pipit_port *port, bytes file,
+static pipit_status parse_file(job *task, const pipit_port *port, const char *path, bytes file,
                                pipit_tensor *tensor) {
   OP_REQUIRE(file.size, "the file is empty");
   OP_REQUIRE(!starts_with(file, "version https://git-lfs"),
@@ -213,6 +220,8 @@ static pipit_status parse_file(job *task, const pipit_port *port, bytes file,
   OP_REQUIRE(!starts_with(file, "PK\3\4"),
              "this is a zip archive, such as .npz or .pt; save one array with numpy.save");
   OP_REQUIRE(!starts_with(file, "<"), "this is an HTML, SVG or XML page, not an image or an array");
+  if (audio_has_signature(file.data, file.size))
+    return read_recording(task, port, path, file, tensor);
   if (!npy_has_signature(file)) return read_image(task, port, file, tensor);
   OP_TRY(npy_parse(file, tensor));
   return name_port(port, fit_array(port, tensor));
@@ -225,7 +234,7 @@ pipit_status input_read(job *task, const pipit_port *port, const char *path, pip
   }
   bytes file;
   pipit_status status = file_read(path, &file);
-  if (status == PIPIT_OK && (status = parse_file(task, port, file, tensor)) != PIPIT_OK) {
+  if (status == PIPIT_OK && (status = parse_file(task, port, path, file, tensor)) != PIPIT_OK) {
     op_message_prefix("%s", path);
   }
   free(file.data);
@@ -235,7 +244,7 @@ pipit_status input_read(job *task, const pipit_port *port, const char *path, pip
 static pipit_status load_file(job *task, job_input *input) {
   OP_TRY(input_read(task, &input->port, input->source, &input->tensor));
   if (shape_fits(&input->port, &input->tensor)) return PIPIT_OK;
-  pipit_tensor one = input->tensor;  // an image, which fills the whole batch
+  pipit_tensor one = input->tensor;  // an image or a recording, which fills the whole batch
   pipit_status status = tensor_stack(&one, 1, input->port.shape[0], &input->tensor);
   free(one.data);
   return status;

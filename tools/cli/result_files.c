@@ -1,42 +1,14 @@
 #include "tools/cli/result_files.h"
 
-#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "tools/audio/encode.h"
 #include "tools/cli/output_folder.h"
+#include "tools/cli/run_names.h"
 #include "tools/cli/sources.h"
+#include "tools/cli/waveforms.h"
 #include "tools/image/draw.h"
-
-static int length_without_extension(const char *path) {
-  const char *name = path_name(path), *dot = strrchr(name + strspn(name, "."), '.');
-  return (int)(dot ? (size_t)(dot - path) : strlen(path));
-}
-
-// Counts a use of the name, whatever its case, since some file systems ignore that.
-static json_int_t count_use(json_t *used_names, const char *name) {
-  char *key = format_text("%s", name);
-  for (char *at = key; *at; at++) *at = (char)tolower((uint8_t)*at);
-  json_int_t uses = json_integer_value(json_object_get(used_names, key)) + 1;
-  json_object_set_new_nocheck(used_names, key, json_integer(uses));
-  free(key);
-  return uses;
-}
-
-// The file's name without its extension, and with a number if an earlier run has that name.
-static char *name_run(json_t *used_names, const char *file) {
-  char *stem = format_text("%.*s", length_without_extension(path_name(file)), path_name(file));
-  json_int_t uses = count_use(used_names, stem);
-  if (uses == 1) return stem;
-  for (;; uses = count_use(used_names, stem)) {
-    char *numbered = format_text("%s-%lld", stem, uses);
-    if (count_use(used_names, numbered) == 1) {
-      free(stem);
-      return numbered;
-    }
-    free(numbered);
-  }
-}
 
 // The caller frees the results of these two.
 static char *folder_of_run(const results *record, size_t file) {
@@ -44,8 +16,8 @@ static char *folder_of_run(const results *record, size_t file) {
   return record->several ? path_join(folder, record->names.items[file]) : format_text("%s", folder);
 }
 
-static char *picture_of_run(const results *record, size_t file) {
-  const char *path = record->task->given->output_image;
+static char *file_of_run(const results *record, const char *path, size_t file) {
+  if (!path) return NULL;
   if (!record->several) return format_text("%s", path);
   int stem = length_without_extension(path);
   return format_text("%.*s-%s%s", stem, path, record->names.items[file], path + stem);
@@ -60,28 +32,32 @@ static pipit_status choose_format(const char *path, image_format *format) {
 static pipit_status check_run(const results *record, size_t file, int output_count) {
   const job *task = record->task;
   char *folder = task->given->output_dir ? folder_of_run(record, file) : NULL;
-  char *picture = task->given->output_image ? picture_of_run(record, file) : NULL;
+  char *picture = file_of_run(record, task->given->output_image, file);
+  char *sound = file_of_run(record, task->given->output_audio, file);
   pipit_status status = sources_protect(task->sources, "--output-image", picture);
+  if (status == PIPIT_OK) status = sources_protect(task->sources, "--output-audio", sound);
   if (status == PIPIT_OK && folder)
     status = output_folder_check(folder, output_count, task->sources);
   free(folder);
   free(picture);
+  free(sound);
   return status;
 }
 
 pipit_status result_files_plan(results *record, int output_count) {
   const job *task = record->task;
   const char *folder = task->given->output_dir, *picture = task->given->output_image;
-  if (!folder && !picture) return PIPIT_OK;
-  json_t *used_names = json_object();
-  for (size_t i = 0; record->several && i < task->files.count; i++) {
-    text_list_take(&record->names, name_run(used_names, task->files.items[i]));
-  }
-  json_decref(used_names);
+  const char *sound = task->given->output_audio;
+  if (!folder && !picture && !sound) return PIPIT_OK;
+  if (record->several) run_names_make(&task->files, &record->names);
   for (size_t i = 0; i < OP_MAX(record->names.count, 1); i++) {
     OP_TRY(check_run(record, i, output_count));
   }
   if (picture) OP_TRY(choose_format(picture, &record->picture_format));
+  if (sound) {
+    OP_TRY_IN(audio_format_of(sound + length_without_extension(sound), &record->audio_format),
+              "--output-audio %s", sound);
+  }
   if (folder && record->several && is_file_in(folder, "output_0.npy")) {
     notice("warning: output_0.npy in %s is not from this run, whose results are in subfolders",
            folder);
@@ -142,9 +118,15 @@ pipit_status result_files_write(const results *record, const finished_run *run, 
     free(path);
   }
   if (given->output_image && status == PIPIT_OK) {
-    char *path = picture_of_run(record, run->file);
+    char *path = file_of_run(record, given->output_image, run->file);
     status = write_picture(path, record, run);
     if (status == PIPIT_OK) json_object_set_new(report, "output_image", json_text(path));
+    free(path);
+  }
+  if (given->output_audio && status == PIPIT_OK) {
+    char *path = file_of_run(record, given->output_audio, run->file);
+    status = waveform_write(path, record, run);
+    if (status == PIPIT_OK) json_object_set_new(report, "output_audio", json_text(path));
     free(path);
   }
   return status;

@@ -1,4 +1,4 @@
-// The files that `pipit run` writes for --output-dir and --output-image.
+// The files that `pipit run` writes for --output-dir, --output-image and --output-audio.
 #ifndef TOOLS_CLI_RESULT_FILES_H
 #define TOOLS_CLI_RESULT_FILES_H
 

@@ -19,17 +19,19 @@ exports_files(glob([
     "faces",
     "multiply",
     "serve",
-    "voice",
 ]]
 
-pipit_binary(
-    name = "search",
+[pipit_binary(
+    name = name,
     srcs = [
         "check.h",
-        "search.c",
+        name + ".c",
     ],
     deps = ["//:libpipit_tasks"],
-)
+) for name in [
+    "search",
+    "voice",
+]]
 
 pipit_binary(
     name = "frames",
