@@ -9,6 +9,7 @@ pipit_library(
     ],
     visibility = [
         "//engine:__subpackages__",
+        "//tools/audio:__pkg__",
         "//tools/dist:__pkg__",
         "//tools/image:__pkg__",
         "//tools/text:__subpackages__",
