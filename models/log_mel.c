@@ -21,18 +21,12 @@ static float filter_weight(int64_t bands, int64_t band, int bin) {
   return (float)(fmax(height, 0) * 2 / (high - low));
 }
 
-static net_value add_table(net *n, const char *name, pipit_tensor table) {
-  if (net_ok(n)) n->status = pipit_builder_add_constant(n->builder, name, &table);
-  return name;
-}
-
 static net_value hann_window(net *n) {
   float window[MEL_FRAME_LENGTH];
   for (int i = 0; i < MEL_FRAME_LENGTH; i++) {
     window[i] = (float)(0.5 - 0.5 * cos(2 * M_PI * i / MEL_FRAME_LENGTH));
   }
-  return add_table(n, "hann_window",
-                   (pipit_tensor){window, PIPIT_FLOAT32, .rank = 1, {MEL_FRAME_LENGTH}});
+  return net_constant(n, (pipit_tensor){window, PIPIT_FLOAT32, .rank = 1, {MEL_FRAME_LENGTH}});
 }
 
 // Each bin has two equal rows, so the product also adds the squares of its two parts.
@@ -45,8 +39,8 @@ static net_value mel_filters(net *n, int64_t bands) {
       real[band] = imaginary[band] = filter_weight(bands, band, bin);
     }
   }
-  net_value table = add_table(n, "mel_filters",
-                              (pipit_tensor){filters, PIPIT_FLOAT32, .rank = 2, {2 * BINS, bands}});
+  net_value table =
+      net_constant(n, (pipit_tensor){filters, PIPIT_FLOAT32, .rank = 2, {2 * BINS, bands}});
   free(filters);
   return table;
 }

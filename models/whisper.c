@@ -151,17 +151,22 @@ static void write_encoder(net *n) {
 
 // ---- The decoder
 
+// The state in which the attention's kernels count their blocks.
+#define TICKETS "tickets"
+#define TICKET_COUNT 1024
+
 // With a `position`, the token's own key and value join the caches there.
 static net_value add_cached_attention(net *n, const transformer *t, const char *module,
                                       int64_t capacity, net_value position, net_value x) {
   net_value y = block_layer_norm(n, t, net_text(n, "%s_layer_norm", module), x);
-  net_value query = by_head(n, t, project(n, t, module, 'q', y)), caches[2], own[2] = {NULL};
+  net_value query = by_head(n, t, project(n, t, module, 'q', y)), caches[2], own[2] = {"", ""};
   for (int i = 0; i < 2; i++) {
     caches[i] = net_state(n, cache_name(n, module, "kv"[i]), PIPIT_FLOAT32,
                           NET_LIST(1, t->heads, capacity, t->head_size));
     if (position) own[i] = by_head(n, t, project(n, t, module, "kv"[i], y));
   }
-  y = NET(n, "pipit.CachedAttention", query, caches[0], caches[1], own[0], own[1], position);
+  y = NET(n, "pipit.CachedAttention", query, caches[0], caches[1], own[0], own[1],
+          position ? position : "", "", "", "", "", TICKETS);
   return add_attended(n, t, module, NET(n, "Reshape", y, NET_INTS(n, 1, -1, t->width)), x);
 }
 
@@ -170,6 +175,7 @@ static void write_decoder(net *n) {
   const transformer *t = &s.decoder;
   net_value token = net_input(n, "token", PIPIT_INT32, NET_LIST(2));
   net_value position = net_slice(n, token, 0, 1, 2);
+  net_state(n, TICKETS, PIPIT_INT32, NET_LIST(TICKET_COUNT));
   net_enter(n, "decoder.");
   net_value table = net_stored_weight(n, "embed_tokens.weight", NET_LIST(s.vocabulary, t->width));
   net_value x = net_to_float(n, NET(n, "Gather", table, net_slice(n, token, 0, 0, 1)));
@@ -185,26 +191,28 @@ static void write_decoder(net *n) {
   x = block_layer_norm(n, t, "layer_norm", x);
   net_enter_head(n);
   if (config_flag(n, "tie_word_embeddings", true)) {
-    x = NET(n, "MatMul", x, NET(n, "Transpose", net_to_float(n, table)));
+    x = block_product(n, x, table, n->options.weights);
   } else {
     x = block_unbiased_linear(n, "proj_out", x, t->width, s.vocabulary);
   }
   net_output(n, "logits", x, NET_LIST(1, 1, s.vocabulary));
 }
 
-static pipit_status build(void (*part)(net *), const char *folder, const json_t *config,
-                          pipit_model **model) {
-  checkpoint *weights;
-  MODELS_TRY(checkpoint_open(folder, &weights));
-  return models_status_in(folder, net_build(part, config, weights, "model.", model));
+static pipit_status build(void (*part)(net *), const char *folder, net n, pipit_model **model) {
+  checkpoint *weights = NULL;
+  if (part != write_features) MODELS_TRY(checkpoint_open(folder, &weights));
+  n.weights = weights;
+  return models_status_in(folder, net_complete(&n, part, "model.", model));
 }
 
-pipit_status whisper_load(const char *folder, const json_t *config, whisper *models) {
+pipit_status whisper_load(const char *folder, const json_t *config, decoder_weights kind,
+                          whisper *models) {
   *models = (whisper){0};
+  net blank = {config, .options = {.weights = kind}};
   // The encoder comes first, since its weights hold the config's sizes to what the files have.
-  MODELS_TRY(build(write_encoder, folder, config, &models->encoder));
-  MODELS_TRY(build(write_features, folder, config, &models->features));
-  return build(write_decoder, folder, config, &models->decoder);
+  MODELS_TRY(build(write_encoder, folder, blank, &models->encoder));
+  MODELS_TRY(build(write_features, folder, blank, &models->features));
+  return build(write_decoder, folder, blank, &models->decoder);
 }
 
 void whisper_destroy(whisper *models) {

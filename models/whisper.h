@@ -31,7 +31,8 @@ typedef struct whisper_token {
 } whisper_token;
 
 // Destroy the models also after a failure.
-PIPIT_MUST_USE pipit_status whisper_load(const char *folder, const json_t *config, whisper *models);
+PIPIT_MUST_USE pipit_status whisper_load(const char *folder, const json_t *config,
+                                         decoder_weights kind, whisper *models);
 void whisper_destroy(whisper *models);
 
 #endif  // MODELS_WHISPER_H

@@ -59,7 +59,7 @@ static pipit_status open_models(pipit_transcriber *t, const char *folder, const 
              "pipit transcribes with Whisper, such as openai/whisper-base, and the model_type in "
              "%s is %.200s",
              models_path_join(folder, MODELS_CONFIG).text, type ? type : "missing");
-  OP_TRY(whisper_load(folder, config, models));
+  OP_TRY(whisper_load(folder, config, DECODER_AS_STORED, models));
   const int64_t *features = pipit_model_output(models->features, 0)->shape;
   OP_TRY(rules_check_features(folder, features[1], features[2]));
   OP_TRY(tokenizer_load(folder, &t->words));
