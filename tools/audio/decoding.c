@@ -74,7 +74,6 @@ pipit_status decode_window(networks *n, const whisper_rules *rules, decoding *d)
     if (loop || d->count == most) break;
     OP_TRY(networks_step(n, (whisper_token){next.token, position++}));
   }
-  d->is_guess =
-      doubtful && (d->looped || log_probability / (double)d->chosen < rules->log_probability);
+  d->is_guess = doubtful && log_probability / (double)d->chosen < rules->log_probability;
   return PIPIT_OK;
 }

@@ -14,6 +14,8 @@
 #define FRAMES_A_SECOND (MEL_SAMPLE_RATE / MEL_HOP)
 // No word is shorter than this.
 #define FEWEST_FRAMES (FRAMES_A_SECOND / 10)
+// Whisper starts a window's first segment within a second, so it would be early by such a silence.
+#define LONG_SILENCE_FRAMES (5 * FRAMES_A_SECOND)
 // How far ahead the recording is searched for its peak. More would delay the first segment.
 #define PEAK_SEARCH_FRAMES (600 * FRAMES_A_SECOND)
 
@@ -218,17 +220,20 @@ static pipit_status transcribe_window(pipit_transcriber *t) {
   const audio_window *w = &t->window;
   decoding *d = &t->decoded;
   t->step = audio_window_recorded(w);
-  if (t->step < FEWEST_FRAMES || audio_window_is_silent(w, 0, t->step)) return PIPIT_OK;
+  int64_t sound = audio_window_find_sound(w, 0, t->step);
+  if (t->step < FEWEST_FRAMES || sound == t->step) return PIPIT_OK;
+  if (sound >= LONG_SILENCE_FRAMES) {
+    t->step = sound - FEWEST_FRAMES;
+    return PIPIT_OK;
+  }
   OP_TRY(hear_window(t));
   OP_TRY(networks_encode(&t->networks));
   d->language = t->language;
   OP_TRY(decode_window(&t->networks, &t->rules, d));
   t->info.tokens += d->chosen;
-  if (getenv("SPEECH_DEBUG"))
-    notify(t, "at %.2f: nospeech %.3f guess %d loop %d steady %d tokens %zu", seconds_at(t, 0),
-           d->no_speech_probability, d->is_guess, d->looped, audio_window_is_steady(w, 0, t->step),
-           d->chosen);
-  if (d->is_guess) return PIPIT_OK;
+  bool is_noise =
+      d->no_speech_probability > t->rules.no_speech_probability / 2 && audio_window_is_steady(w);
+  if (d->is_guess || is_noise) return PIPIT_OK;
   set_language(t, d->language);
   choose_step(t);
   if (d->looped) {
@@ -281,7 +286,7 @@ static pipit_status take_segment(pipit_transcriber *t, bool *is_speech) {
   if (t->given < t->usable) end = frame_at(t, t->given++);
   tokenizer_text text = t->text.text;
   t->segment = (pipit_segment){seconds_at(t, first), seconds_at(t, end), {text.data, text.size}};
-  *is_speech = !is_blank(text) && !audio_window_is_silent(&t->window, first, end);
+  *is_speech = !is_blank(text) && audio_window_find_sound(&t->window, first, end) < end;
   return PIPIT_OK;
 }
 

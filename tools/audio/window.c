@@ -59,12 +59,12 @@ int64_t audio_window_recorded(const audio_window *w) { return frames_before(w, w
 
 int64_t audio_window_padded(const audio_window *w) { return frames_before(w, padded_length(w)); }
 
-bool audio_window_is_silent(const audio_window *w, int64_t first, int64_t end) {
+int64_t audio_window_find_sound(const audio_window *w, int64_t first, int64_t end) {
   const float *from = w->samples + LEAD + first * MEL_HOP;
   for (int64_t i = 0; i < (end - first) * MEL_HOP; i++) {
-    if (fabsf(from[i] - from[0]) > SILENT_SWING) return false;
+    if (fabsf(from[i] - from[0]) > SILENT_SWING) return first + i / MEL_HOP;
   }
-  return true;
+  return end;
 }
 
 // Of the samples' differences, which leave out an offset and most of any rumble.
@@ -77,9 +77,10 @@ static double power_of(const float *samples, int count) {
   return sum;
 }
 
-bool audio_window_is_steady(const audio_window *w, int64_t first, int64_t end) {
+bool audio_window_is_steady(const audio_window *w) {
+  int64_t end = audio_window_recorded(w);
   double lowest = INFINITY, highest = 0;
-  for (int64_t frame = first; frame + SYLLABLE_FRAMES <= end; frame += SYLLABLE_FRAMES) {
+  for (int64_t frame = 0; frame + SYLLABLE_FRAMES <= end; frame += SYLLABLE_FRAMES) {
     double power = power_of(w->samples + LEAD + frame * MEL_HOP, SYLLABLE_FRAMES * MEL_HOP);
     lowest = fmin(lowest, power);
     highest = fmax(highest, power);

@@ -29,9 +29,9 @@ int64_t audio_window_recorded(const audio_window *window);
 // How many have features: those, and the zeros after a short recording.
 int64_t audio_window_padded(const audio_window *window);
 
-// Whether nothing can be heard in the frames from `first` to before `end`.
-bool audio_window_is_silent(const audio_window *window, int64_t first, int64_t end);
-// Whether those frames are evenly loud, as hiss and hum are, and speech is not.
-bool audio_window_is_steady(const audio_window *window, int64_t first, int64_t end);
+// The first frame from `first` on in which anything can be heard, or else `end`.
+int64_t audio_window_find_sound(const audio_window *window, int64_t first, int64_t end);
+// Whether it is evenly loud, as hiss and hum are, and speech is not.
+bool audio_window_is_steady(const audio_window *window);
 
 #endif  // TOOLS_AUDIO_WINDOW_H
