@@ -29,6 +29,7 @@ exports_files(glob([
     ],
     deps = ["//:libpipit_tasks"],
 ) for name in [
+    "chat",
     "search",
     "voice",
 ]]
