@@ -98,7 +98,7 @@ void pipit_audio_close(pipit_audio *audio) {
   free(audio);
 }
 
-const pipit_audio_info *pipit_audio_get_info(const pipit_audio *audio) {
+const pipit_audio_facts *pipit_audio_info(const pipit_audio *audio) {
   return audio ? &audio->source.info : NULL;
 }
 

@@ -80,16 +80,16 @@ static pipit_status open_file(audio_source *source) {
   audio_unlock();
   OP_TRY(status);
   bool has_length = source->repeatable && about.frames < SF_COUNT_MAX;
-  source->info = (pipit_audio_info){about.samplerate, about.channels,
-                                    has_length ? (double)about.frames / about.samplerate : 0};
+  source->info = (pipit_audio_facts){about.samplerate, about.channels,
+                                     has_length ? (double)about.frames / about.samplerate : 0};
   return PIPIT_OK;
 }
 
 pipit_status audio_source_open(audio_source *source, audio_origin origin) {
   *source = (audio_source){origin, .repeatable = origin.bytes || origin.samples};
   if (!origin.samples) return open_file(source);
-  source->info = (pipit_audio_info){origin.sample_rate, origin.channels,
-                                    (double)origin.size / origin.sample_rate};
+  source->info = (pipit_audio_facts){origin.sample_rate, origin.channels,
+                                     (double)origin.size / origin.sample_rate};
   return PIPIT_OK;
 }
 

@@ -19,7 +19,7 @@ typedef struct audio_origin {
 // It must not move while it is open.
 typedef struct audio_source {
   audio_origin origin;
-  pipit_audio_info info;
+  pipit_audio_facts info;
   bool repeatable, ended;  // a pipe cannot be opened again
   SNDFILE *file;
   size_t byte_place, frames_read;

@@ -1,7 +1,5 @@
 // pipit_transcriber: decodes a recording window by window. Each window starts where the last whole
 // segment of the one before ended.
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <utf8proc.h>
 
@@ -20,9 +18,9 @@
 #define PEAK_SEARCH_FRAMES (600 * FRAMES_A_SECOND)
 
 struct pipit_transcriber {
-  pipit_task_options options;
+  pipit_transcriber_options options;
   pipit_runner_options runner;
-  pipit_transcriber_info info;
+  pipit_transcriber_facts info;
   tokenizer *words;
   whisper_rules rules;
   networks networks;
@@ -41,17 +39,6 @@ struct pipit_transcriber {
   tokenizer_output text;
 };
 
-__attribute__((format(printf, 2, 3))) static void notify(const pipit_transcriber *t,
-                                                         const char *format, ...) {
-  if (!t->runner.log) return;
-  char message[OP_MESSAGE_SIZE];
-  va_list arguments;
-  va_start(arguments, format);
-  vsnprintf(message, sizeof message, format, arguments);
-  va_end(arguments);
-  t->runner.log(t->runner.log_context, message);
-}
-
 // ---- Making one
 
 static pipit_status open_models(pipit_transcriber *t, const char *folder, const json_t *config,
@@ -61,7 +48,7 @@ static pipit_status open_models(pipit_transcriber *t, const char *folder, const 
              "pipit transcribes with Whisper, such as openai/whisper-base, and the model_type in "
              "%s is %.200s",
              models_path_join(folder, MODELS_CONFIG).text, type ? type : "missing");
-  OP_TRY(whisper_load(folder, config, DECODER_AS_STORED, models));
+  OP_TRY(whisper_load(folder, config, (decoder_weights)t->options.weights, models));
   const int64_t *features = pipit_model_output(models->features, 0)->shape;
   OP_TRY(rules_check_features(folder, features[1], features[2]));
   OP_TRY(tokenizer_load(folder, &t->words));
@@ -71,9 +58,10 @@ static pipit_status open_models(pipit_transcriber *t, const char *folder, const 
 }
 
 static pipit_status open_transcriber(pipit_transcriber *t, const char *name,
-                                     const pipit_task_options *options) {
-  if (options) OP_TRY(API_READ(pipit_task_options, options, &t->options));
-  OP_REQUIRE(!t->options.model && !t->options.batch, "a transcriber takes no `model` or `batch`");
+                                     const pipit_transcriber_options *options) {
+  if (options) OP_TRY(API_READ(pipit_transcriber_options, options, &t->options));
+  OP_REQUIRE(t->options.weights >= 0 && t->options.weights <= PIPIT_WEIGHTS_INT4,
+             "`weights` is not a pipit_weights");
   if (t->options.runner) OP_TRY(API_READ(pipit_runner_options, t->options.runner, &t->runner));
   t->runner.size = sizeof t->runner;
   models_path folder;
@@ -86,8 +74,9 @@ static pipit_status open_transcriber(pipit_transcriber *t, const char *name,
   json_decref(config);
   OP_TRY(status);
   if (*t->rules.ignored) {
-    notify(t, "pipit decodes greedily, a window at a time, and leaves out the model's %s",
-           t->rules.ignored);
+    task_notice(&t->runner,
+                "pipit decodes greedily, a window at a time, and leaves out the model's %s",
+                t->rules.ignored);
   }
   const networks *n = &t->networks;
   t->window = (audio_window){NULL, n->samples.data, pipit_tensor_count(&n->samples), n->frames};
@@ -97,7 +86,7 @@ static pipit_status open_transcriber(pipit_transcriber *t, const char *name,
   return t->decoded.tokens && t->decoded.timestamps ? PIPIT_OK : OP_NO_MEMORY();
 }
 
-pipit_status pipit_transcriber_create(const char *name, const pipit_task_options *options,
+pipit_status pipit_transcriber_create(const char *name, const pipit_transcriber_options *options,
                                       pipit_transcriber **transcriber) {
   OP_REQUIRE(transcriber, "pipit_transcriber_create needs a place for the transcriber");
   pipit_transcriber *made = calloc(1, sizeof *made);
@@ -118,8 +107,8 @@ void pipit_transcriber_destroy(pipit_transcriber *t) {
   free(t);
 }
 
-const pipit_transcriber_info *pipit_transcriber_get_info(const pipit_transcriber *task) {
-  return task ? &task->info : NULL;
+const pipit_transcriber_facts *pipit_transcriber_info(const pipit_transcriber *transcriber) {
+  return transcriber ? &transcriber->info : NULL;
 }
 
 // ---- Starting a recording
@@ -146,7 +135,7 @@ static pipit_status hear_ahead(pipit_transcriber *t, pipit_audio *audio) {
 // loudest so far stands in for it.
 static pipit_status find_peak(pipit_transcriber *t, const pipit_audio *audio) {
   t->peak = MEL_LEAST_LEVEL;
-  double frames = pipit_audio_get_info(audio)->seconds * FRAMES_A_SECOND;
+  double frames = pipit_audio_info(audio)->seconds * FRAMES_A_SECOND;
   pipit_audio *again = NULL;
   if (frames > (double)t->window.frames) OP_TRY(audio_open_again(audio, &again));
   pipit_status status = again ? hear_ahead(t, again) : PIPIT_OK;
@@ -172,14 +161,15 @@ static pipit_status start(pipit_transcriber *t, pipit_audio *audio,
   OP_TRY(pipit_audio_convert(audio, MEL_SAMPLE_RATE, 1));
   OP_TRY(find_peak(t, audio));
   OP_TRY(audio_window_start(&t->window, audio));
-  if (t->window.read == 0) notify(t, "warning: %s holds no samples", audio_name(audio));
+  if (t->window.read == 0)
+    task_notice(&t->runner, "warning: %s holds no samples", audio_name(audio));
   return PIPIT_OK;
 }
 
 pipit_status pipit_transcriber_start(pipit_transcriber *t, pipit_audio *audio,
                                      const pipit_transcribe_options *options) {
   OP_REQUIRE(t && audio, "transcribing needs a transcriber and a recording");
-  t->info = (pipit_transcriber_info){t->info.device_name};
+  t->info = (pipit_transcriber_facts){t->info.device_name};
   t->given = t->usable = t->step = t->has_looped = 0;
   pipit_status status = start(t, audio, options);
   if (status != PIPIT_OK) t->window.audio = NULL;
@@ -237,8 +227,9 @@ static pipit_status transcribe_window(pipit_transcriber *t) {
   set_language(t, d->language);
   choose_step(t);
   if (d->looped) {
-    notify(t, "warning: %s: the model repeated itself between %.0f s and %.0f s, and was stopped",
-           audio_name(w->audio), seconds_at(t, 0), seconds_at(t, audio_window_recorded(w)));
+    task_notice(&t->runner,
+                "warning: %s: the model repeated itself between %.0f s and %.0f s, and was stopped",
+                audio_name(w->audio), seconds_at(t, 0), seconds_at(t, audio_window_recorded(w)));
   }
   t->has_looped = d->looped;
   return PIPIT_OK;
@@ -250,12 +241,13 @@ static pipit_status next_window(pipit_transcriber *t) {
   if (t->step) OP_TRY(audio_window_advance(w, t->step));
   t->info.seconds = seconds_at(t, 0);
   if (t->step && t->options.progress) {
-    OP_TRY(t->options.progress(t->options.progress_context, (size_t)t->info.seconds));
+    OP_TRY(t->options.progress(t->options.progress_context, t->info.seconds));
   }
   if (audio_window_recorded(w)) return transcribe_window(t);
-  const pipit_audio_info *about = pipit_audio_get_info(w->audio);
+  const pipit_audio_facts *about = pipit_audio_info(w->audio);
   t->info.seconds = about->seconds;
-  if (about->damage) notify(t, "warning: %s: %s", audio_name(w->audio), about->damage);
+  if (about->damage)
+    task_notice(&t->runner, "warning: %s: %s", audio_name(w->audio), about->damage);
   w->audio = NULL;
   return PIPIT_OK;
 }

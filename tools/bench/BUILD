@@ -33,3 +33,13 @@ filegroup(
         "//tests/tokenizer:__pkg__",
     ],
 )
+
+pipit_binary(
+    name = "transcribe_samples",
+    srcs = ["transcribe_samples.c"],
+    deps = [
+        "//:libpipit_tasks",
+        "//models",
+        "//ops/core",
+    ],
+)

@@ -51,7 +51,7 @@ static const command commands[] = {
     {"transcribe",
      "MODEL FILE...",
      command_transcribe,
-     OPTIONS_DEVICE | OPTIONS_SPEECH,
+     OPTIONS_DEVICE | OPTIONS_SPEECH | OPTIONS_WEIGHTS,
      "Turn speech into text or subtitles, with Whisper",
      {"whisper-base/ meeting.mp3", "whisper-small/ interview.wav --language de --translate",
       "whisper-base/ talks/ --format srt --output-dir subtitles --precision fp16"}},

@@ -18,7 +18,7 @@ typedef struct session {
   text_list files, outputs;  // the second only with --output-dir
   bool several;              // whether the recordings are told apart by their names
   pipit_transcriber *transcriber;
-  const pipit_transcriber_info *info;
+  const pipit_transcriber_facts *info;
   json_t *runs;
   double seconds;  // of all recordings
 
@@ -42,9 +42,9 @@ pipit_status transcribe_check_usage(const options *given) {
 
 static void print_notice(void *context, const char *message) { notice("%s", message); }
 
-static pipit_status show_progress(void *context, size_t done) {
+static pipit_status show_progress(void *context, double seconds) {
   session *work = context;
-  size_t total = (size_t)pipit_audio_get_info(work->audio)->seconds;
+  size_t done = (size_t)seconds, total = (size_t)pipit_audio_info(work->audio)->seconds;
   if (total && isatty(STDERR_FILENO)) {
     print_progress(done, total);
   } else if (clock_ms() >= work->next_notice_ms && (!total || done < total)) {
@@ -200,13 +200,13 @@ static pipit_status open_model(session *work, json_t *report) {
   const char *name = given->operands.items[0];
   OP_REQUIRE(strcmp(name, "builtin"),
              "the builtin model takes pictures; name a Whisper, such as openai/whisper-base");
-  OP_TRY(hub_resolve(name, HUB_TEXT_MODEL, &work->model_path));
+  OP_TRY(hub_resolve(name, HUB_GENERATOR, &work->model_path));
   pipit_runner_options runner = given->runner;
   runner.log = print_notice;
-  pipit_task_options settings = {sizeof settings, &runner, .progress = show_progress,
-                                 .progress_context = work};
+  pipit_transcriber_options settings = {sizeof settings, &runner, given->weights, show_progress,
+                                        work};
   OP_TRY(pipit_transcriber_create(work->model_path, &settings, &work->transcriber));
-  work->info = pipit_transcriber_get_info(work->transcriber);
+  work->info = pipit_transcriber_info(work->transcriber);
   if (!strcmp(work->info->device_name, "cpu")) idle_on_the_cpu(given);
   if (given->memory_limit) OP_TRY(limit_memory(work->info->device_name, given->memory_limit));
   json_object_set_new(report, "device", json_text(work->info->device_name));

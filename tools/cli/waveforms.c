@@ -154,7 +154,7 @@ static pipit_status prepare(job *task, const pipit_port *port, pipit_audio *audi
   waveform_settings settings;
   find_layout(port->type, port->rank, port->shape, &layout);
   OP_TRY(read_settings(task, &settings));
-  const pipit_audio_info *about = pipit_audio_get_info(audio);
+  const pipit_audio_facts *about = pipit_audio_info(audio);
   int rate = settings.sample_rate ? (int)settings.sample_rate : about->sample_rate;
   int earlier = 0;
   if (!atomic_compare_exchange_strong(&task->recording_rate, &earlier, rate) && earlier != rate) {

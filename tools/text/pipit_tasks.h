@@ -255,11 +255,11 @@ PIPIT_API void pipit_generator_cancel(pipit_generator *generator);
 typedef struct pipit_audio pipit_audio;
 
 // The recording as it is stored. Valid, and kept up to date, as long as the recording.
-typedef struct pipit_audio_info {
+typedef struct pipit_audio_facts {
   int sample_rate, channels;
   double seconds;      // 0 where that is not known until all has been read, as in a pipe
   const char *damage;  // why the samples ended before the file did, or NULL
-} pipit_audio_info;
+} pipit_audio_facts;
 
 // A WAV, FLAC, Ogg, Opus or MP3 file, or another that libsndfile reads. "-" is standard input.
 PIPIT_CALL pipit_audio_open(const char *path, pipit_audio **audio);
@@ -270,7 +270,7 @@ PIPIT_CALL pipit_audio_open_samples(const float *samples, size_t frames, int sam
                                     int channels, pipit_audio **audio);
 // NULL is ignored.
 PIPIT_API void pipit_audio_close(pipit_audio *audio);
-PIPIT_API const pipit_audio_info *pipit_audio_get_info(const pipit_audio *audio);
+PIPIT_API const pipit_audio_facts *pipit_audio_info(const pipit_audio *audio);
 // Sets the form in which the recording is read, before any of it is. If the number of channels
 // changes, each is the mean of the stored ones.
 PIPIT_CALL pipit_audio_convert(pipit_audio *audio, int sample_rate, int channels);
@@ -281,6 +281,17 @@ PIPIT_CALL pipit_audio_read(pipit_audio *audio, float *samples, size_t frames, s
 
 typedef struct pipit_transcriber pipit_transcriber;
 
+// Start from {sizeof(pipit_transcriber_options)}: zero is the default of every other field.
+typedef struct pipit_transcriber_options {
+  size_t size;
+  // The device, the precision and the threads. Its `log` also gets the transcriber's own notices.
+  const pipit_runner_options *runner;
+  int64_t weights;  // a pipit_weights
+  // Is told how much of a recording has been heard, on the calling thread. A failure ends it.
+  pipit_status (*progress)(void *progress_context, double seconds);
+  void *progress_context;  // kept
+} pipit_transcriber_options;
+
 // Start from {sizeof(pipit_transcribe_options)}: zero is the default of every other field.
 typedef struct pipit_transcribe_options {
   size_t size;
@@ -289,13 +300,13 @@ typedef struct pipit_transcribe_options {
 } pipit_transcribe_options;
 
 // Valid, and kept up to date, as long as the transcriber.
-typedef struct pipit_transcriber_info {
+typedef struct pipit_transcriber_facts {
   const char *device_name;
   // Of the current recording:
   const char *language;  // such as "de"; NULL until it is known
   double seconds;        // how much of it has been heard
   size_t tokens;         // how many the decoder has chosen
-} pipit_transcriber_info;
+} pipit_transcriber_facts;
 
 typedef struct pipit_segment {
   double start, end;  // in seconds
@@ -304,13 +315,13 @@ typedef struct pipit_segment {
   pipit_text text;
 } pipit_segment;
 
-// `options` may be NULL. Its `progress` is told the whole seconds that have been heard. Its `model`
-// and `batch` must be zero.
-PIPIT_CALL pipit_transcriber_create(const char *name, const pipit_task_options *options,
+// `options` may be NULL.
+PIPIT_CALL pipit_transcriber_create(const char *name, const pipit_transcriber_options *options,
                                     pipit_transcriber **transcriber);
 // NULL is ignored.
 PIPIT_API void pipit_transcriber_destroy(pipit_transcriber *transcriber);
-PIPIT_API const pipit_transcriber_info *pipit_transcriber_get_info(const pipit_transcriber *task);
+PIPIT_API const pipit_transcriber_facts *pipit_transcriber_info(
+    const pipit_transcriber *transcriber);
 // Begins a recording that has not been read, and drops the rest of the last. It must stay open
 // while its segments are asked for. `options` may be NULL.
 PIPIT_CALL pipit_transcriber_start(pipit_transcriber *transcriber, pipit_audio *audio,
