@@ -62,6 +62,7 @@ gpu_bundle(
     testonly = True,
     data = [":pipit"],
     tests = [
+        "//tests/audio:transcriber_test",
         "//tests/compare:compare_test",
         "//tests/embed:control_test",
         "//tests/embed:custom_test",

@@ -149,5 +149,8 @@ pipit_py_test(
         "//tools/examples:serve",
         "//tools/examples:voice",
     ] + if_cuda(["//tools/examples:frames"]),
-    deps = ["//tests/cli:harness"],
+    deps = [
+        "//tests/audio:whispers",
+        "//tests/cli:harness",
+    ],
 )

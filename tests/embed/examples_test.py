@@ -9,6 +9,7 @@ import onnxruntime
 import pytest
 from PIL import Image
 
+from tests.audio.recordings import save_as
 from tests.cli.harness import noise, report, save_image, save_model
 
 MODEL, PICTURE = "models/builtin.onnx", "models/builtin_sample.png"
@@ -69,13 +70,13 @@ def test_faces_finds_what_ultraface_is_known_to(tmp_path):
     assert lines[0].startswith(f"{best:.2f} at ")
 
 
-def assert_streams(model):
-    time = np.arange(40 * 512) / 16000
+def assert_streams(model, folder):
+    time = np.arange(40 * 512 - 100) / 16000
     sound = (np.sin(900 * time + 40 * np.sin(7 * time)) * np.sin(8 * time)).astype(np.float32)
-    lines, _ = example("voice", model, input=sound.tobytes())
+    lines, _ = example("voice", model, save_as(folder, "float.wav", sound))
     oracle, state, expected = onnxruntime.InferenceSession(model), np.zeros((2, 1, 128), "f"), []
     for start in range(0, len(sound), 512):
-        window = np.pad(sound, (64, 0))[None, start : start + 576]
+        window = np.pad(sound, (64, 100))[None, start : start + 576]
         speech, state = oracle.run(None, {"input": window, "state": state, "sr": np.array(16000)})
         expected.append(speech.flat[0])
     np.testing.assert_allclose(list(map(float, lines)), expected, atol=2e-4)
@@ -88,11 +89,11 @@ def test_voice_carries_its_state(tmp_path):
         stateN = Add(state, level)
         output = ReduceMax(stateN)
     }"""
-    assert_streams(save_model(tmp_path, graph))
+    assert_streams(save_model(tmp_path, graph), tmp_path)
 
 
-def test_voice_with_silero():
-    assert_streams(outside("models/silero_vad/model.onnx"))
+def test_voice_with_silero(tmp_path):
+    assert_streams(outside("models/silero_vad/model.onnx"), tmp_path)
 
 
 def test_frames():
