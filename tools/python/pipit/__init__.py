@@ -25,6 +25,7 @@ from ._tensors import Tensor
 __all__ = ["IMAGENET", "DLPackRunner", "Error", "Model", "Port", "Runner", "Tensor", "load_image"]
 __all__ += ["Classifier", "Embedder", "Tokenizer", "load_model"]
 __all__ += ["Generator", "Reply"]
+__all__ += ["Segment", "Transcriber", "Transcript", "load_audio"]
 __version__: str = _c.lib.pipit_version().decode()
 
 _Source = str | os.PathLike[str] | bytes
@@ -238,4 +239,5 @@ def load_image(
 
 # The tasks are built on all of the above.
 from ._generator import Generator, Reply  # noqa: E402
+from ._speech import Segment, Transcriber, Transcript, load_audio  # noqa: E402
 from ._tasks import Classifier, Embedder, Tokenizer, load_model  # noqa: E402
