@@ -35,7 +35,7 @@ pipit_library(
 
 pipit_library(
     name = "rewrite",
-    srcs = glob(["rewrite/*.c"]),
+    srcs = ["rewrite/packing.h"] + glob(["rewrite/*.c"]),
     hdrs = ["rewrite/passes.h"],
     copts = ["-ftree-vectorize"],
     deps = [
@@ -46,6 +46,8 @@ pipit_library(
         "//ops/conv",
         "//ops/core",
         "//ops/elementwise",
+        "//ops/gemm",
+        "//ops/linear",
         "//ops/movement",
         "//ops/norm",
         "//ops/pool",

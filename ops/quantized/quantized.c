@@ -3,6 +3,7 @@
 #include "ops/quantized/choosing.h"
 #include "ops/quantized/levels.h"
 #include "ops/quantized/products.h"
+#include "ops/quantized/unpack.h"
 
 #define LEVELS(name, inputs, types, function)                                                \
   {                                                                                          \

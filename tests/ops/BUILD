@@ -30,6 +30,7 @@ pipit_test(
         ":harness",
         "//ops",
         "//ops/decoding",
+        "//ops/linear",
         "//ops/random",
         "//tests/support",
     ],
