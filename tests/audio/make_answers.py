@@ -28,7 +28,7 @@ def transcript(model, case):
     segments = []
     for segment in result["segments"][0]:
         text = "".join(WORDS[token] for token in segment["tokens"] if token < END).strip()
-        times = [float(segment["start"]), min(float(segment["end"]), int(seconds * 100) / 100)]
+        times = [float(segment["start"]), min(float(segment["end"]), seconds)]
         if text and times[0] < times[1]:
             segments.append([round(times[0], 2), round(times[1], 2), text])
     detected = list(IDS)[model.detect_language(features, num_segment_frames=200)].strip("<|>")

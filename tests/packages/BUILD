@@ -17,6 +17,7 @@ load("//tools/build:defs.bzl", "pipit_py_test")
     tags = ["packaged"],
     deps = [
         "harness.py",
+        "//tests/audio:whispers",
         "//tests/generate:folders",
         "//tests/text:folders",
     ],

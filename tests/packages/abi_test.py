@@ -1,8 +1,8 @@
 """Holds the libraries to abi.txt. A line there may never change or go, but a struct's size.
 
 A struct whose first field is `size` may grow at its end, and so may those that only pipit
-allocates: pipit_call, pipit_port, pipit_tokens, pipit_task_info, pipit_generator_facts and
-pipit_reply. To add to the interface, add the lines that this test reports.
+allocates: pipit_call, pipit_port, pipit_tokens, pipit_task_info, pipit_reply, pipit_segment and the
+_facts structs. To add to the interface, add the lines that this test reports.
 """
 
 import re

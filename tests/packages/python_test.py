@@ -14,6 +14,7 @@ import onnx.parser
 import pytest
 from PIL import Image
 
+from tests.audio import recordings, whispers
 from tests.generate import folders as language_models
 from tests.packages.harness import BUILT, MODEL, PICTURE, ROOT, run
 from tests.text import folders
@@ -44,7 +45,10 @@ def test_structs_have_the_listed_layouts(pipit):
     listed = (ROOT / "tests/packages/abi.txt").read_text()
     names = ["tensor", "port", "metadata", "runner_options", "image_options", "text", "tokens"]
     names += ["generator_options", "generator_facts", "sampling", "message", "request", "reply"]
+    names += ["audio_facts", "transcriber_options", "transcribe_options", "transcriber_facts"]
+    names += ["segment"]
     structs = vars(pipit._c) | vars(pipit._tasks_c) | vars(pipit._generator_c)
+    structs |= vars(pipit._speech_c)
     for name in [*names, "tokenizer_options", "task_options", "task_info", "embed_options"]:
         struct = structs[name.title().replace("_", "")]
         assert f"pipit_{name}: {ctypes.sizeof(struct)} bytes" in listed
@@ -341,3 +345,30 @@ def test_chats_on_one_copy_of_the_weights(pipit, tmp_path):
         assert converse(first, seed=1) != expected
     with ThreadPoolExecutor() as pool:
         assert list(pool.map(converse, clones)) == [expected] * 3
+
+
+def test_transcribing_files_and_samples(pipit, tmp_path):
+    samples, expected = whispers.samples_of("long"), whispers.answers()["long"]
+    path = recordings.save_wav(tmp_path / "x.wav", samples)
+    np.testing.assert_array_equal(pipit.load_audio(path, 16000), samples, strict=True)
+    assert len(pipit.load_audio(path.read_bytes(), 48000)) == 3 * len(samples)
+    with pipit.Transcriber(whispers.save_seeded(tmp_path / "model")) as transcriber:
+        whole = transcriber.transcribe(path)
+        assert [[s.start, s.end, s.text] for s in whole.segments] == expected["segments"]
+        assert whole.text == " ".join(text for _, _, text in expected["segments"])
+        assert whole.language == expected["language"]
+        pair = np.stack([recordings.levels(samples)] * 2).T
+        for arguments in [[path.read_bytes()], [samples.astype(float), 16000], [pair, 16000]]:
+            assert transcriber.transcribe(*arguments) == whole
+        assert list(transcriber.stream(samples, 16000)) == whole.segments
+
+        unfinished = transcriber.stream(path, language="Hawaiian", translate=True)
+        assert next(unfinished).language == "haw"
+        assert transcriber.transcribe(np.zeros(0), 8000) == pipit.Transcript("", None, [])
+        with pytest.raises(RuntimeError, match="another recording"):
+            next(unfinished)
+        for arguments in [[samples], [path, 8000], [pair.T, 16000], [samples.astype(int), 1]]:
+            with pytest.raises(ValueError, match="sample"):
+                transcriber.transcribe(*arguments)
+        with pytest.raises(pipit.Error, match="does not know the language"):
+            transcriber.transcribe(path, language="Klingon")
