@@ -100,6 +100,24 @@ def test_a_file_that_is_cut_off_gives_what_it_has(tmp_path, model, kind):
     np.testing.assert_allclose(part, whole[: len(part)], atol=1e-5)
 
 
+def test_an_mp3_that_does_not_state_its_length_is_read_whole(tmp_path, model):
+    loud_then_quiet = np.pad(np.random.default_rng(0).normal(0, 0.2, RATE), (0, 9 * RATE))
+    path = save_as(tmp_path, "mp3", loud_then_quiet)
+    data = path.read_bytes()
+    frames = data[data.index(data[:2], data.index(b"Xing") + 160) :]
+    path.write_bytes(b"ID3\3\0\0\0\0\0\4" + bytes(40) + frames)
+    assert outputs(model, path)[0].shape[1] >= 10 * RATE
+
+
+@pytest.mark.parametrize("kind", ["ogg", "mp3"])
+def test_joined_files_are_told_of(tmp_path, model, kind):
+    noise = np.random.default_rng(0).normal(0, 0.1, 8 * RATE)
+    path = save_as(tmp_path, kind, noise)
+    assert "warning" not in pipit("run", model, path).stderr
+    path.write_bytes(path.read_bytes() + save_as(tmp_path, kind, noise).read_bytes())
+    assert "after 8.00 s, and the file holds more" in pipit("run", model, path).stderr
+
+
 def test_wrong_recordings(tmp_path, model):
     assert "no samples" in refusal("run", model, save_wav(tmp_path / "x.wav", SOUND[:0]))
     path = save_as(tmp_path, "float.wav", np.r_[SOUND, np.inf])

@@ -5,7 +5,7 @@
 
 #include "ops/core/tensor.h"
 
-#define BLOCK_SAMPLES 16384
+#define BLOCK_SAMPLES 4096
 #define MOST_CHANNELS 1024
 // A header that asks for more is damaged, and a few bytes would become hours of sound.
 #define MOST_RATE_RATIO 256
@@ -31,6 +31,7 @@ static pipit_status name_file(const pipit_audio *audio, pipit_status status) {
 }
 
 static pipit_status open_source(pipit_audio *audio, audio_origin origin) {
+  audio->source.bytes.descriptor = -1;
   if (origin.path && !(audio->path = strdup(origin.path))) return OP_NO_MEMORY();
   origin.path = audio->path;
   OP_TRY(audio_source_open(&audio->source, origin));

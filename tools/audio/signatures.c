@@ -78,7 +78,7 @@ pipit_status audio_refuse(const void *head, size_t size, const char *path, const
   int length = (int)strlen(reason);
   length -= length && reason[length - 1] == '.';
   if (!found) {
-    op_message_set("this is none of " FORMATS " (%.*s). If it holds sound,", length, reason);
+    op_message_set("this is none of " FORMATS ". If it holds sound,");
   } else if (found->support == NO_SOUND) {
     return OP_FAIL(PIPIT_INVALID, "this is %s, not a recording", found->name);
   } else if (found->support == READ) {

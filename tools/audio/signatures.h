@@ -6,7 +6,7 @@
 
 #include "ops/core/status.h"
 
-#define AUDIO_SIGNATURE_BYTES 512
+#define AUDIO_SIGNATURE_BYTES 64
 
 // Whether the file is a recording or a video, even one that pipit does not read.
 bool audio_has_signature(const void *head, size_t size);

@@ -1,5 +1,6 @@
 #include "tools/audio/source.h"
 
+#include <fcntl.h>
 #include <math.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -10,83 +11,60 @@
 
 // Far above any scale in use, and low enough that a spectrum's power is finite.
 #define LARGEST_SAMPLE 1e12f
-
-// ---- A file's bytes, as libsndfile reads them
-
-static sf_count_t bytes_length(void *context) {
-  return (sf_count_t)((audio_source *)context)->origin.size;
-}
-
-static sf_count_t bytes_tell(void *context) {
-  return (sf_count_t)((audio_source *)context)->byte_place;
-}
-
-static sf_count_t bytes_seek(sf_count_t offset, int whence, void *context) {
-  sf_count_t place = whence == SEEK_SET   ? 0
-                     : whence == SEEK_CUR ? bytes_tell(context)
-                                          : bytes_length(context);
-  if (__builtin_add_overflow(place, offset, &place) || place < 0) return -1;
-  ((audio_source *)context)->byte_place = (size_t)place;
-  return place;
-}
-
-static sf_count_t bytes_read(void *to, sf_count_t count, void *context) {
-  audio_source *source = context;
-  count = OP_MIN(count, bytes_length(source) - bytes_tell(source));
-  if (count <= 0) return 0;
-  memcpy(to, source->origin.bytes + source->byte_place, (size_t)count);
-  source->byte_place += (size_t)count;
-  return count;
-}
+// Tags at a file's end take less than this, unless they hold a picture.
+#define MOST_TRAILING_BYTES 8192
 
 // ---- Opening
 
-static pipit_status inspect_path(audio_source *source) {
+static pipit_status open_path(audio_source *source) {
   const char *path = source->origin.path;
+  int descriptor = strcmp(path, "-") ? open(path, O_RDONLY | O_CLOEXEC)
+                                     : fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0);
+  source->bytes.descriptor = descriptor;
   struct stat about;
-  if (!strcmp(path, "-")) return PIPIT_OK;
-  if (stat(path, &about) != 0 || access(path, R_OK) != 0) {
+  if (descriptor < 0 || fstat(descriptor, &about) != 0) {
     return OP_FAIL(PIPIT_IO_ERROR, "cannot open the file: %m");
   }
   OP_REQUIRE(!S_ISDIR(about.st_mode), "this is a folder, not a recording");
+  OP_REQUIRE(!S_ISCHR(about.st_mode) && !S_ISBLK(about.st_mode), "this is a device, not a file");
   source->repeatable = S_ISREG(about.st_mode);
-  OP_REQUIRE(about.st_size || !source->repeatable, "the file is empty");
+  source->bytes.end = about.st_size;
   return PIPIT_OK;
 }
 
-static pipit_status refuse(const audio_source *source, const char *reason) {
-  const audio_origin *from = &source->origin;
-  if (from->bytes) return audio_refuse(from->bytes, from->size, from->path, reason);
+static pipit_status refuse(audio_source *source, const char *reason) {
   OP_REQUIRE(source->repeatable, "cannot read a recording from this stream; send it as WAV (%s)",
              reason);
   char head[AUDIO_SIGNATURE_BYTES];
-  FILE *file = fopen(from->path, "re");
-  size_t size = file ? fread(head, 1, sizeof head, file) : 0;
-  if (file) fclose(file);
-  return audio_refuse(head, size, from->path, reason);
+  sf_count_t size = audio_bytes_peek(&source->bytes, source->bytes.start, head, sizeof head);
+  // libsndfile blames the path for whatever is wrong with an MP3.
+  return audio_refuse(head, (size_t)size, source->origin.path,
+                      source->bytes.is_mp3 ? "no frame can be decoded" : reason);
 }
 
 static pipit_status open_file(audio_source *source) {
-  const audio_origin *from = &source->origin;
-  if (!from->bytes) OP_TRY(inspect_path(source));
-  OP_REQUIRE(!from->bytes || from->size, "the file is empty");
+  audio_bytes *bytes = &source->bytes;
+  if (!bytes->memory) OP_TRY(open_path(source));
+  OP_REQUIRE(bytes->end || !source->repeatable, "the file is empty");
   OP_TRY(audio_load_sndfile());
-  SF_INFO about = {0};
-  SF_VIRTUAL_IO memory = {bytes_length, bytes_seek, bytes_read, NULL, bytes_tell};
+  audio_bytes_find_start(bytes);
+  SF_INFO *stated = &source->stated;
   audio_lock();
-  source->file = from->bytes ? audio_sndfile.sf_open_virtual(&memory, SFM_READ, &about, source)
-                             : audio_sndfile.sf_open(from->path, SFM_READ, &about);
+  source->file = source->repeatable
+                     ? audio_sndfile.sf_open_virtual(&audio_bytes_io, SFM_READ, stated, bytes)
+                     : audio_sndfile.sf_open_fd(dup(bytes->descriptor), SFM_READ, stated, SF_TRUE);
   pipit_status status = source->file ? PIPIT_OK : refuse(source, audio_sndfile.sf_strerror(NULL));
   audio_unlock();
   OP_TRY(status);
-  bool has_length = source->repeatable && about.frames < SF_COUNT_MAX;
-  source->info = (pipit_audio_facts){about.samplerate, about.channels,
-                                     has_length ? (double)about.frames / about.samplerate : 0};
+  if (!source->repeatable || stated->frames == SF_COUNT_MAX) stated->frames = 0;
+  source->info = (pipit_audio_facts){stated->samplerate, stated->channels,
+                                     (double)stated->frames / stated->samplerate};
   return PIPIT_OK;
 }
 
 pipit_status audio_source_open(audio_source *source, audio_origin origin) {
-  *source = (audio_source){origin, .repeatable = origin.bytes || origin.samples};
+  *source = (audio_source){origin, .repeatable = origin.bytes || origin.samples,
+                           .bytes = {origin.bytes, -1, .end = (sf_count_t)origin.size}};
   if (!origin.samples) return open_file(source);
   source->info = (pipit_audio_facts){origin.sample_rate, origin.channels,
                                      (double)origin.size / origin.sample_rate};
@@ -95,6 +73,7 @@ pipit_status audio_source_open(audio_source *source, audio_origin origin) {
 
 void audio_source_close(audio_source *source) {
   if (source->file) audio_sndfile.sf_close(source->file);
+  if (source->bytes.descriptor >= 0) close(source->bytes.descriptor);
 }
 
 // ---- Reading
@@ -114,12 +93,25 @@ static pipit_status check_samples(const audio_source *source, const float *sampl
   return PIPIT_OK;
 }
 
+// libsndfile reads only the first of the streams that an Ogg file or an MP3 was joined from.
+static const char *find_damage(const audio_source *source) {
+  bool is_short = (sf_count_t)source->frames_read < source->stated.frames;
+  if (is_short || audio_sndfile.sf_error(source->file)) return "is cut off or damaged there";
+  bool is_stream =
+      source->bytes.is_mp3 || (source->stated.format & SF_FORMAT_TYPEMASK) == SF_FORMAT_OGG;
+  if (!is_stream || source->bytes.end - source->bytes.place <= MOST_TRAILING_BYTES) return NULL;
+  return "holds more, which may be another recording; ffmpeg can convert it all to FLAC";
+}
+
 static pipit_status end_file(audio_source *source) {
-  const char *reason = audio_sndfile.sf_strerror(source->file);
-  if (audio_sndfile.sf_error(source->file) == SF_ERR_NO_ERROR) return PIPIT_OK;
-  if (source->frames_read == 0) return refuse(source, reason);
-  snprintf(source->damage, sizeof source->damage,
-           "the file is cut off or damaged after %.2f s (%s)", seconds_read(source), reason);
+  if (source->bytes.error) {
+    return OP_FAIL(PIPIT_IO_ERROR, "cannot read the file: %s", strerror(source->bytes.error));
+  }
+  const char *damage = find_damage(source);
+  if (!damage) return PIPIT_OK;
+  if (source->frames_read == 0) return refuse(source, "it gives no samples");
+  snprintf(source->damage, sizeof source->damage, "the sound ends after %.2f s, and the file %s",
+           seconds_read(source), damage);
   source->info.damage = source->damage;
   return PIPIT_OK;
 }

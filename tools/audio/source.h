@@ -5,6 +5,7 @@
 #include <pipit_tasks.h>
 #include <stdbool.h>
 
+#include "tools/audio/bytes.h"
 #include "tools/audio/libraries.h"
 
 // One of `path`, `bytes` and `samples` is set. `size` counts bytes, or frames of samples.
@@ -22,7 +23,9 @@ typedef struct audio_source {
   pipit_audio_facts info;
   bool repeatable, ended;  // a pipe cannot be opened again
   SNDFILE *file;
-  size_t byte_place, frames_read;
+  SF_INFO stated;  // its frames are 0 if the file does not say
+  audio_bytes bytes;
+  size_t frames_read;
   char damage[256];
 } audio_source;
 

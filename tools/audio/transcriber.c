@@ -137,7 +137,7 @@ static pipit_status find_peak(pipit_transcriber *t, const pipit_audio *audio) {
   t->peak = MEL_LEAST_LEVEL;
   double frames = pipit_audio_info(audio)->seconds * FRAMES_A_SECOND;
   pipit_audio *again = NULL;
-  if (frames > (double)t->window.frames) OP_TRY(audio_open_again(audio, &again));
+  if (frames == 0 || frames > (double)t->window.frames) OP_TRY(audio_open_again(audio, &again));
   pipit_status status = again ? hear_ahead(t, again) : PIPIT_OK;
   pipit_audio_close(again);
   return status;
