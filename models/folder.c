@@ -1,12 +1,15 @@
 #include "models/folder.h"
 
 #include <dirent.h>
+#include <libgen.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "models/architectures.h"
 #include "models/files.h"
+#include "models/onnx_decoder.h"
 #include "models/status.h"
 
 static int has_onnx_name(const struct dirent *entry) {
@@ -79,7 +82,39 @@ pipit_status models_load_folder(const char *folder, pipit_model **model) {
   return status;
 }
 
+models_path models_folder_of_file(const char *file) {
+  models_path path;
+  snprintf(path.text, sizeof path.text, "%s", file);
+  models_path folder = models_path_join(dirname(path.text), ".");
+  char real[PATH_MAX];
+  if (realpath(folder.text, real)) {
+    bool nested =
+        !strcmp(strrchr(real, '/'), "/onnx") && models_has_file(real, "../" MODELS_CONFIG);
+    snprintf(folder.text, sizeof folder.text, "%s", nested ? dirname(real) : real);
+  }
+  return folder;
+}
+
+static pipit_status has_decoder_weights(const char *folder, bool *has) {
+  json_t *config;
+  MODELS_TRY(models_json_read(folder, MODELS_CONFIG, &config));
+  *has = decoder_has_architecture(json_string_value(json_object_get(config, "model_type"))) &&
+         (models_has_file(folder, MODELS_WEIGHTS) || models_has_file(folder, MODELS_SHARD_INDEX));
+  json_decref(config);
+  return PIPIT_OK;
+}
+
 pipit_status decoder_load(const char *path, const decoder_options *options, decoder *loaded) {
   *loaded = (decoder){0};
-  return load_safetensors(path, options, loaded);
+  if (!models_has_file(path, ".")) {
+    return onnx_decoder_load(path, models_folder_of_file(path).text, options, loaded);
+  }
+  bool buildable;
+  char *onnx = NULL;
+  MODELS_TRY(has_decoder_weights(path, &buildable));
+  if (!buildable) MODELS_TRY(models_find_onnx(path, &onnx));
+  pipit_status status = onnx ? onnx_decoder_load(onnx, path, options, loaded)
+                             : load_safetensors(path, options, loaded);
+  free(onnx);
+  return status;
 }

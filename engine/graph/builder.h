@@ -34,6 +34,12 @@ typedef struct graph_name {
   int target;  // defined: the value. Alias: another name, or GRAPH_ABSENT.
 } graph_name;
 
+// The names that pipit_builder_add_decoder() was given.
+typedef struct graph_decoder {
+  int position, tickets;
+  graph_ids unfed;  // the file's inputs that are caches, or that nothing defines
+} graph_decoder;
+
 struct pipit_builder {
   pipit_model *model;
   graph_scope main;
@@ -42,6 +48,7 @@ struct pipit_builder {
   bool has_sequences;
   bool reading_file;  // whose nodes may not be pipit's own
   int node_count;
+  graph_decoder *decoder;  // or NULL
 
   graph_name *names;
   int name_count;
@@ -63,6 +70,16 @@ struct pipit_builder {
   do {                                                                       \
     (pointer) = region_alloc(GRAPH_MEMORY(scope), count, sizeof *(pointer)); \
     if (!(pointer)) return OP_NO_MEMORY();                                   \
+  } while (0)
+
+// A call that fails may leave its work half done, so the builder stays closed after it.
+#define GRAPH_WHILE_OPEN(builder, call)                                           \
+  do {                                                                            \
+    OP_REQUIRE(builder, "the builder is NULL");                                   \
+    OP_REQUIRE(!(builder)->closed, "the builder has already failed or finished"); \
+    (builder)->closed = true;                                                     \
+    OP_TRY(call);                                                                 \
+    (builder)->closed = false;                                                    \
   } while (0)
 
 // ---- Names: names.c
@@ -111,6 +128,8 @@ PIPIT_MUST_USE pipit_status graph_upgrade(const graph_scope *scope, graph_node *
                                           int64_t opset);
 // Makes the model's values, turns names into them, finds captures and sorts the nodes.
 PIPIT_MUST_USE pipit_status graph_link(pipit_builder *builder);
+// For a main graph that is sorted, and holds an ONNX decoder.
+PIPIT_MUST_USE pipit_status graph_link_decoder(pipit_builder *builder, region *scratch);
 bool graph_is_sequence_operator(const char *op);
 // After linking, follows each sequence with its layout, in every list of values.
 PIPIT_MUST_USE pipit_status graph_pair_sequences(pipit_builder *builder);

@@ -182,6 +182,8 @@ static pipit_status link_graph(linker *l, graph *g) {
   }
   OP_TRY_IN(resolve(l, g->outputs, 0), "the graph's outputs");
   OP_TRY(sort_nodes(l, g));
+  if (l->builder->decoder && g == l->builder->main.graph)
+    OP_TRY(graph_link_decoder(l->builder, &l->scratch));
   note_lifetimes(l, g);
   g->first_start = l->builder->model->start_count;
   l->builder->model->start_count += g->node_count + 1;

@@ -16,6 +16,7 @@ pipit_library(
     hdrs = [
         "custom.h",
         "lower.h",
+        "lower/quantize.h",
         "many_axes.h",
         "trace.h",
     ],
@@ -35,7 +36,10 @@ pipit_library(
 
 pipit_library(
     name = "rewrite",
-    srcs = ["rewrite/packing.h"] + glob(["rewrite/*.c"]),
+    srcs = [
+        "rewrite/packing.h",
+        "rewrite/ranges.h",
+    ] + glob(["rewrite/*.c"]),
     hdrs = ["rewrite/passes.h"],
     copts = ["-ftree-vectorize"],
     deps = [

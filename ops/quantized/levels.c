@@ -12,7 +12,9 @@ pipit_status levels_infer(op_attrs attrs, op_call *call) {
   levels_function function = (levels_function)call->op->variant;
   pipit_type type = function == LEVELS_DEQUANTIZE ? PIPIT_FLOAT32 : in[call->input_count - 1].type;
   const pipit_attribute *numbers = op_attr_find(attrs, "numbers", PIPIT_ATTRIBUTE_FLOATS);
-  if (numbers) memcpy(call->params, numbers->values, sizeof(levels_params));
+  levels_params *params = call->params;
+  if (numbers) memcpy(params->numbers, numbers->values, sizeof params->numbers);
+  params->covers = (int)op_attr_int(attrs, "covers", 0);
   call->outputs[0] = op_tensor(type, in->rank, in->shape);
   for (int i = 1; i < walked_inputs(call); i++) OP_TRY(op_broadcast_shape(call->outputs, &in[i]));
   return PIPIT_OK;

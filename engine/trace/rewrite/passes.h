@@ -19,6 +19,7 @@ void rewrite_all(trace *t);
 
 void rewrite_reshape_chains(trace *t, trace_node *node);
 void rewrite_padding(trace *t, trace_node *node);
+void rewrite_gathered_rows(trace *t, trace_node *node);
 void rewrite_viewed_activation(trace *t, trace_node *node);
 void rewrite_rolls(trace *t, trace_node *node);
 void rewrite_rotation(trace *t, trace_node *node);
@@ -39,10 +40,13 @@ void rewrite_norm_between_layers(trace *t, trace_node *node);
 void rewrite_multiply_add(trace *t, trace_node *node);
 void rewrite_slice_assignment(trace *t, trace_node *node);
 void rewrite_narrow_weights(trace *t, trace_node *node);
+void rewrite_dequantize_later(trace *t, trace_node *node);
+void rewrite_spelling_levels(trace *t, trace_node *node);
 void rewrite_requantizing(trace *t, trace_node *node);
 // These take the whole trace. Chains come last, as no other pass looks inside a chain.
 bool rewrite_has_levels(const trace *t);
 void rewrite_levels(trace *t);
+void rewrite_round_trips(trace *t);
 void rewrite_quantized_products(trace *t);
 void rewrite_concats(trace *t);
 void rewrite_chains(trace *t);
@@ -81,6 +85,8 @@ bool rewrite_swaps_last_axes(const trace_node *node);
 // Whether it is a pipit.Quantize or a pipit.Dequantize, as `op` says, with one zero point, of its
 // levels' type, and one ordinary scale, both known.
 bool rewrite_is_plain(const trace_node *node, const char *op);
+// Whether each result is an element of input 0, or else zero.
+bool rewrite_only_picks(const trace_node *node);
 // Gives a node an optional input.
 void rewrite_set_input(trace_node *node, int index, trace_value *value);
 // A value like `result`, from a new node that does to `inputs` what `node` does to its own.
