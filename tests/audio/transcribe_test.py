@@ -137,12 +137,12 @@ def test_the_rules_for_timestamps(tmp_path, speech):
 
 
 def test_a_loop_is_cut_and_the_rest_is_heard(tmp_path):
-    loop = [{" w2": 30, 3: 10}, " w3"] * 40
+    loop = [{" w2": 30, 0.5: 10}, " w3"] * 40
     model = save_scripted(tmp_path / "model", [0, " w1", *loop])
-    path = save_wav(tmp_path / "x.wav", sound(12))
-    # The second loop in a row gives up its window.
-    assert segments(model, path) == [[start, min(start + 3, 12), "w1 w2 w3"] for start in [0, 3, 11]]
-    assert "repeated itself between 0 s and 8 s" in pipit("transcribe", model, path).stderr
+    path = save_wav(tmp_path / "x.wav", sound(6))
+    # After a second loop in a row, it moves on by a quarter of a window.
+    assert segments(model, path) == [[at, at + 0.5, "w1 w2 w3"] for at in [0, 0.5, 2.5, 4.5]]
+    assert "repeated itself between 0 s and 6 s" in pipit("transcribe", model, path).stderr
 
 
 def test_a_loop_of_whole_segments_is_cut_but_a_refrain_is_kept(tmp_path, speech):

@@ -202,8 +202,9 @@ static void choose_step(pipit_transcriber *t) {
   while (opening && !(is_timestamp(t, opening) && is_timestamp(t, opening - 1))) opening--;
   if (!opening) return;
   t->usable = opening;
-  // A second loop would probably be followed by a third.
-  if (!d->looped || !t->has_looped) t->step = frame_at(t, opening - 1);
+  // Loop after loop must not have the same sound encoded a thousand times.
+  int64_t least = d->looped && t->has_looped ? OP_MIN(t->step, t->window.frames / 4) : 0;
+  t->step = OP_MAX(frame_at(t, opening - 1), least);
 }
 
 static pipit_status transcribe_window(pipit_transcriber *t) {
