@@ -95,6 +95,7 @@ def open_transformers(folder: Path, samples: Samples, compiles: bool) -> Transcr
     import torch
     import transformers
 
+    transformers.logging.set_verbosity_error()
     words, extract = open_text_and_features(folder)
     kind = transformers.WhisperForConditionalGeneration
     model = kind.from_pretrained(folder, dtype=torch.float16, attn_implementation="sdpa").cuda()
