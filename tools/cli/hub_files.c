@@ -219,6 +219,9 @@ hub_gaps hub_find_gaps(const char *folder, hub_need need, const json_t *asked) {
     want(&s, HUB_PREPROCESSOR_CONFIG, for_pictures ? EXPECTED : OPTIONAL);
     want_pooling(&s, need & HUB_POOLING);
   }
+  if (json_object_get(s.config, "num_mel_bins") && need & HUB_GENERATION) {
+    want(&s, HUB_PREPROCESSOR_CONFIG, OPTIONAL);
+  }
   if (need & HUB_MODEL) want_weights(&s);
   json_decref(s.config);
   json_decref(tree);
