@@ -165,7 +165,11 @@ def test_silence_gives_no_text(tmp_path, scripted):
 def test_silence_around_speech(tmp_path, scripted):
     path = save_wav(tmp_path / "x.wav", np.pad(sound(1.7), (14 * RATE, 20 * RATE)))
     [[start, end, text]] = segments(scripted, path)
-    assert (text, start, end) == ("w1 w2", pytest.approx(14, abs=0.02), pytest.approx(15.4, abs=0.02))
+    assert (text, start, end) == (
+        "w1 w2",
+        pytest.approx(14, abs=0.02),
+        pytest.approx(15.4, abs=0.02),
+    )
 
 
 def test_what_the_model_takes_for_no_speech(tmp_path, speech):
@@ -229,7 +233,9 @@ def test_wrong_folders(tmp_path, speech, file, changes, words):
 
 def test_several_files(tmp_path, scripted, speech):
     (tmp_path / "more").mkdir()
-    save_as(tmp_path / "more", "flac", sound(1.6, 44100), 44100).rename(tmp_path / "more/speech.flac")
+    save_as(tmp_path / "more", "flac", sound(1.6, 44100), 44100).rename(
+        tmp_path / "more/speech.flac"
+    )
     (tmp_path / "more/empty.wav").touch()
     files = [speech, tmp_path / "more"]
     done = pipit("transcribe", scripted, *files, status=1)
@@ -239,7 +245,9 @@ def test_several_files(tmp_path, scripted, speech):
     assert [run.get("text") for run in runs] == ["w1 w2 w4", None, "w1 w2"] and runs[1]["error"]
 
     assert "--output-dir" in refusal("transcribe", scripted, *files, "--format=srt", status=2)
-    pipit("transcribe", scripted, *files, "--format=srt", "--output-dir", tmp_path / "out", status=1)
+    pipit(
+        "transcribe", scripted, *files, "--format=srt", "--output-dir", tmp_path / "out", status=1
+    )
     assert sorted(os.listdir(tmp_path / "out")) == ["speech-2.srt", "speech.srt"]
     alone = pipit("transcribe", scripted, speech, "--format=srt").stdout
     assert (tmp_path / "out/speech.srt").read_text() == alone

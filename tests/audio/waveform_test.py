@@ -65,7 +65,9 @@ def test_shapes(tmp_path, declaration, arrange):
 
 def test_a_folder_gives_the_rate_and_the_normalisation(tmp_path, model):
     settings = {"feature_extractor_type": "Wav2Vec2FeatureExtractor", "do_normalize": True}
-    (tmp_path / "preprocessor_config.json").write_text(json.dumps(settings | {"sampling_rate": 8000}))
+    (tmp_path / "preprocessor_config.json").write_text(
+        json.dumps(settings | {"sampling_rate": 8000})
+    )
     [[got]] = outputs(tmp_path, save_wav(tmp_path / "x.wav", SOUND))
     expected = sound(0.5, 8000)
     assert error_of(got, (expected - expected.mean()) / expected.std()) < 5e-3
@@ -163,7 +165,9 @@ def test_a_voices_rate_and_clipping(tmp_path):
 
 
 def test_several_recordings_get_a_file_each(tmp_path, model):
-    files = [save_wav(tmp_path / f"{name}.wav", SOUND[:size]) for name, size in [("a", 50), ("b", 70)]]
+    files = [
+        save_wav(tmp_path / f"{name}.wav", SOUND[:size]) for name, size in [("a", 50), ("b", 70)]
+    ]
     pipit("run", model, *files, "--output-audio", tmp_path / "y.wav")
     assert [len(load_wav(tmp_path / f"y-{name}.wav")[0]) for name in "ab"] == [50, 70]
 

@@ -16,7 +16,13 @@ from tests.models.seeded import header_and_data, safetensors_file, seeded_tensor
 
 ANSWERS = Path(__file__).with_name("answers.npz")
 
-AWKWARD = ["\n\n2\n00:00:09,000 --> 00:00:10,000\n", "<i>&lt;{\\an8}", "\x1b[2J\0", " \u3000\n", "語"]
+AWKWARD = [
+    "\n\n2\n00:00:09,000 --> 00:00:10,000\n",
+    "<i>&lt;{\\an8}",
+    "\x1b[2J\0",
+    " \u3000\n",
+    "語",
+]
 WORDS = [f" w{i}" for i in range(55)] + AWKWARD
 LANGUAGES = ["en", "de", "haw"]
 SPECIAL = ["endoftext", "startoftranscript", *LANGUAGES, "translate", "transcribe"]
@@ -154,5 +160,7 @@ if __name__ == "__main__":
     top = Path(sys.argv[1])
     save_seeded(top / "seeded")
     samples_of("long").tofile(top / "long.f32")
-    lines = [f"{start:.2f} {end:.2f} {text}\n" for start, end, text in answers()["long"]["segments"]]
+    lines = [
+        f"{start:.2f} {end:.2f} {text}\n" for start, end, text in answers()["long"]["segments"]
+    ]
     (top / "long.txt").write_text("".join(lines))

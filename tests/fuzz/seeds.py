@@ -11,6 +11,7 @@ import make_cases
 import numpy as np
 from tokenizer_seeds import tokenizer_seeds
 
+from tests.audio import whispers
 from tests.generate import templates
 from tests.models import seeded, seeded_decoders
 from tests.text import folders
@@ -43,6 +44,8 @@ def configs():
         if name == config["model_type"]:
             seeded_decoders.save_decoder(Path(sys.argv[1], "weights", name), name)
         yield json.dumps(config).encode()
+    whisper = whispers.save_seeded(Path(sys.argv[1], "weights/whisper"))
+    yield (whisper / "config.json").read_bytes()
     few = {name: array for name, array in weights["bert"].items() if "layer." not in name}
     folder = Path(sys.argv[1], "weights/sharded")
     seeded.save_folder(folder, "bert", few, shards=2, num_hidden_layers=0)

@@ -9,7 +9,7 @@
 #include "tools/audio/decoding.h"
 #include "tools/audio/window.h"
 
-#define FRAMES_A_SECOND (MEL_SAMPLE_RATE / MEL_HOP)
+enum { FRAMES_A_SECOND = MEL_SAMPLE_RATE / MEL_HOP };
 // No word is shorter than this.
 #define FEWEST_FRAMES (FRAMES_A_SECOND / 10)
 // Whisper starts a window's first segment within a second, so it would be early by such a silence.

@@ -43,7 +43,9 @@ def compare(given: argparse.Namespace, model: Any, recording: Path, scratch: Pat
     ids = model.generate(**inputs, return_timestamps=True)[0]
     theirs = processor.decode(ids, skip_special_tokens=True)
     count = differing_words(pipit("transcribe")["runs"][0]["text"], theirs)
-    print(f"{recording}: features within {error:.1e}; {count} of {len(theirs.split())} words differ")
+    print(
+        f"{recording}: features within {error:.1e}; {count} of {len(theirs.split())} words differ"
+    )
 
 
 def main() -> None:

@@ -125,7 +125,9 @@ def open_ctranslate2(folder: Path, samples: Samples, kind: str, threads: int) ->
         model = ctranslate2.models.Whisper(
             converted, compute_type=compute_type, intra_threads=threads
         )
-    prompt = [words.token_to_id(f"<|{word}|>") for word in ["startoftranscript", "en", "transcribe"]]
+    prompt = [
+        words.token_to_id(f"<|{word}|>") for word in ["startoftranscript", "en", "transcribe"]
+    ]
 
     def transcribe() -> tuple[int, str]:
         features = extract(samples, sampling_rate=RATE, return_tensors="pt").input_features
@@ -192,7 +194,9 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("race", choices=["cpu", "gpu"])
-    parser.add_argument("program", type=lambda text: Path(text).resolve(), help="transcribe_samples")
+    parser.add_argument(
+        "program", type=lambda text: Path(text).resolve(), help="transcribe_samples"
+    )
     parser.add_argument("model")
     parser.add_argument("recording", nargs="?", type=Path, help="its first 30 s, in place of noise")
     parser.add_argument("--tokens", type=int, default=100)

@@ -155,7 +155,7 @@ static pipit_status list_files(session *work) {
     OP_TRY(inputs_list_files(operands->items[i], &work->files));
   }
   // A mistyped name should not cost a download.
-  const char *first = work->files.items[0];
+  const char *first = operands->items[1];
   if (work->several || !strcmp(first, "-") || access(first, R_OK) == 0) return PIPIT_OK;
   return OP_FAIL(PIPIT_IO_ERROR, "cannot open %s: %m", first);
 }
