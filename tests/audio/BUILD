@@ -49,3 +49,12 @@ pipit_test(
         "//tools/audio",
     ],
 )
+
+pipit_test(
+    name = "subtitles_test",
+    srcs = ["subtitles_test.c"],
+    deps = [
+        "//tests/support",
+        "//tools/cli:commands",
+    ],
+)

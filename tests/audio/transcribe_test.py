@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import subprocess
 
 import numpy as np
@@ -13,7 +12,7 @@ from tests.audio.recordings import RATE, save_as, save_wav, sound
 from tests.audio.whispers import AWKWARD, CASES, IDS, answers, save_scripted, save_seeded
 from tests.cli.harness import PIPIT, outputs, pipit, refusal, report
 
-TWO_SEGMENTS = [0.1, " w1", " w2", 1.5, 2.0, " w4", 3.02]
+TWO_SEGMENTS = [0.1, " w1", " w2", 0.4, 0.5, " w4", 0.82]
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +27,7 @@ def scripted(tmp_path_factory):
 
 @pytest.fixture
 def speech(tmp_path):
-    return save_wav(tmp_path / "speech.wav", sound(5))
+    return save_wav(tmp_path / "speech.wav", sound(1))
 
 
 def transcript(*arguments, **options):
@@ -92,17 +91,17 @@ def test_formats(scripted, speech):
 
     assert printed() == printed("--format", "text") == "w1 w2\nw4\n"
     assert printed("--format", "srt") == (
-        "1\n00:00:00,100 --> 00:00:01,500\nw1 w2\n\n2\n00:00:02,000 --> 00:00:03,020\nw4\n\n"
+        "1\n00:00:00,100 --> 00:00:00,400\nw1 w2\n\n2\n00:00:00,500 --> 00:00:00,820\nw4\n\n"
     )
     assert printed("--format", "vtt") == (
-        "WEBVTT\n\n00:00:00.100 --> 00:00:01.500\nw1 w2\n\n00:00:02.000 --> 00:00:03.020\nw4\n\n"
+        "WEBVTT\n\n00:00:00.100 --> 00:00:00.400\nw1 w2\n\n00:00:00.500 --> 00:00:00.820\nw4\n\n"
     )
 
 
 @pytest.mark.parametrize("form", ["srt", "vtt", "text"])
 def test_text_cannot_break_a_format(tmp_path, speech, form):
     arrow, tags, controls, blank, ideogram = AWKWARD
-    script = [0, " w1", arrow, 1, 1, blank, 2, 2, tags, controls, ideogram, 3]
+    script = [0, " w1", arrow, 0.2, 0.2, blank, 0.4, 0.4, tags, controls, ideogram, 1]
     model = save_scripted(tmp_path / "model", script)
     text = pipit("transcribe", model, speech, "--format", form).stdout.removeprefix("WEBVTT\n\n")
     cues = text.removesuffix("\n\n").split("\n\n") if form != "text" else text.splitlines()
@@ -114,46 +113,49 @@ def test_text_cannot_break_a_format(tmp_path, speech, form):
     if form == "vtt":
         shown = shown.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
     assert shown == tags + r"\x1b[2J\x00" + ideogram
-    assert segments(model, speech)[1] == [2, 3, tags + controls + ideogram]
+    assert segments(model, speech)[1] == [0.4, 1, tags + controls + ideogram]
 
 
 def test_an_unfinished_segment_is_heard_again(tmp_path):
-    model = save_scripted(tmp_path / "model", [0, " w1", 6, 6.5, " w2"])
-    path = save_wav(tmp_path / "x.wav", sound(15))
-    assert segments(model, path) == [[0, 6, "w1"], [6, 12, "w1"], [12, 15, "w1"]]
+    model = save_scripted(tmp_path / "model", [0, " w1", 0.6, 0.7, " w2"])
+    path = save_wav(tmp_path / "x.wav", sound(1.5))
+    assert segments(model, path) == [[0, 0.6, "w1"], [0.6, 1.2, "w1"], [1.2, 1.5, "w1"]]
 
 
 def test_the_rules_for_timestamps(tmp_path, speech):
     script = [
-        {" w9": 30, 5: 25, 0.2: 20},  # it starts with an early timestamp
-        {1: 30, " w1": 20},  # a word follows
+        {" w9": 30, 0.5: 25, 0.2: 20},  # it starts with an early timestamp
+        {0.3: 30, " w1": 20},  # a word follows
         {0.1: 30, 0.2: 30, " w2": 20},  # time goes forward
-        {" w9": 20} | {t / 50: 19 for t in range(101, 105)} | {2: 19.5},  # timestamps add up
-        {" w9": 30, 2: 20},  # they come in pairs
+        {" w9": 20} | {t / 50: 19 for t in range(31, 35)} | {0.6: 19.5},  # timestamps add up
+        {" w9": 30, 0.6: 20},  # they come in pairs
         {"<|notimestamps|>": 30, " w5": 25, " w3": 20},
     ]
-    model = save_scripted(tmp_path / "model", [*script, 4], suppress_tokens=[IDS[" w5"]])
-    assert segments(model, speech) == [[0.2, 2, "w1 w2"], [2, 4, "w3"]]
+    model = save_scripted(tmp_path / "model", [*script, 0.9], suppress_tokens=[IDS[" w5"]])
+    assert segments(model, speech) == [[0.2, 0.6, "w1 w2"], [0.6, 0.9, "w3"]]
 
 
 def test_a_loop_is_cut_and_the_rest_is_heard(tmp_path):
-    loop = [{" w2": 30, 0.5: 10}, " w3"] * 40
+    loop = [{" w2": 30, 0.1: 10}, " w3"] * 26
     model = save_scripted(tmp_path / "model", [0, " w1", *loop])
-    path = save_wav(tmp_path / "x.wav", sound(6))
+    done = pipit("transcribe", model, save_wav(tmp_path / "x.wav", sound(0.75)), "--json")
+    found = json.loads(done.stdout)["runs"][0]["segments"]
+    assert [segment["text"] for segment in found] == ["w1 w2 w3"] * 4
     # After a second loop in a row, it moves on by a quarter of a window.
-    assert segments(model, path) == [[at, at + 0.5, "w1 w2 w3"] for at in [0, 0.5, 2.5, 4.5]]
-    assert "repeated itself between 0 s and 6 s" in pipit("transcribe", model, path).stderr
+    assert [segment["start"] for segment in found] == [0, 0.1, 0.35, 0.6]
+    assert "repeated itself between 0 s and 1 s" in done.stderr
 
 
-def test_a_loop_of_whole_segments_is_cut_but_a_refrain_is_kept(tmp_path, speech):
-    words = [f" w{i}" for i in range(10, 20)]
-    for turns, expected in [(4, 4), (6, 2)]:
-        script = [step for i in range(turns) for step in [i / 2, *words, (i + 1) / 2]]
-        assert len(segments(save_scripted(tmp_path / "model", script), speech)) == expected
+def test_a_loop_of_whole_segments_is_cut_but_a_refrain_is_kept(tmp_path):
+    words, path = [f" w{i}" for i in range(10, 20)], save_wav(tmp_path / "x.wav", sound(0.4))
+    for turns, starts in [(4, [0, 0.1, 0.2, 0.3]), (5, [0, 0.1])]:
+        script = [step for i in range(turns) for step in [i / 10, *words, (i + 1) / 10]]
+        found = segments(save_scripted(tmp_path / "model", script), path)
+        assert [start for start, _, _ in found] == starts
 
 
 def test_silence_gives_no_text(tmp_path, scripted):
-    dither = np.random.default_rng(0).integers(-1, 2, 20 * RATE) / 32768
+    dither = np.random.default_rng(0).integers(-1, 2, 3 * RATE) / 32768
     for samples in [0 * dither, dither, dither + 0.1, sound(0.05), sound(0)]:
         path = save_wav(tmp_path / "x.wav", samples)
         run = transcript(scripted, path)
@@ -162,19 +164,15 @@ def test_silence_gives_no_text(tmp_path, scripted):
     assert done.stdout == "WEBVTT\n\n" and "holds no samples" in done.stderr
 
 
-def test_silence_around_speech(tmp_path, scripted):
-    path = save_wav(tmp_path / "x.wav", np.pad(sound(1.7), (14 * RATE, 20 * RATE)))
-    [[start, end, text]] = segments(scripted, path)
-    assert (text, start, end) == (
-        "w1 w2",
-        pytest.approx(14, abs=0.02),
-        pytest.approx(15.4, abs=0.02),
-    )
+def test_silence_around_speech(tmp_path):
+    model = save_scripted(tmp_path / "model", [0.1, " w1", 1.5, 2, " w2", 3], seconds=6)
+    path = save_wav(tmp_path / "x.wav", np.pad(sound(1.7), (11 * RATE + 8000, 9 * RATE)))
+    assert segments(model, path) == [[11.5, 12.9, "w1"]]
 
 
 def test_what_the_model_takes_for_no_speech(tmp_path, speech):
-    hiss = save_wav(tmp_path / "hiss.wav", np.random.default_rng(0).normal(0, 0.01, 5 * RATE))
-    sure, unsure = [0, " w1", 4], [0, *[{f" w{i}": 20 for i in range(50)}] * 3, 4]
+    hiss = save_wav(tmp_path / "hiss.wav", np.random.default_rng(0).normal(0, 0.01, RATE))
+    sure, unsure = [0, " w1", 1], [0, *[{f" w{i}": 20 for i in range(50)}] * 3, 1]
     for script, no_speech, path, heard in [
         (sure, 35, speech, True),
         (unsure, 35, speech, False),
@@ -233,7 +231,7 @@ def test_wrong_folders(tmp_path, speech, file, changes, words):
 
 def test_several_files(tmp_path, scripted, speech):
     (tmp_path / "more").mkdir()
-    save_as(tmp_path / "more", "flac", sound(1.6, 44100), 44100).rename(
+    save_as(tmp_path / "more", "flac", sound(0.45, 44100), 44100).rename(
         tmp_path / "more/speech.flac"
     )
     (tmp_path / "more/empty.wav").touch()
@@ -265,7 +263,7 @@ def test_usage(scripted):
 
 
 def test_segments_come_before_a_pipe_ends(tmp_path, scripted):
-    data = save_wav(tmp_path / "x.wav", sound(20)).read_bytes()
+    data = save_wav(tmp_path / "x.wav", sound(3)).read_bytes()
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([PIPIT, "transcribe", scripted, "-"], **pipes) as process:
         process.stdin.write(data[: len(data) // 2])
@@ -275,12 +273,3 @@ def test_segments_come_before_a_pipe_ends(tmp_path, scripted):
         process.stdin.close()
         assert process.stdout.read() == b"w4\n" + b"w1 w2\nw4\n" * 2
     assert process.returncode == 0
-
-
-def test_times_after_an_hour(tmp_path, scripted):
-    path = save_wav(tmp_path / "x.wav", np.zeros(3723 * 100), 100)
-    with path.open("r+b") as file:
-        file.seek(-400, os.SEEK_END)
-        file.write(np.random.default_rng(0).bytes(400))
-    text = pipit("transcribe", scripted, path, "--format=srt").stdout
-    assert re.match(r"1\n01:0[12]:\d\d,\d{3} --> 01:0[12]:", text)

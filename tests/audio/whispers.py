@@ -123,22 +123,24 @@ def save_seeded(folder, bands=80, dtype=np.float32, **generation):
     return save(folder, config, {name: w.astype(dtype) for name, w in weights.items()}, generation)
 
 
-def save_scripted(folder, script, no_speech=0, language="de", **generation):
-    """It hears 8 seconds at a time, and recites the script whatever they hold.
+def save_scripted(folder, script, no_speech=0, language="de", seconds=1, **generation):
+    """It hears `seconds` at a time, and recites the script whatever they hold.
 
     A step is a token, a time, or a dict of those to their logits. The last step is the end.
     `no_speech` is that token's logit, where the language's is 30.
     """
     first = {f"<|{language}|>": 30, "<|nospeech|>": no_speech}
     prompt = [first, {}, *script] if generation.get("is_multilingual", True) else script
-    config = config_of(8, 96, 1, 90) | {"tie_word_embeddings": False}
+    context = len(script) + 4
+    width = context // 2 * 2 + 2
+    config = config_of(seconds, width, 1, context, bands=4) | {"tie_word_embeddings": False}
     weights = {name: np.zeros(shape, np.float32) for name, shape in shapes_of(config).items()}
     # The norm makes each place's pair of features 1 and -1, and leaves the others 0.
     places = weights["model.decoder.embed_positions.weight"]
-    places[:] = np.eye(90, 96)
+    places[:] = np.eye(context, width)
     places[:, -1] = -1
-    weights["model.decoder.layer_norm.weight"][:] = (2 / 96) ** 0.5
-    head = weights["proj_out.weight"] = np.zeros((config["vocab_size"], 96), np.float32)
+    weights["model.decoder.layer_norm.weight"][:] = (2 / width) ** 0.5
+    head = weights["proj_out.weight"] = np.zeros((config["vocab_size"], width), np.float32)
     for place, step in enumerate([*prompt, "<|endoftext|>"]):
         for token, logit in (step if isinstance(step, dict) else {step: 30}).items():
             head[IDS[token] if isinstance(token, str) else ZERO + round(50 * token), place] = logit

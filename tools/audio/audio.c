@@ -123,8 +123,9 @@ static pipit_status read_mixed(pipit_audio *audio, float *samples, size_t frames
 
 static size_t feed_resampler(void *context, soxr_in_t *samples, size_t frames) {
   pipit_audio *audio = context;
-  size_t got;
-  audio->status = read_mixed(audio, audio->mixed, frames, &got);
+  size_t got = 0;
+  // The resampler may ask again after a failure.
+  if (audio->status == PIPIT_OK) audio->status = read_mixed(audio, audio->mixed, frames, &got);
   *samples = audio->status == PIPIT_OK ? audio->mixed : NULL;
   return *samples ? got : 0;
 }

@@ -124,8 +124,8 @@ static pipit_status hear_ahead(pipit_transcriber *t, pipit_audio *audio) {
   audio_window *w = &t->window;
   OP_TRY(pipit_audio_convert(audio, MEL_SAMPLE_RATE, 1));
   OP_TRY(audio_window_start(w, audio));
-  while (audio_window_recorded(w) && w->start < PEAK_SEARCH_FRAMES) {
-    OP_TRY(hear_window(t));
+  for (int64_t frames; (frames = audio_window_recorded(w)) && w->start < PEAK_SEARCH_FRAMES;) {
+    if (audio_window_find_sound(w, 0, frames) < frames) OP_TRY(hear_window(t));
     OP_TRY(audio_window_advance(w, w->frames));
   }
   return PIPIT_OK;
