@@ -11,7 +11,7 @@ pipit_library(
         "//engine:__subpackages__",
         "//tools/audio:__pkg__",
         "//tools/dist:__pkg__",
-        "//tools/image:__pkg__",
+        "//tools/image:__subpackages__",
         "//tools/text:__subpackages__",
     ],
     deps = ["//ops/core"],

@@ -36,6 +36,7 @@ typedef enum config_head {
   HEAD_ANSWER_SPAN = 8,
   HEAD_IMAGE_CLASSES = 16,
   HEAD_NEXT_TOKEN = 32,
+  HEAD_OBJECTS = 128,
 } config_head;
 
 // The head that `architectures` names, which must be among the `allowed` ones.

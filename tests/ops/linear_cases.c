@@ -23,7 +23,7 @@
 static const kernel_case cases[] = {
     // On the harness's small cards a block takes several tiles, so its pipelines go round.
     {"pipit.Linear", {F32(1, 1096), F32(1096, 83), F32(83), F32(1, 83)}},
-    {"pipit.Linear", {F32(2, 4, 72), F32(72, 37), F32(37)}, .epilogue = {OP_ACTIVATION_GELU}},
+    {"pipit.Linear", {F32(2, 2, 72), F32(72, 37), F32(37)}, .epilogue = {OP_ACTIVATION_GELU}},
     {"pipit.Linear", {F32(8), F32(8, 1)}},
     {"pipit.Linear", {F32(3, 200), BF16(200, 40), ABSENT, F32(3, 40)}},
     {"pipit.Linear", {F32(35, 328), BF16(328, 20), F32(40), ABSENT, BF16(328, 20)}, {GATED}, SWISH},
@@ -34,15 +34,16 @@ static const kernel_case cases[] = {
      {GATED, NORM(LINEAR_RMS_NORM)},
      SWISH},
     {"pipit.Linear",
-     {FLOATS(0, 2, 5, 264), F32(264, 21), F32(21), F32(5, 21), ABSENT, ABSENT, F32(264), F32(264)},
+     {FLOATS(0, 2, 2, 264), F32(264, 21), F32(21), F32(2, 21), ABSENT, ABSENT, F32(264), F32(264)},
      {NORM(LINEAR_LAYER_NORM)}},
     {"pipit.Linear", {F32(1, 4096), F32(4096, 9)}, {NORM(LINEAR_RMS_NORM)}},
 
     {"pipit.Linear",
      {F32(1, 1096), LEVELS(4, 12, 18), F32(180), F32(1, 180), BLOCKS(4, 12, 18, 2)},
      {COLUMNS(180)}},
+    {"pipit.Linear", {F32(4, 200), LEVELS(8, 2, 4), NO_ADDENDS, BLOCKS(8, 2, 4, 2)}, {COLUMNS(17)}},
     {"pipit.Linear",
-     {F32(7, 136), LEVELS(8, 3, 3), NO_ADDENDS, BLOCKS(8, 3, 3, 1), F32(136)},
+     {F32(2, 136), LEVELS(8, 3, 3), NO_ADDENDS, BLOCKS(8, 3, 3, 1), F32(136)},
      {COLUMNS(33), NORM(LINEAR_RMS_NORM)}},
     {"pipit.Linear", {F32(2, 128), LEVELS(4, 2, 2), NO_ADDENDS, BLOCKS(4, 2, 2, 4)}, {COLUMNS(32)}},
     {"pipit.Linear",
@@ -58,6 +59,15 @@ static const kernel_case cases[] = {
      {FLOATS(-0.002, 0.002, 2, 20, 584), LEVELS(8, 6, 10), F32(90), ABSENT, BLOCKS(8, 6, 10, 1)},
      {COLUMNS(45), GATED},
      .epilogue = {OP_ACTIVATION_TANH}},
+    // Enough rows for the weights to be expanded in fp16 too.
+    {"pipit.Linear",
+     {F32(97, 72), LEVELS(4, 2, 2), F32(27), F32(97, 27), BLOCKS(4, 2, 2, 2)},
+     {COLUMNS(27)},
+     .epilogue = {OP_ACTIVATION_LEAKY, 0.25f, 0, -300, 200}},
+    {"pipit.Linear",
+     {FLOATS(-0.002, 0.002, 98, 64), LEVELS(4, 2, 1), F32(26), ABSENT, BLOCKS(4, 2, 1, 4)},
+     {COLUMNS(13), GATED},
+     SWISH},
 
     // Infinities stay infinite, and large floats leave small ones their accuracy.
     {"pipit.Linear",

@@ -19,6 +19,7 @@ load("//tools/build:defs.bzl", "pipit_py_test")
         "harness.py",
         "//tests/audio:whispers",
         "//tests/generate:folders",
+        "//tests/image:detectors.py",
         "//tests/text:folders",
     ],
 ) for name in [

@@ -4,7 +4,6 @@ BUILTIN = {
     "builtin_labels": "//models:builtin_labels.txt",
     "builtin_model": "//models:builtin.onnx",
     "builtin_sample": "//models:builtin_sample.png",
-    "builtin_processors": "processors.json",
 }
 
 [
@@ -33,6 +32,7 @@ pipit_library(
         "//tools/audio",
         "//tools/compare",
         "//tools/image",
+        "//tools/image/detect",
         "@system//:jansson",
     ],
 )

@@ -43,7 +43,7 @@ static pipit_status run_trial(const trial *t, double *milliseconds) {
 static pipit_status measure(trial t, int asked, timing *result) {
   trial warming = t;
   warming.tokens = OP_MIN(t.tokens, 4);
-  bool on_gpu = pipit_runner_device_index(sequence_runner(t.generator->sequence)) >= 0;
+  bool on_gpu = generator_is_on_gpu(t.generator);
   for (int i = 0; i < 1 + on_gpu; i++) OP_TRY(run_trial(&warming, &(double){0}));
   int most = asked ? asked : MOST_RUNS, runs = 0;
   double *times = must_have(calloc(most, sizeof *times)), start = clock_ms();
@@ -74,7 +74,7 @@ static pipit_status measure_both(const options *given, pipit_generator *generato
   OP_REQUIRE(steps.tokens > 0, "a context of %d tokens leaves none to time from position %d",
              context, given->position);
   if (steps.tokens < TIMED_TOKENS || prompt.prompt < PROMPT_TOKENS) {
-    notice("the context of %d tokens has room for only %d timed ones, and a prompt of %d", context,
+    notice("in a context of %d, this times %d single tokens and a prompt of %d", context,
            steps.tokens, prompt.prompt);
   }
   timing token, whole_prompt;

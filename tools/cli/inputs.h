@@ -20,7 +20,8 @@ PIPIT_MUST_USE pipit_status inputs_load(job *task, bool seeded);
 // Reads an image, a recording or a .npy file for an input; NULL reads the embedded sample. The
 // first two are a batch of one, whatever the input's batch. The caller frees the data, also after a
 // failure. Thread-safe.
+// `kept` is as for picture_prepare(). With no port, it takes the file as an RGB picture.
 PIPIT_MUST_USE pipit_status input_read(job *task, const pipit_port *port, const char *path,
-                                       pipit_tensor *tensor);
+                                       pipit_tensor *tensor, image *kept);
 
 #endif  // TOOLS_CLI_INPUTS_H
