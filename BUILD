@@ -30,9 +30,12 @@ alias(
     actual = "//tools/image:public",
 )
 
-alias(
+cc_library(
     name = "libpipit_tasks",
-    actual = "//tools/text",
+    deps = [
+        "//tools/audio",
+        "//tools/text",
+    ],
 )
 
 dist(
@@ -59,6 +62,7 @@ gpu_bundle(
     testonly = True,
     data = [":pipit"],
     tests = [
+        "//tests/audio:transcriber_test",
         "//tests/compare:compare_test",
         "//tests/embed:control_test",
         "//tests/embed:custom_test",

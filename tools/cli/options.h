@@ -4,6 +4,7 @@
 
 #include "engine/pipit.h"
 #include "tools/cli/files.h"
+#include "tools/cli/transcript.h"
 #include "tools/image/detect/head.h"
 
 // A command takes the options of the groups that it names.
@@ -27,6 +28,7 @@ typedef enum option_group {
   OPTIONS_CONTEXT = 1 << 21,
   OPTIONS_WEIGHTS = 1 << 22,
   OPTIONS_POSITION = 1 << 23,
+  OPTIONS_SPEECH = 1 << 24,
 } option_group;
 
 // What was not given is zero, apart from `tolerance`.
@@ -52,6 +54,10 @@ typedef struct options {
   int max_tokens, top_k, context, weights, position;
   double temperature, top_p;
   bool raw;
+  const char *language, *output_audio;
+  transcript_format format;
+  int sample_rate;
+  bool translate;
   double tolerance;  // negative if not given
   bool serial, plan, verbose, json, help;
 } options;
