@@ -421,6 +421,8 @@ static pipit_status add_phases_row(rig *r, const problem *p, trial_result *resul
     memcpy(sum.reason, row->reason, sizeof sum.reason);
     sum.us += row->us;
     sum.launches += row->launches;
+    if (row->registers > sum.registers) sum.occupancy = row->occupancy;
+    sum.registers = OP_MAX(sum.registers, row->registers);
     sum.spread = OP_MAX(sum.spread, row->spread);
     sum.error = OP_MAX(sum.error, row->error);
   }

@@ -19,7 +19,6 @@ exports_files(glob([
     "faces",
     "multiply",
     "serve",
-    "voice",
 ]]
 
 [pipit_binary(
@@ -32,6 +31,7 @@ exports_files(glob([
 ) for name in [
     "chat",
     "search",
+    "voice",
 ]]
 
 pipit_binary(
