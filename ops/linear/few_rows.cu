@@ -5,20 +5,8 @@
 // statistics, and at the end, to add up their sums in a fixed order.
 //
 // In a small model every instruction after the wait counts, so addresses are prepared before it.
-#include <stdlib.h>
-
 #include "ops/cuda/any_vector.cuh"
 #include "ops/linear/slabs.cuh"
-
-#include <stdio.h>
-static int tune(const linear_job &job, const char *name, int value) {
-  char own[64];
-  snprintf(own, sizeof own, "S_%d_%d", job.tiles, job.slabs);
-  const char *list = getenv(own) ? getenv(own) : getenv("S_ALL");
-  const char *at = list ? strchr(list, name[0]) : nullptr;
-  return at ? atoi(at + 1) : value;
-}
-#define TUNE(name, value) tune(job, name, value)
 
 namespace {
 
@@ -34,8 +22,8 @@ constexpr int STAGES = WARP_PIPELINE_BYTES / Slab::BYTES;
 template <typename Slab>
 constexpr bool SLOW_TO_UNPACK = Slab::BITS == 4;
 
-// A deep pipeline of those still leaves room for the next kernel. Others gain more from having twice
-// the loads in flight.
+// A deep pipeline of those still leaves room for the next kernel. Others gain more from having
+// twice the loads in flight.
 template <typename Slab>
 constexpr int DEEP_STAGES = SLOW_TO_UNPACK<Slab> ? STAGES<Slab> * 4 / 3 : 2 * STAGES<Slab>;
 
@@ -212,8 +200,9 @@ struct own_result {
     bool is_up = static_cast<int>(threadIdx.x % LINEAR_TILE) >= outputs;
     bool exists = tile < tiles && column < job.params.columns;
     if (exists && result.bias.type) {
-      bias = op_load_float(result.bias.data, result.bias.type,
-                           op_matrix_offset<1>(result.bias, 0, column + is_up * job.params.columns));
+      bias =
+          op_load_float(result.bias.data, result.bias.type,
+                        op_matrix_offset<1>(result.bias, 0, column + is_up * job.params.columns));
     }
     auto element_of = [&](const op_matrix &matrix) {
       return op_matrix_from(matrix, op_matrix_offset<1>(matrix, row, column)).data;
@@ -256,8 +245,8 @@ struct slab_pipeline {
 };
 
 template <linear_format Format, bool Halves>
-__global__ __launch_bounds__(MOST_WARPS * 32, 2) void few_rows_kernel(
-    const __grid_constant__ rows_job job) {
+__global__ __launch_bounds__(MOST_WARPS * 32,
+                             2) void few_rows_kernel(const __grid_constant__ rows_job job) {
   using Slab = linear_slab<Format, Halves>;
   using T = linear_element<Halves>;
   extern __shared__ __align__(256) char memory[];
@@ -284,8 +273,9 @@ __global__ __launch_bounds__(MOST_WARPS * 32, 2) void few_rows_kernel(
   if (finishes) result.find(first_tile, tiles);
   if (slabs == 0) tiles = 0;
   const typename Slab::reader reader(job, lane);
-  uint32_t x_read = shared + job.x_offset + first_slab * LINEAR_SLAB * sizeof(T) +
-                    (Halves ? min(lane % 8, job.rows - 1) * job.x_pitch + lane / 8 * 16 : lane % 4 * 8);
+  uint32_t x_read =
+      shared + job.x_offset + first_slab * LINEAR_SLAB * sizeof(T) +
+      (Halves ? min(lane % 8, job.rows - 1) * job.x_pitch + lane / 8 * 16 : lane % 4 * 8);
   uint32_t x_end = x_read + slabs * LINEAR_SLAB * sizeof(T);
   uint32_t terms = shared + job.sums_offset + warp * sizeof(float) +
                    (lane % 4 * 2 * LINEAR_TILE + lane / 4) * sizeof(warp_terms);
@@ -368,26 +358,24 @@ op_grid lay_out(rows_job &job, int most_warps, bool may_be_deep, const op_target
   bool unpacks = SLOW_TO_UNPACK<Slab>;
   bool paired = unpacks && job.warp_slabs > 1 &&
                 (tiles_each <= 2 || tiles_each * job.warp_slabs > DEEP_STAGES<Slab>);
-  if (TUNE("s", paired)) places *= 2;
+  if (paired) places *= 2;
   int block_tiles = OP_MIN(OP_CEIL_DIV(job.tiles, places), MOST_LINES / job.rows);
   int blocks = OP_CEIL_DIV(job.tiles, block_tiles);
   // The next launch would double up on a multiprocessor that was left out.
-  if (TUNE("e", !paired && job.warp_slabs > 1)) blocks = OP_MAX(blocks, OP_MIN(places, job.tiles));
+  if (!paired && job.warp_slabs > 1) blocks = OP_MAX(blocks, OP_MIN(places, job.tiles));
   job.least_tiles = job.tiles / blocks;
   job.larger_blocks = job.tiles % blocks;
   int results = block_tiles * job.rows * LINEAR_TILE, warp_loads = block_tiles * job.warp_slabs;
   int warps = OP_MAX(OP_CEIL_DIV(job.slabs, job.warp_slabs), OP_CEIL_DIV(results, 32));
 
-  job.deep = may_be_deep && TUNE("d", !paired);
+  job.deep = may_be_deep && !paired;
   int stages = OP_MIN(warp_loads, job.deep ? DEEP_STAGES<Slab> : STAGES<Slab>);
   // Starting at once lets several small kernels load ahead, but too many of them crowd the one that
   // is running. So once in a layer, at its activation, the launches wait.
   job.resident = stages == warp_loads;
   bool activates = job.params.gated || job.params.epilogue.activation;
-  job.release = job.resident ? (activates ? AFTER_WAIT : AT_START)
-                                     : (unpacks ? AFTER_WAIT : AFTER_LOADS);
-  job.release = release_time(TUNE("t", job.release));
-  job.resident &= TUNE("r", 1);
+  job.release =
+      job.resident ? (activates ? AFTER_WAIT : AT_START) : (unpacks ? AFTER_WAIT : AFTER_LOADS);
 
   job.warp_bytes = stages * Slab::BYTES;
   job.x_offset = warps * job.warp_bytes;
@@ -404,7 +392,7 @@ pipit_status launch(const op_context *context, rows_job job) {
   using Slab = linear_slab<Format, Halves>;
   const op_target &target = context->target;
   job.share = 1.0f / job.k;
-  op_grid grid = lay_out<Slab>(job, TUNE("w", MOST_WARPS), true, target);
+  op_grid grid = lay_out<Slab>(job, MOST_WARPS, true, target);
   for (int warps = MOST_WARPS; warps > 0 && grid.shared_bytes > target.shared_memory; warps /= 2)
     grid = lay_out<Slab>(job, warps, false, target);
   return op_launch(context, few_rows_kernel<Format, Halves>, grid, job);

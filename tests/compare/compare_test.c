@@ -74,7 +74,8 @@ static double reference_error(problem *p) {
   assert_ok(op_evaluate(&call));
   float results[ANSWER_COUNT];
   for (int i = 0; i < ANSWER_COUNT; i++) {
-    results[i] = (float)op_load_double(output->data, output->type, answer_offset(output, right.places[i]));
+    results[i] =
+        (float)op_load_double(output->data, output->type, answer_offset(output, right.places[i]));
   }
   for (int i = 0; i < p->input_count; i++) free(p->inputs[i].data);
   free(output->data);
@@ -91,6 +92,18 @@ static void answers_agree_with_the_reference(void **state) {
     }
     free(list.items);
   }
+}
+
+static void weights_of_8_bits_have_an_integer_twin(void **state) {
+  problem_list list = {OP_MATH_FP16, "one"}, twins = list;
+  problems_add_linear(&list, (problem_linear){3, 12, 48, 8, false, true}, (problem_tail){0});
+  problems_add_twins(&twins, list.items);
+  assert_int_equal(twins.count, 2);
+  const pipit_tensor *sums = twins.items[1].outputs;
+  assert_true(sums->type == PIPIT_INT32 && sums->shape[0] == 3 && sums->shape[1] == 24);
+  assert_true(reference_error(&twins.items[1]) == 0);
+  free(twins.items);
+  free(list.items);
 }
 
 static bool is_sampled(const answers *right, int64_t row, int64_t column) {
@@ -182,6 +195,7 @@ static void only_right_kernels_get_a_time(void **state) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(answers_agree_with_the_reference),
+      cmocka_unit_test(weights_of_8_bits_have_an_integer_twin),
       cmocka_unit_test(samples_reach_every_edge),
       cmocka_unit_test(work_counts_each_operand_once),
       cmocka_unit_test(only_right_kernels_get_a_time),

@@ -18,6 +18,7 @@ pipit_library(
     ],
     cuda_srcs = [
         "attention_cudnn.c",
+        "matmul_cublas_int8.c",
         "memory.c",
         "rig.c",
         "rig.h",

@@ -283,6 +283,7 @@ static const struct {
   double (*answer)(const problem *p, const int64_t *at);
 } formulas[] = {
     {"MatMul", matmul},
+    {"pipit.IntegerMatMul", matmul},
     {"pipit.Linear", linear},
     {"Conv", conv},
     {"ConvTranspose", conv_transpose},

@@ -7,6 +7,11 @@ void compare_register(compare_extra *extra) {
   extras = extra;
 }
 
+#if PIPIT_WITH_CUDA
+extern const op_kernel matmul_cublas_int8;
+COMPARE_KERNEL("pipit.IntegerMatMul", matmul_cublas_int8)
+#endif
+
 #if PIPIT_WITH_CUDNN
 extern const op_kernel attention_cudnn;
 COMPARE_KERNEL("pipit.Attention", attention_cudnn)

@@ -161,13 +161,22 @@ void problems_add_linear(problem_list *list, problem_linear form, problem_tail t
   complete_product(list, &p, form.n, form.k, tail);
 }
 
-void problems_add_twin(problem_list *list, const problem *p) {
+void problems_add_twins(problem_list *list, const problem *p) {
   if (p->op != op_find("pipit.Linear")) return;
   const linear_params *params = (const linear_params *)p->params;
   const int64_t *x = p->inputs[OP_PRODUCT_X].shape;
   problems_add_gemm(list, x[0], (int64_t)params->columns << params->gated, x[1],
                     (problem_tail){op_present(&p->inputs[OP_PRODUCT_BIAS]),
                                    op_present(&p->inputs[OP_PRODUCT_RESIDUAL]), params->epilogue});
+  op_call call = problem_call(p);
+  if (linear_job_make(&call).format != LINEAR_8_BITS) return;
+  const int64_t weights[] = {x[1], (int64_t)params->columns << params->gated};
+  const pipit_tensor inputs[] = {op_tensor(PIPIT_INT8, 2, x), op_tensor(PIPIT_INT8, 2, weights)};
+  problem *levels = problems_add(list, "int8", "pipit.IntegerMatMul", OP_NO_ATTRS, inputs, 2);
+  if (!levels) return;
+  levels->ranges[OP_PRODUCT_X] = levels->ranges[OP_PRODUCT_WEIGHTS] = INT8_MAX;
+  levels->constants = 1u << OP_PRODUCT_WEIGHTS;
+  levels->cold = p->cold;
 }
 
 // Such as " s2", or " s1x2" where the axes differ; nothing if all are `usual`.

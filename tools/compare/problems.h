@@ -64,8 +64,9 @@ typedef struct problem_linear {
   bool normalises, gated;
 } problem_linear;
 void problems_add_linear(problem_list *list, problem_linear form, problem_tail tail);
-// If `p` is a pipit.Linear, adds the plain MatMul of floats that has its size.
-void problems_add_twin(problem_list *list, const problem *p);
+// If `p` is a pipit.Linear, adds the plain MatMul of floats that has its size. For weights of 8
+// bits, it adds the bare product of two int8 matrices too.
+void problems_add_twins(problem_list *list, const problem *p);
 void problems_add_conv(problem_list *list, pipit_tensor x, pipit_tensor w, op_attrs attrs,
                        problem_tail tail);
 // Attention of `q`, which is [1, tokens, heads, head_size]. `position` must outlive the problem.

@@ -435,12 +435,14 @@ pipit_status trial_run(rig *r, const problem *p, bool with_vendor, trial_result 
   OP_TRY(run_kernels(r, p, true, with_vendor, result));
   OP_TRY(add_phases_row(r, p, result));
   problem_list twins = {p->math, p->group, p->cold};
-  problems_add_twin(&twins, p);
-  trial_result twin = {0};
-  pipit_status status =
-      twins.count ? run_kernels(r, twins.items, false, with_vendor, &twin) : twins.status;
+  problems_add_twins(&twins, p);
+  pipit_status status = twins.status;
+  for (int i = 0; i < twins.count && status == PIPIT_OK; i++) {
+    trial_result twin = {0};
+    status = run_kernels(r, &twins.items[i], false, with_vendor, &twin);
+    for (int k = 0; k < twin.row_count && result->row_count < OP_COUNT(result->rows); k++)
+      result->rows[result->row_count++] = twin.rows[k];
+  }
   free(twins.items);
-  for (int i = 0; i < twin.row_count && result->row_count < OP_COUNT(result->rows); i++)
-    result->rows[result->row_count++] = twin.rows[i];
   return status;
 }
