@@ -127,7 +127,7 @@ static const struct {
     {"a prelu of many slopes stays", "Conv PRelu", CONV "weight k 16x1x1; PRelu c,k y; output y"},
     {"a scatter to a slice is copies", "Sin", SCATTER("2,3")},
     {"a product makes only the rows that are gathered", "pipit.Gather MatMul",
-     "input x 2x70x24; weight w 24x40; ints rows 5,-1,5,0,9,8,7,6,3; MatMul x,w p; Gather p,rows y "
+     "input x 2x70x24; weight w 24x40; ints rows 5,-1,5,0,9,8,7,6; MatMul x,w p; Gather p,rows y "
      "axis=1; output y"},
     {"a gather of columns stays after the product", "MatMul pipit.Gather",
      "input x 2x70x24; weight w 24x40; ints columns 5,1; MatMul x,w p; Gather p,columns y axis=2; "
