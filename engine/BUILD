@@ -10,6 +10,7 @@ pipit_library(
     ],
     visibility = [
         "//engine:__subpackages__",
+        "//tools/audio:__pkg__",
         "//tools/dist:__pkg__",
         "//tools/image:__subpackages__",
         "//tools/text:__subpackages__",

@@ -17,6 +17,7 @@ void architecture_qwen3(net *n);
 void architecture_resnet(net *n);
 void architecture_roberta(net *n);
 void architecture_vit(net *n);
+void architecture_whisper(net *n);
 void architecture_xlm_roberta(net *n);
 
 // Builds the model that `config` describes, from the folder's safetensors. With `options`, it must

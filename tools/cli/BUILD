@@ -29,6 +29,7 @@ pipit_library(
         "//engine",
         "//models",
         "//ops/core",
+        "//tools/audio",
         "//tools/compare",
         "//tools/image",
         "//tools/image/detect",

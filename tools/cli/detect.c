@@ -128,7 +128,9 @@ static pipit_status search_file(search *s, loader *files, size_t file) {
 static pipit_status search_files(search *s, json_t *report) {
   job *task = s->task;
   const text_list *operands = &task->given->operands, *paths = &task->files;
-  for (size_t i = 1; i < operands->count; i++) OP_TRY(inputs_add_files(task, operands->items[i]));
+  for (size_t i = 1; i < operands->count; i++) {
+    OP_TRY(inputs_list_files(operands->items[i], &task->files));
+  }
   s->record.several = operands->count > 2 || is_folder(operands->items[1]);
   OP_TRY(result_files_plan(&s->record, 0));
   OP_TRY(open_detector(s, report));

@@ -28,7 +28,7 @@ static const command commands[] = {
      "MODEL [FILE...]",
      command_run,
      MODEL_OPTIONS | OPTIONS_RESULTS | OPTIONS_TEXT | OPTIONS_LINES,
-     "Run a model on images, texts, .npy files or folders",
+     "Run a model on images, texts, sound, .npy files or folders",
      {"builtin", "resnet18.onnx photo.jpg --preset imagenet --labels labels.txt",
       "vit-base-patch16-224/ photos/ --top 1 --precision fp16",
       "sentiment/ --lines reviews.txt --top 1",
@@ -56,6 +56,13 @@ static const command commands[] = {
      {"HuggingFaceTB/SmolLM2-135M-Instruct 'Name three birds that live near the sea.'",
       "SmolLM2-135M-Instruct/ --system 'Be brief.' --precision fp16  # a chat",
       "gpt2/ 'The ferry left' --max-tokens 40 --temperature 0.8 --seed 1"}},
+    {"transcribe",
+     "MODEL FILE...",
+     command_transcribe,
+     OPTIONS_DEVICE | OPTIONS_SPEECH | OPTIONS_WEIGHTS,
+     "Turn speech into text or subtitles, with Whisper",
+     {"whisper-base/ meeting.mp3", "whisper-small/ interview.wav --language de --translate",
+      "whisper-base/ talks/ --format srt --output-dir subtitles --precision fp16"}},
     {"tokenize",
      "MODEL [TEXT...]",
      command_tokenize,
@@ -113,7 +120,7 @@ static void print_overview(void) {
   say("pipit runs ONNX and Hugging Face models on NVIDIA GPUs and on the CPU.");
   say("%s", "");
   for (const command *row = commands; row < commands + OP_COUNT(commands); row++) {
-    say("  pipit %-8s %-16s %s", row->name, row->operands, row->summary);
+    say("  pipit %-10s %-16s %s", row->name, row->operands, row->summary);
   }
   say("%s", "");
   say("MODEL is an ONNX file, a Hugging Face folder or name, or 'builtin'. Try: pipit run builtin");
@@ -151,6 +158,7 @@ static pipit_status check_operands(const command *chosen, const options *given) 
   OP_REQUIRE(operands->count >= needed, "%s takes %s", chosen->name, form);
   OP_REQUIRE(!(chosen->option_groups & OPTIONS_GENERATE) || given->texts.count <= 1,
              "unexpected argument '%s'; put the prompt in quotes", given->texts.items[1]);
+  if (chosen->option_groups & OPTIONS_SPEECH) return transcribe_check_usage(given);
   return chosen->option_groups & OPTIONS_LINES ? texts_check_usage(chosen->name, given) : PIPIT_OK;
 }
 

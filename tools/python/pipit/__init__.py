@@ -26,6 +26,7 @@ __all__ = ["IMAGENET", "DLPackRunner", "Error", "Model", "Port", "Runner", "Tens
 __all__ += ["Classifier", "Embedder", "Tokenizer", "load_model"]
 __all__ += ["Detection", "Detector", "draw_detections", "load_pixels"]
 __all__ += ["Generator", "Reply"]
+__all__ += ["Segment", "Transcriber", "Transcript", "load_audio"]
 __version__: str = _c.lib.pipit_version().decode()
 
 _Source = str | os.PathLike[str] | bytes
@@ -257,4 +258,5 @@ def load_image(
 # The tasks are built on all of the above.
 from ._detect import Detection, Detector, draw_detections, load_pixels  # noqa: E402
 from ._generator import Generator, Reply  # noqa: E402
+from ._speech import Segment, Transcriber, Transcript, load_audio  # noqa: E402
 from ._tasks import Classifier, Embedder, Tokenizer, load_model  # noqa: E402
