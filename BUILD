@@ -1,3 +1,4 @@
+load("@pipit_rules//:defs.bzl", "cc_library")
 load("//tools/build:bundle.bzl", "gpu_bundle")
 load("//tools/build:defs.bzl", "pipit_binary")
 load("//tools/dist:dist.bzl", "dist")
