@@ -277,4 +277,4 @@ def test_the_tools_see_a_decoder(model):
     assert "holds 256" in refusal("profile", model, "--position", 256)
     if report("devices")["built_with_cuda"]:
         problems = report("compare", model, "--plan")["problems"]
-        assert "1x264x64" in [problem["name"] for problem in problems]
+        assert "1x264x64 rms" in [problem["name"] for problem in problems]
