@@ -6,7 +6,8 @@
 // may be padded: the padding is stored too, and later tokens write over it. A token whose place is
 // outside the cache is not stored, and gives zeros.
 //
-// The places before `position` must have been written by earlier runs, since a GPU reads them early.
+// The places before `position` must have been written by earlier runs, since a GPU reads them
+// early.
 //
 // Without K, V and POSITION nothing is stored, and each query attends to the whole cache.
 #ifndef OPS_DECODING_CACHED_ATTENTION_H
@@ -67,7 +68,8 @@ pipit_status cached_attention_infer(op_attrs attrs, op_call *call);
 void cached_attention_arrange(op_call *call, const op_target *target);
 cached_job cached_job_make(const op_call *call);
 
-extern const op_kernel cached_attention_token, cached_attention_prompt, cached_attention_plain, cached_attention_reference;
+extern const op_kernel cached_attention_token, cached_attention_prompt, cached_attention_plain,
+    cached_attention_reference;
 
 OP_END_C
 

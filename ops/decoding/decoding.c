@@ -5,11 +5,12 @@
 
 OP_DECLARE_CPU_KERNELS(cached_attention);
 static const op_kernel *const cached_attention_kernels[] = {
-    OP_IF_CUDA(&cached_attention_token, &cached_attention_prompt, &cached_attention_plain) OP_CPU_KERNELS(cached_attention) &
+    OP_IF_CUDA(&cached_attention_token, &cached_attention_prompt, &cached_attention_plain)
+            OP_CPU_KERNELS(cached_attention) &
         cached_attention_reference,
     NULL};
-static const op_kernel *const next_token_kernels[] = {OP_IF_CUDA(&next_token_cuda) &next_token_radix, &next_token_reference,
-                                                      NULL};
+static const op_kernel *const next_token_kernels[] = {
+    OP_IF_CUDA(&next_token_cuda) & next_token_radix, &next_token_reference, NULL};
 
 static const op_def ops[] = {
     {{"pipit.CachedAttention", CACHED_K, CACHED_INPUTS, 1, OP_FAST_FLOATS},

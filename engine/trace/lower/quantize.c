@@ -35,7 +35,8 @@ trace_value *lower_quantize(trace *t, trace_value *x, trace_value *scale, trace_
                zero ? trace_cast(t, zero, type) : trace_scalar(t, type, 0));
 }
 
-trace_value *lower_spell_dequantize(trace *t, trace_value *x, trace_value *scale, trace_value *zero) {
+trace_value *lower_spell_dequantize(trace *t, trace_value *x, trace_value *scale,
+                                    trace_value *zero) {
   x = zero ? TRACE(t, "Sub", real(t, x), real(t, zero)) : real(t, x);
   return scale ? TRACE(t, "Mul", x, real(t, scale)) : x;
 }
@@ -190,7 +191,8 @@ static pipit_status lower_dynamic_quantize(trace *t, lower_call *call) {
   scale =
       TRACE(t, "Where", TRACE(t, "Equal", scale, nought), trace_scalar(t, PIPIT_FLOAT32, 1), scale);
   trace_value *zero = lower_quantize(t, TRACE(t, "Neg", low), scale, NULL, PIPIT_UINT8);
-  call->outputs[0] = TRACE_WITH(t, "pipit.Quantize", OP_ATTRS(OP_INT("covers", 1)), real(t, x), scale, zero);
+  call->outputs[0] =
+      TRACE_WITH(t, "pipit.Quantize", OP_ATTRS(OP_INT("covers", 1)), real(t, x), scale, zero);
   call->outputs[1] = scale;
   call->outputs[2] = zero;
   return PIPIT_OK;

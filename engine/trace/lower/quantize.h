@@ -25,7 +25,8 @@ trace_value *lower_dequantize(trace *t, trace_value *x, trace_value *scale, trac
 // The same two with elementwise operators alone.
 trace_value *lower_spell_quantize(trace *t, trace_value *x, trace_value *scale, trace_value *zero,
                                   pipit_type type);
-trace_value *lower_spell_dequantize(trace *t, trace_value *x, trace_value *scale, trace_value *zero);
+trace_value *lower_spell_dequantize(trace *t, trace_value *x, trace_value *scale,
+                                    trace_value *zero);
 // With a scale and a zero point for each `block` levels along `axis`.
 trace_value *lower_dequantize_blocks(trace *t, trace_value *x, trace_value *scale,
                                      trace_value *zero, int64_t axis, int64_t block);

@@ -21,7 +21,8 @@ static pipit_status lower_linear_binary(trace *t, lower_call *call) {
     in[scale + 1] = in[scale + 1] ? real(t, in[scale + 1]) : trace_scalar(t, PIPIT_FLOAT32, 0);
   }
   if (lower_skips_rounding(t)) {
-    y = TRACE(t, call->variant == ADD ? "Add" : "Mul", lower_dequantize(t, in[A], in[A_SCALE], in[A_ZERO]),
+    y = TRACE(t, call->variant == ADD ? "Add" : "Mul",
+              lower_dequantize(t, in[A], in[A_SCALE], in[A_ZERO]),
               lower_dequantize(t, in[B], in[B_SCALE], in[B_ZERO]));
     call->outputs[0] = lower_quantize(t, y, in[Y_SCALE], in[Y_ZERO], type);
     return PIPIT_OK;
@@ -91,7 +92,8 @@ static pipit_status lower_linear_average(trace *t, lower_call *call) {
   int first = op_attr_int(call->attrs, "channels_last", 0) ? 1 : 2;
   trace_value *axes = trace_ints(t, x->rank - 2, LIST(0, 1, 2, 3, 4, 5, 6, 7) + first);
   if (lower_skips_rounding(t)) {
-    trace_value *mean = TRACE(t, "ReduceMean", lower_dequantize(t, in[X], in[X_SCALE], in[X_ZERO]), axes);
+    trace_value *mean =
+        TRACE(t, "ReduceMean", lower_dequantize(t, in[X], in[X_SCALE], in[X_ZERO]), axes);
     call->outputs[0] = lower_quantize(t, mean, in[RESULT_SCALE], in[RESULT_ZERO], x->type);
     return PIPIT_OK;
   }

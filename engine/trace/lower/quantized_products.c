@@ -63,9 +63,10 @@ static pipit_status multiply(trace *t, int product, op_attrs attrs, factor a, fa
   OP_TRY(trace_status(t));
   const char *op = product == CONV ? "Conv" : "MatMul";
   if (scale && lower_skips_rounding(t)) {
-    *y = TRACE_WITH(t, op, attrs, lower_dequantize(t, a.levels, a.scale, a.zero),
-                    lower_dequantize(t, b.levels, b.scale, b.zero),
-                    offset ? lower_dequantize(t, offset, for_columns(t, scale, columns), NULL) : NULL);
+    *y = TRACE_WITH(
+        t, op, attrs, lower_dequantize(t, a.levels, a.scale, a.zero),
+        lower_dequantize(t, b.levels, b.scale, b.zero),
+        offset ? lower_dequantize(t, offset, for_columns(t, scale, columns), NULL) : NULL);
     return PIPIT_OK;
   }
   if (divisor) scale = TRACE(t, "Div", scale, real(t, divisor));
@@ -81,7 +82,8 @@ static pipit_status multiply(trace *t, int product, op_attrs attrs, factor a, fa
   bool floats = scale || (exact && !t->target.cuda);
   pipit_type type = floats ? PIPIT_FLOAT32 : PIPIT_INT32;
   *y = TRACE_WITH(t, op, attrs, lower_centre(t, a.levels, a.zero, type),
-                  lower_centre(t, b.levels, b.zero, type), offset ? trace_cast(t, offset, type) : NULL);
+                  lower_centre(t, b.levels, b.zero, type),
+                  offset ? trace_cast(t, offset, type) : NULL);
   // This changes no sum, but it keeps the scale out of the weights, where it would be rounded.
   if (floats && scale && b.levels->constant) *y = TRACE(t, "Round", *y);
   if (scale && product == CONV) {

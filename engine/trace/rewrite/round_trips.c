@@ -42,8 +42,8 @@ static known dequantize(trace *t, const trace_node *node, known levels) {
   double scale = number_at(node, LEVELS_SCALE), zero = number_at(node, LEVELS_ZERO);
   double low = levels_lowest(node->inputs[LEVELS_X]->tensor.type) - zero;
   bool undoes = levels.twin && levels.unit == scale && levels.zero == zero;
-  known result = {
-      .values = undoes ? levels.values : range_saturated(t, (range){0}, low, low + UINT8_MAX, scale)};
+  known result = {.values = undoes ? levels.values
+                                   : range_saturated(t, (range){0}, low, low + UINT8_MAX, scale)};
   if (!levels.twin || levels.dynamic) return result;
   trace_value *x = levels.twin;
   bool is_output = node->outputs[0]->is_output;
@@ -117,7 +117,8 @@ static void stay_in_floats(trace *t) {
     } else if (rewrite_is_plain(node, "pipit.Dequantize")) {
       *own = dequantize(t, node, levels);
     } else if (rewrite_is(node, "pipit.Quantize") && lower_skips_rounding(t)) {
-      if (((const levels_params *)node->params)->covers) *own = (known){node->inputs[0], .dynamic = node};
+      if (((const levels_params *)node->params)->covers)
+        *own = (known){node->inputs[0], .dynamic = node};
     } else if (rewrite_is(node, "pipit.Dequantize")) {
       if (undoes_dynamic(node, levels.dynamic)) own->twin = levels.twin;
     } else if (lower_skips_rounding(t)) {
@@ -141,7 +142,8 @@ static trace_value *as_floats(trace *t, const trace_value *centred, trace_value 
   bool subtracts = rewrite_is(centred->producer, "Sub");
   for (int i = 0; i <= subtracts; i++) {
     const trace_node *cast = (subtracts ? centred->producer->inputs[i] : centred)->producer;
-    if (!rewrite_is(cast, "Cast") || !OP_TYPE_IN(cast->inputs[0]->tensor.type, OP_BYTES)) return NULL;
+    if (!rewrite_is(cast, "Cast") || !OP_TYPE_IN(cast->inputs[0]->tensor.type, OP_BYTES))
+      return NULL;
     operands[i] = cast->inputs[0];
   }
   return lower_dequantize(t, operands[0], scale, operands[1]);
@@ -152,7 +154,8 @@ static const trace_node *summed_by(const trace_node *cast) {
   if (!rewrite_is(cast, "Cast") || cast->outputs[0]->tensor.type != PIPIT_FLOAT32) return NULL;
   const trace_node *product = rewrite_sole(cast->inputs[0], NULL);
   bool sums = rewrite_is(product, "MatMul") || rewrite_is(product, "Conv");
-  return sums && product->outputs[0]->tensor.type == PIPIT_INT32 && !product->inputs[OP_PRODUCT_BIAS]
+  return sums && product->outputs[0]->tensor.type == PIPIT_INT32 &&
+                 !product->inputs[OP_PRODUCT_BIAS]
              ? product
              : NULL;
 }
