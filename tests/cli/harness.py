@@ -68,6 +68,12 @@ def save_array(folder, array, name="x.npy"):
     return Path(folder, name)
 
 
+def save_with_inputs(folder, model, feed):
+    onnx.save(model, folder / "model.onnx")
+    inputs = [save_array(folder, x, f"{i}.npy") for i, x in enumerate(feed)]
+    return [folder / "model.onnx", *inputs]
+
+
 def noise(width, height, seed=0):
     levels = np.random.default_rng(seed).integers(0, 256, (height, width, 3), dtype=np.uint8)
     return Image.fromarray(levels)

@@ -1,7 +1,6 @@
 """What a GPU's plans make of quantised models at fp16, and that their ranges still hold."""
 
 import numpy as np
-import onnx
 import pytest
 import quantized_cases as cases
 from builder import Builder
@@ -11,12 +10,6 @@ from tests.cli import harness
 HALF = ["--device", "cuda", "--precision", "fp16"]
 STEP = np.float32(1 / 64)
 SIGNED, RECTIFIED = (STEP, np.uint8(128)), (STEP, np.uint8(0))
-
-
-def saved(folder, model, feed):
-    onnx.save(model, folder / "model.onnx")
-    inputs = [harness.save_array(folder, x, f"{i}.npy") for i, x in enumerate(feed)]
-    return [folder / "model.onnx", *inputs]
 
 
 def operators(files):
@@ -87,7 +80,7 @@ PLANS = {
 
 def built(folder, network):
     g = Builder(network.__name__)
-    return saved(folder, g.model(network(g)), g.feed)
+    return harness.save_with_inputs(folder, g.model(network(g)), g.feed)
 
 
 @pytest.mark.parametrize("network", PLANS)
@@ -107,7 +100,7 @@ def test_results_differ_only_by_rounding(tmp_path, network, device):
 
 def test_an_output_lies_on_its_levels(tmp_path, device):
     g = Builder("output")
-    files = saved(tmp_path, g.model(convolved(g)[1]), g.feed)
+    files = harness.save_with_inputs(tmp_path, g.model(convolved(g)[1]), g.feed)
     (got,) = harness.outputs(*files, "--device", device, "--precision", "fp16")
     harness.assert_same(got, np.clip(np.round(got / STEP), -128, 127) * STEP)
 
@@ -115,4 +108,4 @@ def test_an_output_lies_on_its_levels(tmp_path, device):
 @pytest.mark.parametrize("number", range(4))
 def test_a_dynamic_layer_is_one_product(tmp_path, number):
     case = cases.family.draw(cases.dynamic_layer, number)
-    assert len(operators(saved(tmp_path, case.model, []))) == 1
+    assert len(operators(harness.save_with_inputs(tmp_path, case.model, []))) == 1

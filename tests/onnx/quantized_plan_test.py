@@ -1,7 +1,6 @@
 """What plans make of quantised models, and that those rewrites hold at the extremes."""
 
 import numpy as np
-import onnx
 import pytest
 import quantized_cases as cases
 from builder import Builder
@@ -10,9 +9,7 @@ from tests.cli import harness
 
 
 def saved(folder, model, feed):
-    onnx.save(model, folder / "model.onnx")
-    inputs = [harness.save_array(folder, x, f"{i}.npy") for i, x in enumerate(feed)]
-    return [folder / "model.onnx", *inputs, "--device", "cpu"]
+    return [*harness.save_with_inputs(folder, model, feed), "--device", "cpu"]
 
 
 def drawn(folder, recipe, number):
