@@ -30,7 +30,7 @@ trace_value *lower_join_heads(trace *t, trace_value *x) {
 // Gives each query head of a group its own copy of the group's keys or values.
 static trace_value *repeat_heads(trace *t, trace_value *x, int64_t heads) {
   const int64_t *shape = x->tensor.shape;
-  if (shape[HEADS] == heads) return x;
+  if (t->status != PIPIT_OK || shape[HEADS] == heads) return x;
   int64_t groups[] = {shape[BATCH], shape[HEADS], 1, shape[TOKENS], shape[FEATURES]};
   x = trace_reshape(t, x, 5, groups);
   groups[2] = heads / shape[HEADS];
