@@ -9,7 +9,7 @@
 #include "engine/runtime/runner.h"
 #include "engine/trace/custom.h"
 
-const op_target inspect_h100 = {true, true, true, 132, 227 * 1024};
+const op_target inspect_h100 = {true, true, true, 132, 227 * 1024, 8, 4096};
 
 typedef struct plan_report {
   inspect_plan *result;
@@ -61,7 +61,10 @@ static pipit_status plan_model(const pipit_model *model, const pipit_runner_opti
   int index = 0;
   pipit_status chosen = runner_choose_device(&read, &index, name, &planning);
   if (chosen != PIPIT_OK && read.device != PIPIT_DEVICE_CUDA) return chosen;
-  if (chosen != PIPIT_OK) planning.target = inspect_h100;
+  if (chosen != PIPIT_OK) {
+    planning.target = inspect_h100;
+    OP_TRY(device_impose_limits(&planning.target));
+  }
   for (int i = 0; i < model->main.inputs.count; i++) {
     OP_TRY(runner_check_input(&model->input_ports[i], &inputs[i]));
   }

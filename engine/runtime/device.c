@@ -1,6 +1,7 @@
 // What every build knows of its devices, and device.h for a build without CUDA.
 #include "engine/runtime/device.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "ops/cuda/vendor.h"
@@ -11,6 +12,27 @@ pipit_status inspect_vendor_library(const char *name, int *version) {
   if (!strcmp(name, "cuBLAS")) return op_cublas_version(version);
   OP_REQUIRE(!strcmp(name, "cuDNN"), "the vendor libraries are cuBLAS and cuDNN, not '%s'", name);
   return op_cudnn_version(version);
+}
+
+pipit_status device_impose_limits(op_target *target) {
+  static const struct {
+    const char *name;
+    int multiprocessors, shared_kib, largest_cluster, half_flops_per_cycle;
+  } cards[] = {{"t4", 40, 64, 1, 1024},   {"a100", 108, 163, 1, 2048}, {"l4", 58, 99, 1, 1024},
+               {"mig", 16, 227, 2, 4096}, {"b200", 148, 227, 8, 8192}, {"rtx5060", 30, 99, 8, 512}};
+  const char *name = getenv("PIPIT_CUDA_LIMITS");
+  if (!name || !*name) return PIPIT_OK;
+  for (int i = 0; i < OP_COUNT(cards); i++) {
+    if (strcmp(name, cards[i].name) != 0) continue;
+    target->multiprocessors = OP_MIN(target->multiprocessors, cards[i].multiprocessors);
+    target->shared_memory = OP_MIN(target->shared_memory, (size_t)cards[i].shared_kib << 10);
+    target->largest_cluster = OP_MIN(target->largest_cluster, cards[i].largest_cluster);
+    target->half_flops_per_cycle = cards[i].half_flops_per_cycle;
+    target->sm90a &= !strcmp(name, "mig");
+    return PIPIT_OK;
+  }
+  return OP_FAIL(PIPIT_INVALID, "PIPIT_CUDA_LIMITS is '%s': use t4, a100, l4, mig, b200 or rtx5060",
+                 name);
 }
 
 #if !PIPIT_WITH_CUDA

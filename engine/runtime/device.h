@@ -13,7 +13,7 @@ typedef struct inspect_card {
   size_t memory_bytes, cache_bytes;
   // Rated, at the highest clocks: the bandwidth, and tensor cores on fp16 with fp32 sums.
   double bytes_per_second, half_flops;
-  bool usable;  // sm_80 or newer
+  bool usable;  // sm_75 or newer
 } inspect_card;
 
 bool inspect_built_with_cuda(void);
@@ -27,12 +27,16 @@ PIPIT_MUST_USE pipit_status inspect_vendor_library(const char *name, int *versio
 #define DEVICE_NAME_SIZE 256
 #define DEVICE_MAX_COUNT 64
 
-// Fails, naming the cause, without a driver, without this card, or below sm_80.
+// Fails, naming the cause, without a driver, without this card, or below sm_75.
 PIPIT_MUST_USE pipit_status device_describe(int index, op_target *target,
                                             char name[DEVICE_NAME_SIZE]);
 
-// Sets target->sm90 and target->sm90a, by the variant of the kernels that the driver loaded.
+// Sets what depends on the variant of the kernels that the driver loaded, and asks for the largest
+// cluster. It needs target->shared_memory.
 PIPIT_MUST_USE pipit_status device_code_describe(void *stream, op_target *target);
+
+// Cuts the target down to the card that $PIPIT_CUDA_LIMITS names, if it is set.
+PIPIT_MUST_USE pipit_status device_impose_limits(op_target *target);
 
 // Makes a card current on this thread. Leaving puts back the application's own context, or its lack
 // of one, and its `capture_mode`. Meanwhile our calls cannot break another thread's capture.

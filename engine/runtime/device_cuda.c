@@ -9,7 +9,7 @@
 #include "ops/cuda/launch.h"
 #include "ops/cuda/vendor.h"
 
-#define OLDEST_MAJOR 8
+#define OLDEST_SM 75
 
 // A teardown has nobody to tell, and must not leave its error for the application to find.
 static void forget(cudaError_t error) {
@@ -62,7 +62,7 @@ pipit_status inspect_card_at(int index, inspect_card *card) {
                          .multiprocessors = properties.multiProcessorCount,
                          .memory_bytes = properties.totalGlobalMem,
                          .cache_bytes = (size_t)properties.l2CacheSize,
-                         .usable = properties.major >= OLDEST_MAJOR};
+                         .usable = 10 * properties.major + properties.minor >= OLDEST_SM};
   int core_khz = 0, memory_khz = 0;
   forget(cudaDeviceGetAttribute(&core_khz, cudaDevAttrClockRate, index));
   forget(cudaDeviceGetAttribute(&memory_khz, cudaDevAttrMemoryClockRate, index));
@@ -75,14 +75,15 @@ pipit_status inspect_card_at(int index, inspect_card *card) {
 pipit_status device_describe(int index, op_target *target, char name[DEVICE_NAME_SIZE]) {
   struct cudaDeviceProp properties;
   OP_TRY(read_properties(index, &properties));
-  if (properties.major < OLDEST_MAJOR) {
-    return OP_FAIL(PIPIT_DEVICE_ERROR, "GPU %d (%s) is sm_%d%d, and pipit needs sm_80 or newer",
+  if (10 * properties.major + properties.minor < OLDEST_SM) {
+    return OP_FAIL(PIPIT_DEVICE_ERROR, "GPU %d (%s) is sm_%d%d, and pipit needs sm_75 or newer",
                    index, properties.name, properties.major, properties.minor);
   }
   snprintf(name, DEVICE_NAME_SIZE, "%s", properties.name);
   *target = (op_target){.cuda = true,
                         .multiprocessors = properties.multiProcessorCount,
-                        .shared_memory = properties.sharedMemPerBlockOptin};
+                        .shared_memory = properties.sharedMemPerBlockOptin,
+                        .half_flops_per_cycle = half_flops_per_clock(&properties)};
   int capture_mode;
   OP_TRY(device_enter(index, &capture_mode));
   void *stream = NULL;
@@ -90,7 +91,7 @@ pipit_status device_describe(int index, op_target *target, char name[DEVICE_NAME
   if (status == PIPIT_OK) status = device_code_describe(stream, target);
   device_stream_destroy(stream);
   device_leave(capture_mode);
-  return status;
+  return status == PIPIT_OK ? device_impose_limits(target) : status;
 }
 
 // The runtime's cudaSetDevice() cannot go back to having no context: it would create one on GPU 0.

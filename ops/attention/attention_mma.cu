@@ -164,7 +164,7 @@ __global__ void steps_kernel(const float *mask, int *steps, int64_t rows, int ke
     if (values[key] != 0) clear_end = min(clear_end, key);
     if (values[key] != fill) filled_from = key + 1;
   }
-  clear_end = __reduce_min_sync(~0u, clear_end);
+  clear_end = op_warp_min(clear_end);
   bool is_step = __all_sync(~0u, filled_from <= clear_end);
   if (threadIdx.x % 32 == 0) steps[row] = is_step ? clear_end : ATTENTION_NO_STEP;
 }

@@ -60,8 +60,8 @@ struct warp_mask {
       steps[row] = head.matrix<int>(job, ATTENTION_STEPS)[query * known.row];
       fills[row] = rows[row][job.keys - 1];
     }
-    clear_end = __reduce_min_sync(~0u, min(steps[0], steps[1]));
-    filled_from = clear_end < 0 ? INT_MAX : __reduce_max_sync(~0u, max(steps[0], steps[1]));
+    clear_end = op_warp_min(min(steps[0], steps[1]));
+    filled_from = clear_end < 0 ? INT_MAX : op_warp_max(max(steps[0], steps[1]));
     // Only a positive scale keeps the scores' order, and so can be left for later.
     if (!(job.params.scale > 0)) clear_end = min(clear_end, 0);
   }

@@ -83,37 +83,31 @@ struct tf32_parts {
 
   __device__ tf32_parts(float x) {
     high = __float_as_uint(x);
-    if (Math == OP_MATH_TF32) asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(high) : "f"(x));
+    if constexpr (Math == OP_MATH_TF32 && !OP_MMA_SEES_FLOATS)
+      asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(high) : "f"(x));
     if (Math == OP_MATH_FULL) low = __float_as_uint(x - __uint_as_float(high & ~0x1fff));
   }
 };
-
-// d += a b, for 16x8x8.
-__device__ inline void mma_tf32(float (&d)[4], uint4 a, uint2 b) {
-  asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7},"
-      " {%8, %9}, {%0, %1, %2, %3};"
-      : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
-      : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b.x), "r"(b.y));
-}
 
 // Calls multiply(product), where product(first, a, b) adds to four of `Count` sums, and adds those
 // to `sums`. Tensor cores round towards zero, so at full accuracy K is at most 32 in one call.
 template <op_math Math, int Count, typename Multiply>
 __device__ __forceinline__ void add_products(float *sums, Multiply multiply) {
+  constexpr bool CROSSES = Math == OP_MATH_FULL && !OP_MMA_SEES_FLOATS;
   float highs[Count], crosses[Count] = {};
   for (int i = 0; i < Count; i++) highs[i] = Math == OP_MATH_FULL ? 0 : sums[i];
   multiply([&](int first, const tf32_parts<Math>(&a)[4], const tf32_parts<Math>(&b)[2]) {
     uint4 a_high = {a[0].high, a[1].high, a[2].high, a[3].high};
-    mma_tf32(block_of(highs, first), a_high, {b[0].high, b[1].high});
-    if (Math != OP_MATH_FULL) return;
-    mma_tf32(block_of(crosses, first), a_high, {b[0].low, b[1].low});
-    mma_tf32(block_of(crosses, first), {a[0].low, a[1].low, a[2].low, a[3].low},
-             {b[0].high, b[1].high});
+    op_mma_tf32(block_of(highs, first), a_high, {b[0].high, b[1].high});
+    if (!CROSSES) return;
+    op_mma_tf32(block_of(crosses, first), a_high, {b[0].low, b[1].low});
+    op_mma_tf32(block_of(crosses, first), {a[0].low, a[1].low, a[2].low, a[3].low},
+                {b[0].high, b[1].high});
   });
 #pragma unroll
   for (int i = 0; i < Count; i++) {
     // An infinite factor makes its cross terms NaN.
-    if (Math == OP_MATH_FULL && isfinite(highs[i])) highs[i] += crosses[i];
+    if (CROSSES && isfinite(highs[i])) highs[i] += crosses[i];
     sums[i] = Math == OP_MATH_FULL ? sums[i] + highs[i] : highs[i];
   }
 }

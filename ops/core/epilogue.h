@@ -56,11 +56,20 @@ static __device__ __forceinline__ float op_fast_exp2(float x) {
   asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
   return x;
 }
+
+static __device__ __forceinline__ float op_max_keeping_nan(float a, float b) {
+#if __CUDA_ARCH__ >= 800
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+#else
+  return a > b || a != a ? a : b;
+#endif
+}
 #endif
 
 // Keeps a NaN, which fminf and fmaxf would drop.
 OP_INLINE float op_clip(float x, float low, float high) {
-#ifdef __CUDA_ARCH__
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
   asm("max.NaN.f32 %0, %0, %1; min.NaN.f32 %0, %0, %2;" : "+f"(x) : "f"(low), "f"(high));
   return x;
 #else
@@ -92,8 +101,7 @@ OP_INLINE float op_gelu(float x) {
                          -1};
   float tail = -1.2e-6f, size = fabsf(fminf(x, 16));  // only -infinity must make a NaN of a 0 tail
   for (float term : terms) tail = tail * fabsf(x) + term;
-  asm("max.NaN.f32 %0, %0, 0f00000000;" : "+f"(x));
-  return x - size * op_fast_exp2(tail);
+  return op_max_keeping_nan(x, 0) - size * op_fast_exp2(tail);
 #else
   return 0.5f * x * (1 + erff(x * 0.70710678f));
 #endif

@@ -16,10 +16,13 @@ typedef enum op_isa { OP_ISA_PORTABLE, OP_ISA_AVX2, OP_ISA_AVX512 } op_isa;
 // All that planning may know of the device.
 typedef struct op_target {
   bool cuda;
-  bool sm90;   // the loaded code has dependent launch
+  bool sm90;   // the loaded code has dependent launch and clusters
   bool sm90a;  // the loaded code has wgmma
   int multiprocessors;
-  size_t shared_memory;  // the most that one block may have
+  size_t shared_memory;      // the most that one block may have
+  int largest_cluster;       // of blocks that each fill a multiprocessor; 1 without sm90
+  int half_flops_per_cycle;  // of one multiprocessor's tensor cores, with fp32 sums
+  bool sm75;                 // the loaded code has no cp.async and no TF32
   op_isa isa;
   bool vnni;  // in that instruction set
 } op_target;

@@ -5,11 +5,17 @@
 
 // A kernel's limit belongs to the whole process, and other threads launch it with other sizes.
 // So the limit only ever takes one value: all that the card has.
-static pipit_status allow_shared_memory(const struct cudaKernelNodeParamsV2 *kernel) {
+static pipit_status allow_shared_memory(const struct cudaKernelNodeParamsV2 *kernel,
+                                        const op_target *target) {
   if (kernel->sharedMemBytes <= DEFAULT_SHARED_BYTES) return PIPIT_OK;
-  struct cudaFuncAttributes known;
+  struct cudaFuncAttributes known = {0};
   int device = 0, most = 0;
   cudaError_t error = cudaFuncGetAttributes(&known, kernel->func);
+  size_t bytes = kernel->sharedMemBytes + known.sharedSizeBytes;
+  if (bytes > target->shared_memory) {
+    return OP_FAIL(PIPIT_DEVICE_ERROR, "a kernel needs %zu bytes of shared memory, and has %zu",
+                   bytes, target->shared_memory);
+  }
   if (!error && kernel->sharedMemBytes > (unsigned)known.maxDynamicSharedSizeBytes) {
     error = cudaGetDevice(&device);
     if (!error)
@@ -40,9 +46,15 @@ pipit_status op_graph_add(op_graph *graph, struct cudaGraphNodeParams *params, b
 
 pipit_status op_launch_kernel(const op_context *context,
                               const struct cudaKernelNodeParamsV2 *kernel, const dim3 *cluster) {
-  OP_TRY(allow_shared_memory(kernel));
+  // The target may have less than the card: see device_impose_limits().
+  OP_TRY(allow_shared_memory(kernel, &context->target));
+  int cluster_size = (int)(cluster->x * cluster->y * cluster->z);
+  bool clustered = cluster_size > 1;
+  if (clustered && cluster_size > context->target.largest_cluster) {
+    return OP_FAIL(PIPIT_DEVICE_ERROR, "a kernel needs clusters of %d blocks, and has %d",
+                   cluster_size, context->target.largest_cluster);
+  }
   bool overlaps = context->target.sm90 && !context->serial;
-  bool clustered = cluster->x * cluster->y * cluster->z > 1;
   cudaLaunchAttribute attributes[] = {{cudaLaunchAttributeProgrammaticStreamSerialization,
                                        .val.programmaticStreamSerializationAllowed = 1},
                                       {cudaLaunchAttributeClusterDimension,

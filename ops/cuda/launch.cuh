@@ -21,7 +21,7 @@ __device__ __forceinline__ void op_await_inputs() {
 struct op_grid {
   dim3 blocks, threads;
   size_t shared_bytes = 0;
-  dim3 cluster = 1;  // more than one block needs target.sm90
+  dim3 cluster = 1;  // at most target.largest_cluster blocks
 };
 
 template <typename... Params>

@@ -2,6 +2,7 @@
 #ifndef OPS_CUDA_PTX_CUH
 #define OPS_CUDA_PTX_CUH
 
+#include <cuda_fp16.h>
 #include <cuda_runtime.h>
 #include <stdint.h>
 
@@ -9,6 +10,51 @@ __device__ __forceinline__ uint32_t op_shared_address(const void *pointer) {
   return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
 }
 
+#if __CUDA_ARCH__ == 750
+// Without cp.async a copy passes through registers, and has ended when it returns.
+template <int Size>
+struct alignas(Size) op_bytes {
+  uint32_t words[Size / 4];
+};
+
+template <int Size>
+__device__ __forceinline__ op_bytes<Size> &op_bytes_at(uint32_t shared) {
+  return *static_cast<op_bytes<Size> *>(__cvta_shared_to_generic(shared));
+}
+
+// The first `bytes` of `source`, which are an even number, and then zeros.
+template <int Size>
+__device__ __forceinline__ op_bytes<Size> op_load_part(const void *source, int bytes) {
+  __builtin_assume(__isGlobal(source));
+  op_bytes<Size> loaded = {};
+  if (bytes == Size) loaded = *static_cast<const op_bytes<Size> *>(source);
+#pragma unroll
+  for (int i = 0; bytes % Size != 0 && i < Size / 2 - 1; i++) {
+    if (2 * i < bytes)
+      loaded.words[i / 2] |= static_cast<const uint16_t *>(source)[i] << i % 2 * 16;
+  }
+  return loaded;
+}
+
+template <bool ThroughL1 = false>
+__device__ __forceinline__ void op_copy_async(uint32_t shared, const void *source, bool enabled,
+                                              bool zeros = false) {
+  __builtin_assume(__isGlobal(source));
+  op_bytes<16> loaded = {};
+  if (enabled && !zeros) loaded = *static_cast<const op_bytes<16> *>(source);
+  if (enabled) op_bytes_at<16>(shared) = loaded;
+}
+
+template <int Size = 16>
+__device__ __forceinline__ void op_copy_async_part(uint32_t shared, const void *source, int bytes) {
+  op_bytes_at<Size>(shared) = op_load_part<Size>(source, bytes);
+}
+
+__device__ __forceinline__ void op_copy_commit() {}
+
+template <int Pending>
+__device__ __forceinline__ void op_copy_wait() {}
+#else
 // If `enabled`, starts filling 16 bytes of shared memory from `source`, or else with `zeros`. Both
 // addresses are multiples of 16. Unless they also agree modulo 32, the copy should go ThroughL1:
 // past it, each thread would fetch a whole sector of its own.
@@ -44,6 +90,7 @@ template <int Pending>
 __device__ __forceinline__ void op_copy_wait() {
   asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
 }
+#endif
 
 __device__ __forceinline__ void op_prefetch(const void *global) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(global));
@@ -51,8 +98,30 @@ __device__ __forceinline__ void op_prefetch(const void *global) {
 
 __device__ __forceinline__ uint32_t op_round_pair(float low, float high) {
   uint32_t halves;
-  asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(halves) : "f"(high), "f"(low));
+  __half2 pair = __floats2half2_rn(low, high);
+  memcpy(&halves, &pair, sizeof halves);
   return halves;
+}
+
+// The largest of a whole warp's values.
+template <typename T>
+__device__ __forceinline__ T op_warp_max(T value) {
+#if __CUDA_ARCH__ == 750
+  for (int apart = 16; apart > 0; apart /= 2)
+    value = max(value, __shfl_xor_sync(~0u, value, apart));
+  return value;
+#else
+  return __reduce_max_sync(~0u, value);
+#endif
+}
+
+template <typename T>
+__device__ __forceinline__ T op_warp_min(T value) {
+#if __CUDA_ARCH__ == 750
+  return ~op_warp_max(~value);
+#else
+  return __reduce_min_sync(~0u, value);
+#endif
 }
 
 // wmma::load_matrix_sync() for a row-major A or a column-major B of TF32 in shared memory, which

@@ -5,6 +5,7 @@
 #ifndef OPS_CUDA_TEAM_CUH
 #define OPS_CUDA_TEAM_CUH
 
+#include "ops/core/epilogue.h"
 #include "ops/cuda/launch.cuh"
 
 constexpr int OP_TEAM_THREADS = 512;  // the most in a block
@@ -56,13 +57,9 @@ struct op_sum {
   __device__ float operator()(float a, float b) const { return a + b; }
 };
 
-// Unlike fmaxf, it keeps a NaN.
 struct op_maximum {
   static constexpr float identity = -INFINITY;
-  __device__ float operator()(float a, float b) const {
-    asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
-    return a;
-  }
+  __device__ float operator()(float a, float b) const { return op_max_keeping_nan(a, b); }
 };
 
 #endif  // OPS_CUDA_TEAM_CUH

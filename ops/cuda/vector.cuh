@@ -39,17 +39,28 @@ struct op_traits<__half> {
   static __device__ float widen(const uint32_t *words, int i) {
     return i % 2 ? __high2float(pair(words[i / 2])) : __low2float(pair(words[i / 2]));
   }
+  // sm_75 has no instruction for the larger of two halves.
+  template <int Count>
+  static __device__ __forceinline__ bool has_infinity(const uint32_t *words) {
+#if __CUDA_ARCH__ == 750
+    uint32_t found = 0;
+    for (int i = 0; i < Count; i++)
+      found |= __heq2_mask(__habs2(pair(words[i])), __float2half2_rn(INFINITY));
+    return found;
+#else
+    __half2 largest = {};
+#pragma unroll
+    for (int i = 0; i < Count; i++) largest = __hmax2(largest, __habs2(pair(words[i])));
+    return !__hblt2(largest, __float2half2_rn(INFINITY));
+#endif
+  }
   // Saturating is needed only if a value has come out infinite.
   template <int N>
   static __device__ __forceinline__ void round(const float *values, uint32_t *words,
                                                bool saturates) {
-    __half2 largest = {};
 #pragma unroll
-    for (int i = 0; i < N; i += 2) {
-      words[i / 2] = op_round_pair(values[i], values[i + (N > 1)]);
-      largest = __hmax2(largest, __habs2(pair(words[i / 2])));
-    }
-    if (__builtin_expect(!saturates || __hblt2(largest, __float2half2_rn(INFINITY)), 1)) return;
+    for (int i = 0; i < N; i += 2) words[i / 2] = op_round_pair(values[i], values[i + (N > 1)]);
+    if (__builtin_expect(!saturates || !has_infinity<OP_CEIL_DIV(N, 2)>(words), 1)) return;
 #pragma unroll
     for (int i = 0; i < N; i += 2) {
       words[i / 2] =
@@ -60,8 +71,13 @@ struct op_traits<__half> {
     return op_float_to_half(op_saturate_half(value)) * 0x10001u;
   }
   static __device__ uint32_t clip(uint32_t word, uint32_t low, uint32_t high) {
+#if __CUDA_ARCH__ == 750
+    word ^= (word ^ low) & __hlt2_mask(pair(word), pair(low));
+    return word ^ ((word ^ high) & __hgt2_mask(pair(word), pair(high)));
+#else
     __half2 clipped = __hmin2_nan(__hmax2_nan(pair(word), pair(low)), pair(high));
     return reinterpret_cast<uint32_t &>(clipped);
+#endif
   }
 };
 

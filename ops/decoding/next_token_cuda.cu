@@ -56,8 +56,8 @@ __device__ __forceinline__ int token_of(entry best) { return ~static_cast<uint32
 __device__ __forceinline__ mass mass_of(float weight) { return __float2ull_rn(weight * 0x1p38f); }
 
 __device__ __forceinline__ entry warp_highest(entry own) {
-  uint32_t order = __reduce_max_sync(~0u, static_cast<uint32_t>(own >> 32));
-  return entry{order} << 32 | __reduce_max_sync(~0u, own >> 32 == order ? uint32_t(own) : 0);
+  uint32_t order = op_warp_max(static_cast<uint32_t>(own >> 32));
+  return entry{order} << 32 | op_warp_max(own >> 32 == order ? uint32_t(own) : 0);
 }
 
 __device__ __forceinline__ mass warp_sum(mass own) {
@@ -145,7 +145,7 @@ __device__ __forceinline__ uint32_t top_k_bound(const choice_job &job, int k) {
   __syncthreads();
   uint32_t least = UINT32_MAX;
   for (int i = threadIdx.x % 32; i < k; i += 32) least = min(least, best_of_groups[i]);
-  return __reduce_min_sync(~0u, least);
+  return op_warp_min(least);
 }
 
 // The first of `count` places in a list. A warp takes all its places at once.

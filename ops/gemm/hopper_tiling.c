@@ -27,6 +27,7 @@ bool hopper_tiling_complete(hopper_tiling *tiling, const hopper_work *work, cons
   // Only a tile that would leave the card idle is split, and only a card of two or more has pairs.
   if (tiling->splits > 1 && tiles > 2 * target->multiprocessors / tiling->splits) return false;
   if (tiling->paired && target->multiprocessors < 2) return false;
+  if (tiling->splits << tiling->paired > target->largest_cluster) return false;
   int most_stages = HOPPER_MAX_STAGES, epilogue_bytes, partial_bytes = 0;
   if (shape->large) {
     int cluster = tiling->paired ? 2 : 1;

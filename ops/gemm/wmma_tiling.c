@@ -8,9 +8,9 @@ static int64_t tile_count(const wmma_tiling *tiling, const gemm_problem *problem
 int wmma_most_splits(const wmma_tiling *tiling, const gemm_problem *problem,
                      const op_target *target) {
   if (tiling->shared_bytes > target->shared_memory) return 0;
-  if (!tiling->can_split || !target->sm90) return 1;
+  if (!tiling->can_split) return 1;
   int64_t idle = OP_MAX(2 * target->multiprocessors / tile_count(tiling, problem), 1);
-  return (int)OP_MIN(OP_MIN(WMMA_MAX_SPLITS, tiling->k_tiles), idle);
+  return (int)OP_MIN(OP_MIN(target->largest_cluster, tiling->k_tiles), idle);
 }
 
 // The busiest multiprocessor sets the time, and one block's worth of it overlaps with nothing.

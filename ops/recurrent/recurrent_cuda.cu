@@ -366,9 +366,10 @@ tiling choose_tiling(const op_call *call, const op_target *target) {
   best.cycles = MATMUL_CYCLES +
                 weights * (weight_bytes == 2 ? MATMUL_HALF_CYCLES : MATMUL_FLOAT_CYCLES) +
                 job.batch * (units * MATMUL_CELL_CYCLES + weights * MATMUL_PRODUCT_CYCLES);
+  int largest_cluster = target->sm90a ? OP_MIN(target->largest_cluster, MAX_CLUSTER) : 1;
   for (int kept : {SHALLOW, DEEP}) {
     // A cluster of no blocks stands for a launch a pass.
-    for (int cluster = 0; cluster <= (target->sm90a ? MAX_CLUSTER : 1); cluster++) {
+    for (int cluster = 0; cluster <= largest_cluster; cluster++) {
       tiling tile = {kept};
       tile.resident = cluster > 0;
       tile.units =

@@ -273,7 +273,7 @@ static void steps_that_run_side_by_side_share_no_memory(void **state) {
     pipit_tensor values[41];
     values[model->main.inputs.ids[0]] = op_tensor(PIPIT_FLOAT32, 1, &(int64_t){64});
     plan p;
-    plan_options options = {.target = {true, true, true, 132, 227 * 1024}};
+    plan_options options = {.target = {true, true, true, 132, 227 * 1024, 8, 4096}};
     assert_ok(plan_make(model, &model->main, 0, &(plan_source){values}, &options, &p));
     bool side_by_side = false;
     for (int later = 0; later < p.run.count; later++) {

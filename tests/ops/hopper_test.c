@@ -8,7 +8,7 @@
 #include "tests/ops/kernel_harness.h"
 #include "tests/support/support.h"
 
-static const op_target h100 = {true, true, true, 132, 227 << 10};
+static const op_target h100 = {true, true, true, 132, 227 << 10, 8, 4096};
 static hopper_tiling forced;
 static int forced_shared, forced_runs;
 

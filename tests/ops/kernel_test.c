@@ -111,7 +111,8 @@ static void test_family(void **state) {
 
 // With `op`, among its cases alone; with NULL, among those of any operator that lists the kernel.
 static bool has_case(const op_def *op, const op_kernel *kernel) {
-  const op_target cpu = {.isa = op_best_isa()}, hopper = {true, true, true, 132, 227 << 10};
+  const op_target cpu = {.isa = op_best_isa()},
+                  hopper = {true, true, true, 132, 227 << 10, 8, 4096};
   const op_target *target =
       kernel->backend == OP_CUDA || kernel->backend == OP_VENDOR ? &hopper : &cpu;
   for (const kernel_cases *table = tables; table; table = table->next) {

@@ -7,7 +7,8 @@
 #include "tools/tune/report.h"
 #include "tools/tune/timings_file.h"
 
-static const timed_card card = {"A made-up card", {true, true, true, 132, 227 << 10}, 1700};
+static const timed_card card = {
+    "A made-up card", {true, true, true, 132, 227 << 10, 8, 4096}, 1700};
 
 // Each constant is between 0.6 and 1.65 times the committed one.
 static gemm_costs perturbed_costs(void) {
@@ -135,7 +136,9 @@ static void a_file_keeps_all_that_the_models_read(void **state) {
   timings_free(&read);
 }
 
-#define CARD "card X\ntarget multiprocessors=132 shared_memory=232448 sm90=1 sm90a=1 megahertz=1\n"
+#define CARD                                                                   \
+  "card X\ntarget multiprocessors=132 shared_memory=232448 largest_cluster=8 " \
+  "half_flops_per_cycle=4096 sm75=0 sm90=1 sm90a=1 megahertz=1\n"
 #define WMMA CARD "wmma fp16 m=8 n=8 batches=1\n"
 #define TILING "tiling rows=32 columns=32 k_bytes=128 k_tiles=1 splits=1 ns="
 

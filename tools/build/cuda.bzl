@@ -14,7 +14,9 @@ _ARCHS = {
         "-gencode=arch=compute_90,code=compute_90",
     ],
     "quick": [_HOPPER],
+    "turing": ["-gencode=arch=compute_75,code=compute_75"],
     "portable": ["-gencode=arch=compute_80,code=compute_80"],
+    "blackwell": ["-gencode=arch=compute_90,code=compute_90"],
 }
 
 # --copt is left out on purpose, so that a sanitizer build reuses the objects.

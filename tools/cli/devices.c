@@ -23,7 +23,7 @@ static json_t *describe_library(const char *name) {
 static json_t *describe_card(int index, const inspect_card *card) {
   say("cuda:%-3d %s, sm_%d%d, %d multiprocessors, %s%s", index, card->name, card->major,
       card->minor, card->multiprocessors, bytes_text(card->memory_bytes).text,
-      card->usable ? "" : "; too old: pipit needs sm_80");
+      card->usable ? "" : "; too old: pipit needs sm_75");
   return json_pack("{si so si si sI sb}", "index", index, "name", json_text(card->name), "sm",
                    10 * card->major + card->minor, "multiprocessors", card->multiprocessors,
                    "memory_bytes", (json_int_t)card->memory_bytes, "usable", card->usable);

@@ -54,6 +54,9 @@ static int64_t field(line *l, const char *key, int64_t value, int64_t least, int
 static void card_fields(line *l, timed_card *card) {
   FIELD(l, &card->target, multiprocessors, 1, 1 << 16);
   FIELD(l, &card->target, shared_memory, 16 << 10, 1 << 24);
+  FIELD(l, &card->target, largest_cluster, 1, 1 << 8);
+  FIELD(l, &card->target, half_flops_per_cycle, 1, 1 << 20);
+  FIELD(l, &card->target, sm75, 0, 1);
   FIELD(l, &card->target, sm90, 0, 1);
   FIELD(l, &card->target, sm90a, 0, 1);
   FIELD(l, card, megahertz, 1, 1 << 16);

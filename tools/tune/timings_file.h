@@ -1,7 +1,7 @@
 // Timings as text. The card comes first, and each product's tilings follow it:
 //
 //   card NVIDIA H200
-//   target multiprocessors=132 shared_memory=232448 sm90=1 sm90a=1 megahertz=1980
+//   target multiprocessors=132 shared_memory=232448 largest_cluster=8 ... megahertz=1980
 //   # 128x768x768 bias
 //   wmma fp16 m=128 n=768 batches=1
 //   tiling rows=32 columns=32 k_bytes=128 k_tiles=12 splits=2 ns=4100
