@@ -1,7 +1,7 @@
 load("@pipit_rules//:defs.bzl", "cc_library")
 load("//tools/build:bundle.bzl", "gpu_bundle")
 load("//tools/build:defs.bzl", "pipit_binary")
-load("//tools/dist:dist.bzl", "dist")
+load("//tools/dist:dist.bzl", "dist", "release")
 
 package(default_visibility = ["//visibility:public"])
 
@@ -39,8 +39,18 @@ cc_library(
     ],
 )
 
-dist(
+# It compiles the kernels for every generation, so //... leaves it out.
+release(
     name = "dist",
+    dist = ":everyday_dist",
+    tags = [
+        "manual",
+        "packaged",
+    ],
+)
+
+dist(
+    name = "everyday_dist",
     data = [
         "LICENSE",
         "NOTICES.md",

@@ -1,10 +1,13 @@
 load("//tools/build:defs.bzl", "pipit_library")
+load("//tools/build:generations.bzl", "generation_list")
 
 package(default_visibility = [
     "//engine:__subpackages__",
     "//tests:__subpackages__",
     "//tools:__subpackages__",
 ])
+
+generation_list(name = "inspect_compiled_for")
 
 pipit_library(
     name = "device",
@@ -21,6 +24,7 @@ pipit_library(
     cuda_srcs = [
         "device_code.cu",
         "device_cuda.c",
+        ":inspect_compiled_for",
     ],
     deps = [
         "//engine:api",

@@ -14,6 +14,40 @@ pipit_status inspect_vendor_library(const char *name, int *version) {
   return op_cudnn_version(version);
 }
 
+static bool is_on(const char *variable) {
+  const char *value = getenv(variable);
+  return value && !strcmp(value, "1");
+}
+
+// Machine code runs on its own card and, unless it ends in "a", on the later ones of that major
+// version. PTX runs on every later card.
+static const char *newest_code(const char *const *codes, const char *kind, int sm) {
+  const char *newest = NULL;
+  for (; *codes; codes++) {
+    if (strncmp(*codes, kind, strlen(kind)) != 0) continue;
+    char *suffix;
+    long number = strtol(*codes + strlen(kind), &suffix, 10);
+    bool reaches = !strcmp(kind, "compute_") || (*suffix ? number == sm : number / 10 == sm / 10);
+    if (number <= sm && reaches) newest = *codes;
+  }
+  return newest;
+}
+
+pipit_status device_choose_code(const char *const *codes, inspect_card *card) {
+  int sm = 10 * card->major + card->minor;
+  const char *machine = newest_code(codes, "sm_", sm), *ptx = newest_code(codes, "compute_", sm);
+  card->code = is_on("CUDA_DISABLE_PTX_JIT") ? NULL : ptx;
+  if (machine && !is_on("CUDA_FORCE_PTX_JIT")) card->code = machine;
+  card->usable = card->code != NULL;
+  card->needs_compiling = card->usable && card->code == ptx;
+  if (card->usable) return PIPIT_OK;
+  if (sm < 75) return OP_FAIL(PIPIT_DEVICE_ERROR, "pipit needs sm_75 or newer");
+  return OP_FAIL(PIPIT_DEVICE_ERROR, "this build has no code that it may run; %s",
+                 machine ? "unset CUDA_FORCE_PTX_JIT"
+                 : ptx   ? "unset CUDA_DISABLE_PTX_JIT"
+                         : "build pipit with --config=all_cards");
+}
+
 pipit_status device_impose_limits(op_target *target) {
   static const struct {
     const char *name;
@@ -36,6 +70,8 @@ pipit_status device_impose_limits(op_target *target) {
 }
 
 #if !PIPIT_WITH_CUDA
+const char *const inspect_compiled_for[] = {NULL};
+
 static pipit_status no_cuda(void) {
   return OP_FAIL(PIPIT_DEVICE_ERROR,
                  "no GPU: pipit was built for the CPU only; build it with the CUDA Toolkit");
@@ -64,6 +100,7 @@ FAILS(device_graph_build, op_graph *draft, device_work *work, void *context, voi
 FAILS(device_graph_add_capture, op_graph *draft, void *stream, device_work *work, void *context)
 FAILS(device_graph_capture, void *stream, device_work *work, void *context, void **graph)
 FAILS(device_graph_launch, void *graph, void *stream)
+bool device_needs_compiling(int index) { return false; }
 int device_in_use(int preferred) { return 0; }
 void device_leave(int capture_mode) {}
 void device_stream_destroy(void *stream) {}

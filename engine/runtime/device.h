@@ -13,10 +13,14 @@ typedef struct inspect_card {
   size_t memory_bytes, cache_bytes;
   // Rated, at the highest clocks: the bandwidth, and tensor cores on fp16 with fp32 sums.
   double bytes_per_second, half_flops;
-  bool usable;  // sm_75 or newer
+  const char *code;  // the entry of inspect_compiled_for that it runs, or NULL
+  bool usable, needs_compiling;
 } inspect_card;
 
 bool inspect_built_with_cuda(void);
+// The build's machine code, such as "sm_80", and its PTX, such as "compute_80". Each kind is in
+// rising order, and NULL ends the list.
+extern const char *const inspect_compiled_for[];
 // Fails, naming the cause, where there is no driver or no GPU. The version is 1000 * major +
 // 10 * minor of the newest CUDA that the driver runs.
 PIPIT_MUST_USE pipit_status inspect_driver(int *version, int *card_count);
@@ -27,7 +31,13 @@ PIPIT_MUST_USE pipit_status inspect_vendor_library(const char *name, int *versio
 #define DEVICE_NAME_SIZE 256
 #define DEVICE_MAX_COUNT 64
 
-// Fails, naming the cause, without a driver, without this card, or below sm_75.
+// Sets the card's last three fields, by choosing among `codes` as the driver does. Fails, naming
+// the cure, if the card can run none.
+PIPIT_MUST_USE pipit_status device_choose_code(const char *const *codes, inspect_card *card);
+// Whether the driver has to compile this card's kernels from PTX.
+bool device_needs_compiling(int index);
+
+// Fails, naming the cause, without a driver, without this card, or without code for it.
 PIPIT_MUST_USE pipit_status device_describe(int index, op_target *target,
                                             char name[DEVICE_NAME_SIZE]);
 

@@ -34,10 +34,14 @@ static cudaError_t ask_largest_cluster(op_target *target) {
 // its destination is pageable.
 pipit_status device_code_describe(void *stream, op_target *target) {
   int code = CODE_SM75;
-  OP_TRY(op_cuda_status(
+  cudaError_t error =
       cudaMemcpyFromSymbolAsync(&code, device_loaded_code, sizeof code, 0, cudaMemcpyDeviceToHost,
-                                static_cast<cudaStream_t>(stream)),
-      "loading pipit's kernels"));
+                                static_cast<cudaStream_t>(stream));
+  if (error == cudaErrorUnsupportedPtxVersion) {
+    return op_cuda_status(error,
+                          "loading PTX (update the driver, or build with --config=all_cards)");
+  }
+  OP_TRY(op_cuda_status(error, "loading pipit's kernels"));
   target->sm75 = code == CODE_SM75;
   target->sm90 = code >= CODE_SM90;
   target->sm90a = code == CODE_SM90A;

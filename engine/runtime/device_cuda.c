@@ -9,8 +9,6 @@
 #include "ops/cuda/launch.h"
 #include "ops/cuda/vendor.h"
 
-#define OLDEST_SM 75
-
 // A teardown has nobody to tell, and must not leave its error for the application to find.
 static void forget(cudaError_t error) {
   if (error != cudaSuccess) (void)cudaGetLastError();
@@ -61,8 +59,8 @@ pipit_status inspect_card_at(int index, inspect_card *card) {
                          .minor = properties.minor,
                          .multiprocessors = properties.multiProcessorCount,
                          .memory_bytes = properties.totalGlobalMem,
-                         .cache_bytes = (size_t)properties.l2CacheSize,
-                         .usable = 10 * properties.major + properties.minor >= OLDEST_SM};
+                         .cache_bytes = (size_t)properties.l2CacheSize};
+  (void)!device_choose_code(inspect_compiled_for, card);
   int core_khz = 0, memory_khz = 0;
   forget(cudaDeviceGetAttribute(&core_khz, cudaDevAttrClockRate, index));
   forget(cudaDeviceGetAttribute(&memory_khz, cudaDevAttrMemoryClockRate, index));
@@ -72,13 +70,20 @@ pipit_status inspect_card_at(int index, inspect_card *card) {
   return PIPIT_OK;
 }
 
+// These two attributes take far less time than all the properties.
+bool device_needs_compiling(int index) {
+  inspect_card card = {0};
+  forget(cudaDeviceGetAttribute(&card.major, cudaDevAttrComputeCapabilityMajor, index));
+  forget(cudaDeviceGetAttribute(&card.minor, cudaDevAttrComputeCapabilityMinor, index));
+  return device_choose_code(inspect_compiled_for, &card) == PIPIT_OK && card.needs_compiling;
+}
+
 pipit_status device_describe(int index, op_target *target, char name[DEVICE_NAME_SIZE]) {
   struct cudaDeviceProp properties;
   OP_TRY(read_properties(index, &properties));
-  if (10 * properties.major + properties.minor < OLDEST_SM) {
-    return OP_FAIL(PIPIT_DEVICE_ERROR, "GPU %d (%s) is sm_%d%d, and pipit needs sm_75 or newer",
-                   index, properties.name, properties.major, properties.minor);
-  }
+  inspect_card card = {.major = properties.major, .minor = properties.minor};
+  OP_TRY_IN(device_choose_code(inspect_compiled_for, &card), "GPU %d (%s) is sm_%d%d", index,
+            properties.name, card.major, card.minor);
   snprintf(name, DEVICE_NAME_SIZE, "%s", properties.name);
   *target = (op_target){.cuda = true,
                         .multiprocessors = properties.multiProcessorCount,

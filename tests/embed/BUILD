@@ -17,10 +17,6 @@ pipit_test(
     srcs = [name + ".c"],
     cuda_deps = ["@cuda//:runtime"],
     gpu = True,
-    local_defines = select({
-        "//tools/build:quick": ["WITHOUT_PTX"],
-        "//conditions:default": [],
-    }),
     deps = [
         "//engine/runtime",
         "//tests/engine:sketch",

@@ -129,24 +129,26 @@ static void a_process_that_is_held_to_one_cpu_takes_one_thread(void **state) {
 
 // The driver then ignores all machine code, as it must on a card that the build does not know.
 static void a_newer_card_runs_the_ptx(void **state) {
-#ifdef WITHOUT_PTX
-  skip();
-#endif
   require_gpu();
-  if (getenv("CUDA_FORCE_PTX_JIT")) {
+  inspect_card card;
+  assert_ok(inspect_card_at(0, &card));
+  if (card.needs_compiling) {
     pipit_model *model = sketch_model("input x 1x8x9x9; weight w 16x8x3x3; Conv x,w y; output y");
     sketch_assert_right(model, PIPIT_DEVICE_CUDA, PIPIT_PRECISION_FP16);
     pipit_model_destroy(model);
     return;
   }
+  setenv("CUDA_FORCE_PTX_JIT", "1", 1);
+  bool has_ptx = device_needs_compiling(0);
   int status = -1;
-  pid_t child = fork();
+  pid_t child = has_ptx ? fork() : -1;
   if (child == 0) {
     close(STDOUT_FILENO);  // or the case would count twice
     open("/dev/null", O_WRONLY);
-    setenv("CUDA_FORCE_PTX_JIT", "1", 1);
     _exit(execl("/proc/self/exe", "host_test", "*ptx", (char *)NULL));
   }
+  unsetenv("CUDA_FORCE_PTX_JIT");
+  if (!has_ptx) skip();
   waitpid(child, &status, 0);
   assert_int_equal(status, 0);
 }

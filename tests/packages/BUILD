@@ -6,7 +6,7 @@ load("//tools/build:defs.bzl", "pipit_py_test")
     srcs = [name + ".py"],
     data = [
         "abi.txt",
-        "//:dist",
+        "//:everyday_dist",
         "//models:builtin.onnx",
         "//models:builtin_sample.png",
         "//tools/examples:check.h",

@@ -8,7 +8,7 @@ from pathlib import Path
 from tests.text.folders import save_modules, save_safetensors
 
 ROOT = Path.cwd()
-BUILT = ROOT if "TEST_SRCDIR" in os.environ else ROOT / "bazel-bin"
+BUILT = ROOT / "everyday_dist" if "TEST_SRCDIR" in os.environ else ROOT / "bazel-bin"
 MODEL, PICTURE = ROOT / "models/builtin.onnx", ROOT / "models/builtin_sample.png"
 
 

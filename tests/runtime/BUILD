@@ -17,6 +17,15 @@ package(default_visibility = ["//:__pkg__"])
 ]]
 
 pipit_test(
+    name = "generations_test",
+    srcs = ["generations_test.c"],
+    deps = [
+        "//engine/runtime:device",
+        "//tests/support",
+    ],
+)
+
+pipit_test(
     name = "streaming_test",
     srcs = ["streaming_test.c"],
     data = ["streaming_values.txt"],

@@ -2,6 +2,7 @@
 #include "engine/runtime/device.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "engine/runtime/pool.h"
 #include "tests/support/support.h"
@@ -28,11 +29,19 @@ static void describes_the_card(void **state) {
   assert_ok(inspect_card_at(0, &card));
   assert_ok(device_describe(0, &target, name));
   assert_string_equal(name, card.name);
-  assert_true(card.usable && target.cuda && target.shared_memory >= 99 << 10);
-  assert_int_equal(target.multiprocessors, card.multiprocessors);
-  assert_int_equal(target.sm90, card.major >= 9);
-  bool compiled_from_ptx = getenv("CUDA_FORCE_PTX_JIT") != NULL;
-  assert_int_equal(target.sm90a, card.major == 9 && !compiled_from_ptx);
+  assert_true(card.usable && target.cuda && target.shared_memory >= 64 << 10);
+  assert_int_equal(device_needs_compiling(0), card.needs_compiling);
+
+  // The driver loaded the code that pipit expected.
+  long generation = strtol(strchr(card.code, '_') + 1, NULL, 10);
+  op_target expected = {.sm90a = !strcmp(card.code, "sm_90a"),
+                        .multiprocessors = card.multiprocessors};
+  assert_ok(device_impose_limits(&expected));
+  assert_int_equal(target.multiprocessors, expected.multiprocessors);
+  assert_int_equal(target.sm75, generation == 75);
+  assert_int_equal(target.sm90, generation >= 90);
+  assert_int_equal(target.sm90a, expected.sm90a);
+  assert_in_range(target.largest_cluster, 1, target.sm90 ? 8 : 1);
 }
 
 typedef struct round_trip {

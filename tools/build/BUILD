@@ -1,4 +1,5 @@
 load("@pipit_rules//:defs.bzl", "X86_64")
+load(":generations.bzl", "CHOICES", "packaging_setting")
 
 package(default_visibility = ["//visibility:public"])
 
@@ -8,10 +9,15 @@ exports_files([
     "setup.sh",
 ])
 
-config_setting(
-    name = "quick",
-    define_values = {"cuda_archs": "quick"},
+packaging_setting(
+    name = "packaging",
+    build_setting_default = False,
 )
+
+[config_setting(
+    name = choice,
+    define_values = {"cuda_archs": choice},
+) for choice in CHOICES]
 
 config_setting(
     name = "cpu_only",

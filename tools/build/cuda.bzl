@@ -2,22 +2,10 @@
 
 load("@cuda//:toolkit.bzl", "HAS_CUDNN", "NVCC")
 load("@pipit_rules//:defs.bzl", CcInfo = "cc_info")
+load(":generations.bzl", "GENERATION_ATTRS", "gencode_flags")
 
 WARNINGS = ["-Wall", "-Wextra", "-Werror", "-Wno-missing-field-initializers", "-Wno-unused-parameter"]
 CUDA_DEFINES = ["PIPIT_WITH_CUDA=1", "PIPIT_WITH_CUDNN=" + ("1" if HAS_CUDNN else "0")]
-
-_HOPPER = "-gencode=arch=compute_90a,code=sm_90a"
-_ARCHS = {
-    "all": [
-        _HOPPER,
-        "-gencode=arch=compute_80,code=[sm_80,compute_80]",
-        "-gencode=arch=compute_90,code=compute_90",
-    ],
-    "quick": [_HOPPER],
-    "turing": ["-gencode=arch=compute_75,code=compute_75"],
-    "portable": ["-gencode=arch=compute_80,code=compute_80"],
-    "blackwell": ["-gencode=arch=compute_90,code=compute_90"],
-}
 
 # --copt is left out on purpose, so that a sanitizer build reuses the objects.
 _FLAGS = [
@@ -42,9 +30,8 @@ def _cuda_objects(ctx):
         transitive = [dep.headers for dep in deps],
     )
     defines = depset(CUDA_DEFINES + ctx.attr.defines, transitive = [dep.defines for dep in deps])
-    archs = _ARCHS[ctx.var.get("cuda_archs", "all")]
     folders = depset([ctx.label.workspace_root or "."], transitive = [dep.includes for dep in deps], order = "preorder")
-    flags = _FLAGS + ["-I" + folder for folder in folders.to_list()] + archs
+    flags = _FLAGS + ["-I" + folder for folder in folders.to_list()] + gencode_flags(ctx)
     objects = []
     for source in ctx.files.srcs:
         if source.extension != "cu":
@@ -66,7 +53,7 @@ def _cuda_objects(ctx):
 cuda_objects = rule(
     _cuda_objects,
     doc = "One object for each .cu file in srcs. The headers in srcs and deps can be included.",
-    attrs = {
+    attrs = GENERATION_ATTRS | {
         "srcs": attr.label_list(allow_files = True),
         "deps": attr.label_list(providers = [CcInfo]),
         "defines": attr.string_list(),

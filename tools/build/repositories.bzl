@@ -52,16 +52,28 @@ def _link_toolkit(ctx, nvcc):
     probe = ["gcc", "-E", "-Iinclude", "-include", "cudnn.h", "-o", "/dev/null", "-xc", "/dev/null"]
     return ctx.execute(probe).return_code == 0
 
+def _numbers(result):
+    """The lines such as sm_86 or 8.6 in a command's output, each as 86."""
+    lines = result.stdout.replace("sm_", "").replace(".", "").splitlines()
+    return [int(line) for line in lines if line.isdigit()]
+
 def _cuda_toolkit(ctx):
     nvcc = _setup(ctx, "find_nvcc").stdout.strip()
     cudnn = _link_toolkit(ctx, nvcc) if nvcc else False
     ctx.file("version.txt", ctx.execute([nvcc, "--version"]).stdout if nvcc else "")
-    ctx.file("toolkit.bzl", "NVCC = {}\nHAS_CUDNN = {}\n".format(repr(nvcc), cudnn))
+    ask_cards = ["nvidia-smi", "--query-gpu=compute_cap", "--format=csv,noheader"]
+    facts = {
+        "NVCC": nvcc,
+        "HAS_CUDNN": cudnn,
+        "TOOLKIT_CARDS": _numbers(ctx.execute([nvcc, "--list-gpu-code"])) if nvcc else [],
+        "LOCAL_CARDS": _numbers(ctx.execute(ask_cards, timeout = 30)) if nvcc else [],
+    }
+    ctx.file("toolkit.bzl", "".join(["{} = {}\n".format(name, repr(facts[name])) for name in facts]))
     ctx.file("BUILD", _CUDA_BUILD)
 
 cuda_toolkit = repository_rule(
     _cuda_toolkit,
-    doc = "The CUDA Toolkit. Without one, NVCC in toolkit.bzl is empty.",
+    doc = "The CUDA Toolkit, and this machine's cards. Without a Toolkit, NVCC in toolkit.bzl is empty.",
     environ = ["CUDA_HOME", "CUDNN_HOME", "PATH"],
     local = True,
 )

@@ -1,6 +1,8 @@
 """The relocatable tarball. See docs/installing.md."""
 
+load("@cuda//:toolkit.bzl", "NVCC")
 load("@pipit_rules//:defs.bzl", CcInfo = "cc_info")
+load("//tools/build:generations.bzl", "CHOICES", "for_all_cards")
 
 def archives(target):
     """The static libraries of a C library and of all that it depends on."""
@@ -15,8 +17,8 @@ def _dist(ctx):
     ]
     core = archives(ctx.attr._shim)[:1] + archives(ctx.attr._core)
     device = archives(ctx.attr._device)[:1] + [file for file in archives(ctx.attr._cuda) if file not in core]
-    folder = ctx.actions.declare_directory(ctx.label.name)
-    tarball = ctx.actions.declare_file("pipit.tar.gz")
+    folder = ctx.actions.declare_directory(ctx.label.name + "/dist")
+    tarball = ctx.actions.declare_file(ctx.label.name + "/pipit.tar.gz")
     data = ctx.files.data + ctx.files._templates
     arguments = ctx.actions.args().add(folder.path).add(tarball).add(ctx.executable.program)
     for library in [engine, core, device, image, tasks]:
@@ -33,7 +35,7 @@ def _dist(ctx):
 
 dist = rule(
     _dist,
-    doc = "pipit.tar.gz, and the folder NAME with the same files.",
+    doc = "NAME/pipit.tar.gz, and the folder NAME/dist with the same files.",
     attrs = {
         "program": attr.label(executable = True, cfg = "target"),
         "engine": attr.label(providers = [CcInfo]),
@@ -48,3 +50,29 @@ dist = rule(
         "_templates": attr.label(default = ":templates"),
     },
 )
+
+def _copy_release(ctx):
+    (packed,) = [file for file in ctx.files.dist if not file.is_directory]
+    folder = ctx.actions.declare_directory(ctx.label.name)
+    tarball = ctx.actions.declare_file(packed.basename)
+    ctx.actions.run_shell(
+        command = 'cp "$1" "$2" && tar xmf "$1" --strip-components=1 --no-same-owner -C "$3"',
+        arguments = [packed.path, tarball.path, folder.path],
+        inputs = [packed],
+        outputs = [folder, tarball],
+        use_default_shell_env = True,
+    )
+    return DefaultInfo(files = depset([folder, tarball]), runfiles = ctx.runfiles([folder, tarball]))
+
+_release = rule(
+    _copy_release,
+    attrs = {"dist": attr.label(cfg = for_all_cards), "all_cards": attr.bool()},
+)
+
+def release(name, **kwargs):
+    """`dist` built for all cards, as pipit.tar.gz and the folder NAME.
+
+    Where the options already choose the code, it shares its objects with the rest of the build.
+    """
+    chosen = {"//tools/build:" + choice: False for choice in ["cpu_only"] + CHOICES.keys()}
+    _release(name = name, all_cards = select(chosen | {"//conditions:default": bool(NVCC)}), **kwargs)
