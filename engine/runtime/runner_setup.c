@@ -1,4 +1,5 @@
 // Making and destroying runners.
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -53,6 +54,20 @@ pipit_status runner_on_device(pipit_runner *runner, pipit_status (*work)(pipit_r
   pipit_status status = work(runner, context);
   if (device >= 0) device_leave(capture_mode);
   return status;
+}
+
+// The driver compiles a kernel once for the process, so one notice serves all its runners.
+static void tell_of_compiling(const pipit_runner *runner) {
+  static atomic_bool told[DEVICE_MAX_COUNT];
+  int device = runner->executor.queue.device;
+  if (device < 0 || !runner->options.log || !device_needs_compiling(device)) return;
+  if (atomic_exchange(&told[device], true)) return;
+  char message[640];
+  snprintf(message, sizeof message,
+           "the driver compiles the kernels for %s from PTX, so a first run takes seconds until "
+           "they are in its cache; --config=all_cards builds pipit with more machine code",
+           runner->device_name);
+  runner->options.log(runner->options.log_context, message);
 }
 
 static void tell_of_host_node(const pipit_runner *runner, const char *node, const char *op) {
@@ -141,6 +156,7 @@ pipit_status pipit_runner_create(const pipit_model *model, const pipit_runner_op
   if (e.queue.device >= 0) {
     snprintf(made->device_name, sizeof made->device_name, "cuda:%d (%s)", e.queue.device, card);
   }
+  tell_of_compiling(made);
   pipit_status status = runner_on_device(made, open_runner, NULL);
   if (status == PIPIT_OK) {
     *runner = made;

@@ -18,7 +18,8 @@ static struct {
   enum cudaStreamCaptureMode mode;
   bool breaks_captures;
   int shared_limits_set, other_shared_limits;
-} cuda;
+  int major;
+} cuda = {.major = 9};  // Every configuration has code for sm_90.
 
 // As the runtime does, a thread with no context gets that of card 0.
 static int use_card(void) {
@@ -53,9 +54,13 @@ STAND_IN(GetLastError, (void))
 STAND_IN(DriverGetVersion, (int *version), *version = CUDART_VERSION)
 STAND_IN(GetDeviceCount, (int *count), *count = 2)
 STAND_IN(GetDeviceProperties, (struct cudaDeviceProp * card, int index),
-         *card = (struct cudaDeviceProp){"Stand-in", .major = 8, .multiProcessorCount = 108,
+         *card = (struct cudaDeviceProp){"Stand-in", .major = cuda.major,
+                                         .multiProcessorCount = 108,
                                          .sharedMemPerBlockOptin = CARD_SHARED_BYTES})
-STAND_IN(DeviceGetAttribute, (int *value), *value = CARD_SHARED_BYTES)
+STAND_IN(DeviceGetAttribute, (int *value, enum cudaDeviceAttr attribute),
+         *value = attribute == cudaDevAttrComputeCapabilityMajor   ? cuda.major
+                  : attribute == cudaDevAttrComputeCapabilityMinor ? 0
+                                                                   : CARD_SHARED_BYTES)
 STAND_IN(GetDevice, (int *card), *card = cuda.depth ? cuda.stack[cuda.depth - 1] : 0)
 STAND_IN(SetDevice, (int card), fail_msg("cudaSetDevice replaces the application's context"))
 STAND_IN(GetDriverEntryPointByVersion, (const char *name, void **function),
@@ -180,6 +185,30 @@ static void a_failed_capture_falls_back_to_launches(void **state) {
     assert_int_equal(calls, broken ? 1 + 5 : 2);
   }
 }
+
+static void keep_notices(void *text, const char *message) {
+  strncat(text, message, 1023 - strlen(text));
+}
+
+static const char *notices_on(int major) {
+  static char text[1024];
+  text[0] = 0;
+  cuda.major = major;
+  pipit_runner_options options = {sizeof options, .log = keep_notices, .log_context = text};
+  pipit_runner_destroy(runner_with(&options, "input x 8; Neg x y; output y"));
+  cuda.major = 9;
+  return text;
+}
+
+static void a_card_without_machine_code_gets_a_notice(void **state) {
+  assert_non_null(strstr(notices_on(7), "taking the CPU: GPU 0 (Stand-in) is sm_70: pipit needs"));
+  if (device_choose_code(inspect_compiled_for, &(inspect_card){.major = 99}) != PIPIT_OK) {
+    assert_non_null(strstr(notices_on(99), "build pipit with --config=all_cards"));
+    return;
+  }
+  assert_non_null(strstr(notices_on(99), "compiles the kernels for cuda:0 (Stand-in) from PTX"));
+  assert_string_equal(notices_on(99), "");
+}
 #else
 static void the_stand_in_needs_a_build_with_cuda(void **state) { skip(); }
 #endif
@@ -191,6 +220,7 @@ int main(void) {
     cmocka_unit_test(the_applications_context_and_capture_mode_come_back),
     cmocka_unit_test(our_kernels_need_no_capture_and_one_limit_on_shared_memory),
     cmocka_unit_test(a_failed_capture_falls_back_to_launches),
+    cmocka_unit_test(a_card_without_machine_code_gets_a_notice),
 #else
     cmocka_unit_test(the_stand_in_needs_a_build_with_cuda),
 #endif

@@ -232,7 +232,10 @@ static void threads_and_plans_share_one_copy_of_the_weights(void **state) {
   pipit_model_destroy(model);
 }
 
-static void count_notices(void *count, const char *message) { ++*(int *)count; }
+// Whether the kernels are compiled from PTX depends on the build and the card.
+static void count_notices(void *count, const char *message) {
+  *(int *)count += !strstr(message, "from PTX");
+}
 
 static void a_data_dependent_size_follows_the_data(void **state) {
   int notices = 0;
