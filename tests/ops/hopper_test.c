@@ -154,10 +154,10 @@ static void check_tilings(const kernel_case *test, const op_context *context) {
     if (shape->large && op->infer == norm_matmul_infer) continue;
     call.call.math = shape->math;
     int rows = shape->warpgroups * shape->m_blocks * 64, runs = forced_runs;
-    const hopper_tiling tilings[] = {
-        {index, rows, 1},
-        shape->large ? (hopper_tiling){index, rows, 1, true}
-                     : (hopper_tiling){index, rows - 8, shape->consumers > 1 ? 1 : 3}};
+    int splits = shape->consumers > 1 ? 1 : OP_MIN(3, context->target.largest_cluster);
+    const hopper_tiling tilings[] = {{index, rows, 1},
+                                     shape->large ? (hopper_tiling){index, rows, 1, true}
+                                                  : (hopper_tiling){index, rows - 8, splits}};
     for (int i = 0; i < OP_COUNT(tilings); i++) {
       forced = tilings[i];
       call.call.backwards = (index + i) % 2;
