@@ -125,7 +125,8 @@ def _test_venv(ctx):
         fail(result.stderr)
 
     # The pins are part of the script so that changing one runs the tests again.
-    ctx.file("python", "#!/bin/sh\n# {}\nexec '{}/bin/python' \"$@\"\n".format(
+    # onnxruntime would otherwise collect telemetry.
+    ctx.file("python", "#!/bin/sh\n# {}\nexport ORT_DISABLE_TELEMETRY=1\nexec '{}/bin/python' \"$@\"\n".format(
         requirements.replace("\n", " "),
         result.stdout.strip(),
     ))
