@@ -3,6 +3,7 @@
 //   KERNEL_ONLY=REGEX    the cases whose "FAMILY OPERATOR cpu|gpu INDEX" matches, as "pool.*gpu"
 //   KERNEL_BRIEF=1       fewer variants and no vendor kernels, for compute-sanitizer
 //   KERNEL_IN_PROCESS=1  no worker processes, for a debugger
+//   TEST_SHARD_INDEX, TEST_TOTAL_SHARDS  one part of the cases, as the GPU bundle runs them
 //
 // A worker process runs a family's cases. After a crash or a sticky CUDA error another takes over
 // at the next case, so that one run reports every failure.
@@ -22,25 +23,36 @@
 #include "tests/support/support.h"
 
 #define MAX_FAMILIES 32
+#define CASES_PER_SHARD 24  // of one family: enough to repay a worker's CUDA context
 
 // In memory that is shared with the workers.
 typedef struct family_run {
   char name[64];
   const kernel_cases *table;
   bool gpu, no_gpu;
-  int next_case;
+  int next_case, first_shard;
   kernel_progress progress;
 } family_run;
 
 static kernel_cases *tables;
 static regex_t filter;
+static int shard, shard_count;
 
 void kernel_cases_add(kernel_cases *table) {
   table->next = tables;
   tables = table;
 }
 
+static int number_in(const char *variable) {
+  return getenv(variable) ? (int)strtol(getenv(variable), NULL, 10) : 0;
+}
+
+static int shards_of(const kernel_cases *table) {
+  return OP_CEIL_DIV(table->count, CASES_PER_SHARD);
+}
+
 static bool is_chosen(const family_run *run, int index) {
+  if ((run->first_shard + index % shards_of(run->table)) % shard_count != shard) return false;
   char name[256];
   snprintf(name, sizeof name, "%s %s %s %d", run->table->family, run->table->cases[index].op,
            run->gpu ? "gpu" : "cpu", index);
@@ -154,11 +166,15 @@ int main(void) {
   }
   struct CMUnitTest tests[2 * MAX_FAMILIES + 1];
   size_t count = 0;
+  int next_shard = 0;
+  shard = number_in("TEST_SHARD_INDEX");
+  shard_count = OP_MAX(number_in("TEST_TOTAL_SHARDS"), 1);
   for (const kernel_cases *table = tables; table; table = table->next) {
     for (int gpu = 0; gpu < 2; gpu++) {
       if (count == 2 * MAX_FAMILIES) abort();
       family_run *run = &runs[count];
-      *run = (family_run){.table = table, .gpu = gpu};
+      *run = (family_run){.table = table, .gpu = gpu, .first_shard = next_shard};
+      next_shard += shards_of(table);
       snprintf(run->name, sizeof run->name, "%s_on_%s", table->family, gpu ? "gpu" : "cpu");
       bool chosen = false;
       for (int i = 0; i < table->count; i++) chosen |= is_chosen(run, i);
@@ -166,7 +182,8 @@ int main(void) {
         tests[count++] = (struct CMUnitTest){run->name, test_family, .initial_state = run};
     }
   }
-  if (!only)
+  if (!only && shard == 0)
     tests[count++] = (struct CMUnitTest)cmocka_unit_test(every_operator_and_kernel_has_a_case);
-  return _cmocka_run_group_tests("kernels", tests, count, NULL, NULL) != 0 || count == 0;
+  if (count == 0) return shard_count == 1;
+  return _cmocka_run_group_tests("kernels", tests, count, NULL, NULL) != 0;
 }
