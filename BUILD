@@ -72,6 +72,12 @@ gpu_bundle(
     name = "gpu_bundle",
     testonly = True,
     data = [":pipit"],
+    sharded_tests = {
+        "//tests/ops:kernel_test": "12",
+        "//tests/onnx:generated_test": "5",
+        "//tests/onnx:node_test": "2",
+    },
+    tags = ["manual"],
     tests = [
         "//tests/audio:transcriber_test",
         "//tests/compare:compare_test",
@@ -93,12 +99,21 @@ gpu_bundle(
         "//tests/image:preparer_test",
         "//tests/onnx:reported_test",
         "//tests/ops:hopper_test",
-        "//tests/ops:kernel_test",
         "//tests/runtime:device_test",
         "//tests/runtime:pool_test",
         "//tests/runtime:streaming_test",
         "//tests/runtime:tensor_test",
         "//tests/text:tasks_test",
-        "//tests/tune:measure_test",
     ],
+    timed_tests = ["//tests/tune:measure_test"],
+)
+
+# Each test holds a copy of the kernels. Unlike gzip, xz can look far enough back to store them once.
+genrule(
+    name = "small_gpu_bundle",
+    testonly = True,
+    srcs = [":gpu_bundle"],
+    outs = ["gpu_bundle.tar.xz"],
+    cmd = "gzip -dc $< | xz --lzma2=preset=1,dict=64MiB >$@",
+    tags = ["manual"],
 )

@@ -1,1 +1,4 @@
-exports_files(["bazel"])
+exports_files([
+    "bazel",
+    "gpu_report",
+])

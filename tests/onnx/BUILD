@@ -1,3 +1,4 @@
+load("@pipit_rules//:defs.bzl", "sh_test")
 load("//tools/build:defs.bzl", "pipit_py_test", "pipit_test")
 
 filegroup(
@@ -63,3 +64,37 @@ pipit_test(
         "//tools/cli:commands",
     ],
 )
+
+# The cases for the GPU test bundle, which runs where there is no Python.
+[
+    (
+        genrule(
+            name = source + "_cases",
+            testonly = True,
+            srcs = glob(
+                ["*.py"],
+                exclude = ["*_test.py"],
+            ) + ["//docs:operators.md"],
+            outs = [source + "_test.tar"],
+            cmd = "$(location @venv//:python) -B $(location archive_cases.py) {} $@".format(source),
+            tags = ["manual"],
+            tools = ["@venv//:python"],
+        ),
+        sh_test(
+            name = source + "_test",
+            srcs = ["check_archive.sh"],
+            data = [
+                source + "_test.tar",
+                "//:pipit",
+            ],
+            tags = ["manual"],
+            visibility = ["//:__pkg__"],
+        ),
+    )
+    for source in [
+        "generated",
+        "node",
+    ]
+]
+
+exports_files(["check_archive.sh"])

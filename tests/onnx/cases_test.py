@@ -4,14 +4,12 @@ from collections import Counter
 
 import attribute_cases
 import edge_cases
-import graph_cases
 import numpy as np
 import onnx
-import onnxruntime
 import pitfall_cases
 import pytest
-from builder import Builder, Case, floats
-from make_cases import FAMILIES, all_cases
+from builder import Builder, floats
+from make_cases import FAMILIES, all_cases, optimised_graphs, with_constant_inputs
 
 from tests.cli import harness
 
@@ -46,29 +44,15 @@ def test_single_cases(failures, tmp_path, cases):
     assert failures([case.save(tmp_path) for case in cases()]) == {}
 
 
-def with_constant_inputs(case):
-    inputs, outputs = case.data_sets[0]
-    for info, array in zip(case.model.graph.input, inputs, strict=True):
-        case.model.graph.initializer.append(onnx.numpy_helper.from_array(array, info.name))
-    del case.model.graph.input[:]
-    return Case(case.name, case.model, [([], outputs)])
-
-
 def test_folded_constants_give_the_same(failures, tmp_path):
     assert failures([with_constant_inputs(case).save(tmp_path) for case in all_cases()]) == {}
 
 
 def test_graphs_as_onnxruntime_optimises_them(failures, tmp_path):
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
-    folders, operators = [], set()
-    for case in graph_cases.family.cases():
-        folders.append(case.save(tmp_path))
-        options.optimized_model_filepath = str(folders[-1] / "model.onnx")
-        onnxruntime.InferenceSession(case.model.SerializeToString(), options)
-        operators |= {node.op_type for node in onnx.load(folders[-1] / "model.onnx").graph.node}
+    cases = list(optimised_graphs())
+    operators = {node.op_type for case in cases for node in case.model.graph.node}
     assert operators >= {"FusedConv", "FusedMatMul", "QuickGelu"}
-    assert failures(folders) == {}
+    assert failures([case.save(tmp_path) for case in cases]) == {}
 
 
 def fused_layers(operator, count):

@@ -1,6 +1,7 @@
 """Saves the generated cases in ONNX's test-data layout, for `pipit check DIR/*`."""
 
 import argparse
+import tempfile
 
 import arithmetic_cases
 import attribute_cases
@@ -10,6 +11,8 @@ import graph_cases
 import linear_cases
 import microsoft_cases
 import movement_cases
+import onnx
+import onnxruntime
 import pitfall_cases
 import product_cases
 import quantized_cases
@@ -21,6 +24,7 @@ import tensor_cases
 import transformer_cases
 import vision_cases
 import window_cases
+from builder import Case
 
 FAMILIES = [
     arithmetic_cases.family,
@@ -48,6 +52,24 @@ def all_cases(seed=0):
     yield from pitfall_cases.cases()
     for family in FAMILIES:
         yield from family.cases(seed)
+
+
+def with_constant_inputs(case):
+    inputs, outputs = case.data_sets[0]
+    for info, array in zip(case.model.graph.input, inputs, strict=True):
+        case.model.graph.initializer.append(onnx.numpy_helper.from_array(array, info.name))
+    del case.model.graph.input[:]
+    return Case(case.name, case.model, [([], outputs)])
+
+
+def optimised_graphs():
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+    with tempfile.NamedTemporaryFile(suffix=".onnx") as file:
+        options.optimized_model_filepath = file.name
+        for case in graph_cases.family.cases():
+            onnxruntime.InferenceSession(case.model.SerializeToString(), options)
+            yield Case(f"{case.name}_optimised", onnx.load(file.name), case.data_sets)
 
 
 if __name__ == "__main__":

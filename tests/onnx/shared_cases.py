@@ -6,7 +6,12 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from builder import ALL_TYPES, Case, onnx_type
+from builder import ALL_TYPES, Case, onnx_type, run_onnxruntime
+
+# ONNX counts the part of a window that ceil_mode adds; onnxruntime and PyTorch do not.
+DISPUTED = "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
+# These expect one draw of NumPy's generator. tests/engine/random_test.c checks distributions.
+RANDOM = "test_bernoulli"
 
 # The largest norm of an output's error, relative to the output's own norm.
 MODEL_TOLERANCES = {
@@ -42,11 +47,14 @@ def operator_name(node):
     return f"{node.domain}.{node.op_type}" if node.domain else node.op_type
 
 
-def is_in_scope(folder, operators):
-    graph = onnx.load(folder / "model.onnx").graph
+def with_onnxruntimes_answer(model, feed):
+    return Case(DISPUTED, model, [(feed, *run_onnxruntime(model, [feed]))])
+
+
+def is_in_scope(name, graph, operators):
     types = {value.type.tensor_type.elem_type for value in [*graph.input, *graph.output]}
     return (
-        "training" not in folder.name
+        "training" not in name
         and types <= {onnx_type(dtype) for dtype in ALL_TYPES} | {onnx.TensorProto.BFLOAT16}
         and {operator_name(node) for node in all_nodes(graph)} <= operators
     )

@@ -11,13 +11,9 @@ import pytest
 import shared_cases
 from builder import Case, run_onnxruntime
 from onnx import helper, numpy_helper
+from shared_cases import DISPUTED, RANDOM
 
 from tests.cli import harness
-
-# ONNX counts the part of a window that ceil_mode adds; onnxruntime and PyTorch do not.
-DISPUTED = "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
-# These expect one draw of NumPy's generator. tests/engine/random_test.c checks distributions.
-RANDOM = "test_bernoulli"
 
 
 @pytest.fixture(scope="module")
@@ -33,13 +29,16 @@ def node_cases(data, tmp_path_factory):
     root = tmp_path_factory.mktemp("onnx")
     subprocess.run(["tar", "xf", data / "onnx-1.24.0-node.tar.xz", "-C", root], check=True)
     folders, operators = set(root.glob("node/test_*")), shared_cases.documented_operators()
-    in_scope = {folder for folder in folders if shared_cases.is_in_scope(folder, operators)}
+    in_scope = {f for f in folders if shared_cases.is_in_scope(f.name, graph_of(f), operators)}
     return sorted(in_scope), sorted(folders - in_scope)
 
 
+def graph_of(folder):
+    return onnx.load(folder / "model.onnx").graph
+
+
 def operators_of(folder):
-    nodes = shared_cases.all_nodes(onnx.load(folder / "model.onnx").graph)
-    return {node.op_type for node in nodes}
+    return {node.op_type for node in shared_cases.all_nodes(graph_of(folder))}
 
 
 def test_node_cases_in_scope_pass(check, node_cases):
@@ -54,8 +53,7 @@ def test_the_disputed_node_case_agrees_with_onnxruntime(failures, node_cases, tm
     (folder,) = [folder for folder in node_cases[0] if folder.name == DISPUTED]
     model = onnx.load(folder / "model.onnx")
     feed = [numpy_helper.to_array(onnx.load_tensor(folder / "test_data_set_0/input_0.pb"))]
-    (expected,) = run_onnxruntime(model, [feed])
-    assert failures([Case(DISPUTED, model, [(feed, expected)]).save(tmp_path)]) == {}
+    assert failures([shared_cases.with_onnxruntimes_answer(model, feed).save(tmp_path)]) == {}
 
 
 def test_other_node_cases_are_refused_by_name(check, node_cases):

@@ -17,3 +17,14 @@ pipit_py_test(
         "//tools/build:run_bundle.sh",
     ],
 )
+
+pipit_py_test(
+    name = "bundle_test",
+    srcs = ["bundle_test.py"],
+    data = [
+        "//tests/onnx:check_archive.sh",
+        "//tools:gpu_report",
+        "//tools/build:report_bundle.sh",
+        "//tools/build:run_bundle.sh",
+    ],
+)

@@ -5,6 +5,7 @@ package(default_visibility = ["//visibility:public"])
 
 exports_files([
     "pytest.sh",
+    "report_bundle.sh",
     "run_bundle.sh",
     "setup.sh",
 ])

@@ -16,12 +16,20 @@ tar -C "$stage" --sort=name --mtime=2000-01-01 --owner=0 --group=0 -cf - "$top" 
 
 def _gpu_bundle(ctx):
     test_list = ctx.actions.declare_file(ctx.label.name + "_tests.txt")
-    tests = [test[DefaultInfo].files_to_run.executable.short_path for test in ctx.attr.tests]
-    ctx.actions.write(test_list, "".join([test + "\n" for test in tests]))
+    tests = ctx.attr.sharded_tests | {test: "1" for test in ctx.attr.tests} | {test: "alone" for test in ctx.attr.timed_tests}
+    ctx.actions.write(test_list, "".join([
+        "{} {}\n".format(test[DefaultInfo].files_to_run.executable.short_path, shards)
+        for test, shards in tests.items()
+    ]))
 
     # Each file keeps its path in the repository, so that tests find their data as under Bazel.
-    contents = {"run": ctx.file._run, "tests.txt": test_list, "lib/libcmocka.so.0": ctx.file._cmocka}
-    for target in ctx.attr.tests + ctx.attr.data:
+    contents = {
+        "run": ctx.file._run,
+        "report": ctx.file._report,
+        "tests.txt": test_list,
+        "lib/libcmocka.so.0": ctx.file._cmocka,
+    }
+    for target in tests.keys() + ctx.attr.data:
         info = target[DefaultInfo]
         for file in info.files.to_list() + info.default_runfiles.files.to_list():
             contents[file.short_path] = file
@@ -41,11 +49,14 @@ def _gpu_bundle(ctx):
 
 gpu_bundle = rule(
     _gpu_bundle,
-    doc = "NAME.tar.gz: a folder NAME with the tests, their data, `data`, and the script `run`.",
+    doc = "NAME.tar.gz: a folder NAME with the tests, their data, `data`, and the scripts `run` and `report`.",
     attrs = {
         "tests": attr.label_list(doc = "cmocka tests. Their `args` and `env` do not travel."),
+        "sharded_tests": attr.label_keyed_string_dict(doc = "Long ones, with their numbers of shards."),
+        "timed_tests": attr.label_list(doc = "Those that need the card to themselves."),
         "data": attr.label_list(allow_files = True),
         "_cmocka": attr.label(default = "@system//:libcmocka.so.0", allow_single_file = True),
+        "_report": attr.label(default = ":report_bundle.sh", allow_single_file = True),
         "_run": attr.label(default = ":run_bundle.sh", allow_single_file = True),
     },
 )
