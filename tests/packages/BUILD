@@ -1,6 +1,6 @@
 load("//tools/build:defs.bzl", "pipit_py_test")
 
-# source_test.py starts Bazel and pip, so only the script `run` has it.
+# generations_test.py and source_test.py start Bazel and pip, so only the script `run` has them.
 [pipit_py_test(
     name = name,
     srcs = [name + ".py"],

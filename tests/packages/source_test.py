@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import zipfile
 
 import numpy as np
 import pytest
@@ -95,6 +96,12 @@ def test_pip_by_wheel(tmp_path, wheel):
     assert "-py3-none-linux_" in wheel.name
     assert_classifies(install(tmp_path, wheel), "-c", CLASSIFY, cwd=tmp_path)
     assert list(tmp_path.glob("venv/lib/*/site-packages/pipit/py.typed"))
+
+
+def test_the_wheel_holds_the_tarballs_libraries(wheel):
+    for name in ["libpipit.so.0", "libpipit_image.so.0", "libpipit_tasks.so.0"]:
+        packed = zipfile.Path(wheel, f"pipit/{name}").read_bytes()
+        assert packed == (BUILT / "dist/lib" / name).read_bytes()
 
 
 def test_pip_by_git_url(tmp_path):

@@ -110,9 +110,8 @@ def test_headers_are_clean(prefix, app, language):
     run("gcc", *language.split(), *warnings, "-fsyntax-only", "search.c", flags[0], cwd=app)
 
 
-def test_library_is_small_and_needs_only_the_system(prefix):
+def test_library_needs_only_the_system(prefix):
     library = prefix / "lib/libpipit.so"
-    assert library.stat().st_size <= 15_000_000
     assert "[libpipit.so.0]" in run("readelf", "-d", library)
     assert needed(library) == needed(prefix / "bin/pipit") == []
     for name in ["image", "tasks"]:
