@@ -167,3 +167,20 @@ def test_devices_without_a_gpu():
     assert found["cards"] == [] and found["driver"]["cause"]
     assert all(found[name]["version"] or found[name]["cause"] for name in ["cublas", "cudnn"])
     assert found["driver"]["cause"] in pipit("devices", env=env).stdout
+
+
+def test_devices_lists_the_generations():
+    found = report("devices")
+    assert bool(found["compiled_for"]) == found["built_with_cuda"]
+    assert " ".join(found["compiled_for"]) in pipit("devices").stdout
+    for card in found["cards"]:
+        assert card["usable"] == (card["code"] in found["compiled_for"]) == (not card["cause"])
+
+
+def test_devices_names_imposed_limits():
+    assert report("devices", env={"PIPIT_CUDA_LIMITS": ""})["limits"] is None
+    env = {"PIPIT_CUDA_LIMITS": "t4"}
+    assert report("devices", env=env)["limits"] == "t4"
+    assert "at most 40 multiprocessors, 64 KiB" in pipit("devices", env=env).stdout
+    wrong = pipit("devices", env={"PIPIT_CUDA_LIMITS": "t5"}, status=1)
+    assert "PIPIT_CUDA_LIMITS is 't5'" in wrong.stderr
