@@ -6,7 +6,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")" || exit
 export PIPIT_REQUIRE_GPU=1 LD_LIBRARY_PATH=$PWD/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
 prefix=("$@")
 
-# Each job has a CUDA context, and some open cuDNN. Four fit in 8 GB.
+# Each job has a CUDA context, and some open cuDNN. Four leave each 2 GB of an 8 GB card.
 most_jobs=${JOBS:-$(($(nproc) < 4 ? $(nproc) : 4))}
 [[ $most_jobs =~ ^[1-9][0-9]*$ ]] || { echo "JOBS is '$JOBS': use a number from 1 up" >&2 && exit 2; }
 
