@@ -106,7 +106,7 @@ def prompt(last_key, total):
     return [*[TOKENS] * 3, *[[1, 2, 0, 8]] * 2, np.int32([last_key]), np.int32([total])]
 
 
-# An input is an array, or the shape of a float32 one.
+# An input is an array, the shape of a float32 one, or None if it is absent.
 @pytest.mark.parametrize(
     ("operator", "inputs", "attributes", "words"),
     [
@@ -139,6 +139,8 @@ def prompt(last_key, total):
         ("Attention", [HEADS, HEADS, HEADS, [2, 1, 3, 3]], {}, "the mask 2x1x3x3"),
         ("Attention", [HEADS, HEADS, HEADS, [3, 3], HEADS], {}, "must come together"),
         ("Attention", [HEADS] * 3, {"left_window_size": -2}, "window size"),
+        # The values are cast after the counts have failed, which leaves them with no heads.
+        ("Attention", [HEADS, HEADS, np.zeros(HEADS), *[None] * 3, ints([3, 3])], {}, "reshaped"),
         ("Gemm", [[], [2, 2]], {}, "at least 1 axis"),
         (
             "ScatterND",
@@ -216,7 +218,9 @@ def prompt(last_key, total):
 )
 def test_operands_that_do_not_fit(refusal, operator, inputs, attributes, words):
     g = Builder("operands")
-    inputs = [g.new(x) if isinstance(x, list) else g.input(x) for x in inputs]
+    inputs = [
+        None if x is None else g.new(x) if isinstance(x, list) else g.input(x) for x in inputs
+    ]
     y = g.op(operator, *inputs, name="culprit", **attributes)
     message = refusal(g, y, ["failed", "refused"])
     assert "culprit" in message and words in message
