@@ -7,10 +7,12 @@ pipit_library(
     hdrs = [
         "api.h",
         "pipit.h",
+        "timing.h",
     ],
     visibility = [
         "//engine:__subpackages__",
         "//tools/audio:__pkg__",
+        "//tools/bench:__pkg__",
         "//tools/dist:__pkg__",
         "//tools/image:__subpackages__",
         "//tools/text:__subpackages__",

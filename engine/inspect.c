@@ -3,10 +3,10 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 #include "engine/runtime/pool.h"
 #include "engine/runtime/runner.h"
+#include "engine/timing.h"
 #include "engine/trace/custom.h"
 
 const op_target inspect_h100 = {true, true, true, 132, 227 * 1024, 8, 4096};
@@ -194,11 +194,9 @@ pipit_status inspect_runner_time(pipit_runner *runner, double *milliseconds) {
   if (runner->executor.queue.device >= 0) {
     return runner_on_device(runner, run_between_events, milliseconds);
   }
-  struct timespec start, end;
-  clock_gettime(CLOCK_MONOTONIC, &start);
+  double start = clock_ms();
   OP_TRY(pipit_runner_run(runner));
-  clock_gettime(CLOCK_MONOTONIC, &end);
-  *milliseconds = (double)(end.tv_sec - start.tv_sec) * 1e3 + (end.tv_nsec - start.tv_nsec) * 1e-6;
+  *milliseconds = clock_ms() - start;
   return PIPIT_OK;
 }
 

@@ -5,10 +5,10 @@
 // plan times one step of every window, so the work is linear in the number of steps, and each step
 // finds the data and the caches as in a real run.
 #include <stdlib.h>
-#include <time.h>
 
 #include "engine/inspect.h"
 #include "engine/runtime/runner.h"
+#include "engine/timing.h"
 
 #define WINDOW_STEPS 16
 #define FEWEST_ROUNDS 3
@@ -36,20 +36,7 @@ typedef struct profiler {
   inspect_profile *profile;
 } profiler;
 
-static double now_us(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return (double)now.tv_sec * 1e6 + (double)now.tv_nsec * 1e-3;
-}
-
-static int ascending(const void *a, const void *b) {
-  return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
-static double median(double *values, int count) {
-  qsort(values, (size_t)count, sizeof *values, ascending);
-  return (values[(count - 1) / 2] + values[count / 2]) / 2;
-}
+static double now_us(void) { return clock_ms() * 1e3; }
 
 static bool wants_more(int rounds, int fewest, double deadline_us) {
   return rounds < fewest || (rounds < MOST_ROUNDS && now_us() < deadline_us);
@@ -105,10 +92,10 @@ static pipit_status time_in_windows(const profiler *p) {
     for (int i = 0; i < p->span_count; i++) OP_TRY(collect(p, &p->spans[i], rounds));
   }
   inspect_timing *steps = p->profile->steps;
-  steps[0].us = median(p->spans[0].us, rounds);
+  steps[0].us = times_median(p->spans[0].us, rounds);
   for (int i = 1; i < p->profile->count; i++) {
     span *s = &p->spans[i + (i - 1) / WINDOW_STEPS];
-    steps[i].us = median(s->us, rounds) - median(s[-1].us, rounds);
+    steps[i].us = times_median(s->us, rounds) - times_median(s[-1].us, rounds);
   }
   return PIPIT_OK;
 }
@@ -127,7 +114,7 @@ static pipit_status time_alone(const profiler *p) {
       OP_TRY(launch_timed(p, s));
       OP_TRY(collect(p, s, round));
     }
-    step->alone_us = median(s->us, FEWEST_ROUNDS) / repeats;
+    step->alone_us = times_median(s->us, FEWEST_ROUNDS) / repeats;
   }
   return PIPIT_OK;
 }
@@ -144,7 +131,7 @@ static pipit_status time_by_clock(const profiler *p) {
     }
   }
   for (int i = 0; i < p->profile->count; i++) {
-    p->profile->steps[i].us = p->profile->steps[i].alone_us = median(p->spans[i].us, rounds);
+    p->profile->steps[i].us = p->profile->steps[i].alone_us = times_median(p->spans[i].us, rounds);
   }
   return PIPIT_OK;
 }

@@ -12,7 +12,10 @@ pipit_binary(
 pipit_binary(
     name = "measure_decoder",
     srcs = ["measure_decoder.c"],
-    deps = ["//models"],
+    deps = [
+        "//engine:api",
+        "//models",
+    ],
 )
 
 pipit_binary(
@@ -29,6 +32,7 @@ pipit_binary(
     srcs = ["tokenize_lines.c"],
     visibility = ["//tests/tokenizer:__pkg__"],
     deps = [
+        "//engine:api",
         "//ops/core",
         "//tools/text/tokenizer",
     ],
@@ -48,6 +52,7 @@ pipit_binary(
     srcs = ["transcribe_samples.c"],
     deps = [
         "//:libpipit_tasks",
+        "//engine:api",
         "//models",
         "//ops/core",
     ],

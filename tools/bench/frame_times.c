@@ -3,9 +3,9 @@
 #include <pipit_image.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
 
 #include "engine/inspect.h"
+#include "engine/timing.h"
 
 enum { WIDTH = 1920, HEIGHT = 1080, SIDE = 640, WARM_UP = 10, CPU_RUNS = 41, GPU_RUNS = 501 };
 
@@ -24,34 +24,23 @@ static void check(pipit_status status) {
   exit(1);
 }
 
-static double now_ms(clockid_t clock) {
-  struct timespec time;
-  clock_gettime(clock, &time);
-  return (double)time.tv_sec * 1e3 + (double)time.tv_nsec / 1e6;
-}
-
-static int ascending(const void *a, const void *b) {
-  return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
 static double median_ms(double (*time_once)(rig *), rig *r, int runs) {
   double times[GPU_RUNS];
   for (int i = -WARM_UP; i < runs; i++) times[OP_MAX(i, 0)] = time_once(r);
-  qsort(times, runs, sizeof *times, ascending);
-  return times[runs / 2];
+  return times_median(times, runs);
 }
 
 static double time_preparing(rig *r) {
-  double start = now_ms(CLOCK_THREAD_CPUTIME_ID);
+  double start = clock_ms_on(CLOCK_THREAD_CPUTIME_ID);
   check(pipit_preparer_run(r->preparer, &r->frame, &r->tensor, 0, NULL));
-  return now_ms(CLOCK_THREAD_CPUTIME_ID) - start;
+  return clock_ms_on(CLOCK_THREAD_CPUTIME_ID) - start;
 }
 
 static double time_preparing_on_gpu(rig *r) {
-  double start = now_ms(CLOCK_MONOTONIC);
+  double start = clock_ms();
   check(pipit_preparer_run(r->preparer, &r->frame, &r->tensor, 0, NULL));
   check(device_stream_wait(pipit_runner_stream(r->runner)));
-  return now_ms(CLOCK_MONOTONIC) - start;
+  return clock_ms() - start;
 }
 
 static double time_network(rig *r) {
@@ -62,9 +51,9 @@ static double time_network(rig *r) {
 
 static double time_detecting(rig *r) {
   const pipit_detection *found;
-  double start = now_ms(CLOCK_MONOTONIC);
+  double start = clock_ms();
   check(pipit_detector_run(r->detector, &r->frame, &found, &r->boxes));
-  return now_ms(CLOCK_MONOTONIC) - start;
+  return clock_ms() - start;
 }
 
 static pipit_tensor rgb_frame(const char *path) {

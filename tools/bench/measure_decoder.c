@@ -7,8 +7,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
+#include "engine/timing.h"
 #include "models/sequence.h"
 
 enum { WINDOW = 512, HALF = WINDOW / 2, STEPS = 128, ROUNDS = 3 };
@@ -22,29 +22,23 @@ static void check(pipit_status status) {
   if (status != PIPIT_OK) fail(pipit_last_error());
 }
 
-static double now_ms(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return (double)now.tv_sec * 1e3 + (double)now.tv_nsec * 1e-6;
-}
-
 static void print_times(sequence *s, int64_t vocabulary) {
   int32_t ids[WINDOW], token;
   for (int i = 0; i < WINDOW; i++) ids[i] = (int32_t)(i * INT64_C(7919) % vocabulary);
   double prompt_ms = INFINITY, token_ms = INFINITY;
   for (int round = 0; round < ROUNDS; round++) {
     sequence_clear(s);
-    double start = now_ms();
+    double start = clock_ms();
     check(sequence_feed(s, ids, WINDOW));
     check(sequence_take(s, &token));
-    prompt_ms = fmin(prompt_ms, now_ms() - start);
-    start = now_ms();
+    prompt_ms = fmin(prompt_ms, clock_ms() - start);
+    start = clock_ms();
     check(sequence_feed(s, ids, 1));
     for (int i = 1; i <= STEPS; i++) {
       if (i < STEPS) check(sequence_step(s));
       check(sequence_take(s, &token));
     }
-    token_ms = fmin(token_ms, (now_ms() - start) / STEPS);
+    token_ms = fmin(token_ms, (clock_ms() - start) / STEPS);
   }
   printf("{\"prompt_ms\": %.4f, \"token_ms\": %.4f}\n", prompt_ms, token_ms);
 }

@@ -2,18 +2,12 @@
 // Usage: new_shapes MODEL, for a model whose inputs are all int64 [batch, length].
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
 
 #include "engine/pipit.h"
+#include "engine/timing.h"
 #include "ops/core/status.h"
 
 #define LONGEST 256
-
-static double now_ms(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return (double)now.tv_sec * 1e3 + (double)now.tv_nsec * 1e-6;
-}
 
 static pipit_status time_lengths(const pipit_model *model, pipit_runner *runner) {
   static const int lengths[] = {128, 16, 37, 64, 100, 197, LONGEST, 9};
@@ -26,10 +20,10 @@ static pipit_status time_lengths(const pipit_model *model, pipit_runner *runner)
     }
     printf("%6d", lengths[i]);
     for (int run = 0; run < 3; run++) {
-      double start = now_ms();
+      double start = clock_ms();
       OP_TRY(pipit_runner_run(runner));
       OP_TRY(pipit_runner_wait(runner));
-      printf(" %9.3f", now_ms() - start);
+      printf(" %9.3f", clock_ms() - start);
     }
     puts(i == 0 ? "  (loads the weights)" : "");
   }

@@ -3,16 +3,12 @@
 // prints the CPU seconds of both, the number of ids and their sum.
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
 
+#include "engine/timing.h"
 #include "ops/core/status.h"
 #include "tools/text/tokenizer/tokenizer.h"
 
-static double cpu_seconds(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &now);
-  return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
-}
+static double cpu_seconds(void) { return clock_ms_on(CLOCK_PROCESS_CPUTIME_ID) / 1e3; }
 
 static pipit_status encode_lines(const tokenizer *t, FILE *lines, size_t *count, size_t *sum) {
   pipit_status status = PIPIT_OK;

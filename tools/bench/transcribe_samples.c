@@ -5,16 +5,12 @@
 #include <pipit_tasks.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
 
+#include "engine/timing.h"
 #include "models/files.h"
 #include "ops/core/status.h"
 
-static double seconds_on(clockid_t clock) {
-  struct timespec now;
-  clock_gettime(clock, &now);
-  return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
-}
+static double seconds_on(clockid_t clock) { return clock_ms_on(clock) / 1e3; }
 
 static pipit_status transcribe(pipit_transcriber *transcriber, pipit_audio *audio, FILE *text) {
   pipit_transcribe_options options = {sizeof options, "en"};

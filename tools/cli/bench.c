@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "engine/timing.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/generator.h"
 #include "tools/cli/inputs.h"
@@ -29,14 +30,9 @@ static pipit_status time_end_to_end(const job *task, double *milliseconds) {
   return PIPIT_OK;
 }
 
-static int ascending(const void *a, const void *b) {
-  return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
 timing timing_of(double *times, int runs) {
-  qsort(times, runs, sizeof *times, ascending);
-  return (timing){(times[(runs - 1) / 2] + times[runs / 2]) / 2,
-                  times[OP_CEIL_DIV(runs * 99, 100) - 1], times[0], runs};
+  double median = times_median(times, runs);
+  return (timing){median, times[OP_CEIL_DIV(runs * 99, 100) - 1], times[0], runs};
 }
 
 static pipit_status measure(const job *task, timed_run *run, timing *result) {

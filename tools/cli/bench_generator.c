@@ -1,6 +1,7 @@
 // pipit bench for a generator: the wall clock's time for a token and for a prompt.
 #include <stdlib.h>
 
+#include "engine/timing.h"
 #include "models/decoding.h"
 #include "tools/cli/bench.h"
 #include "tools/cli/generator.h"

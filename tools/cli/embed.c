@@ -1,6 +1,7 @@
 // pipit embed: a vector for each text, or the texts that are nearest to a query.
 #include <math.h>
 
+#include "engine/timing.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/matches.h"
 #include "tools/cli/npy.h"

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "engine/timing.h"
 #include "models/decoder.h"
 #include "models/decoding.h"
 #include "models/folder.h"

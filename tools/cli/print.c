@@ -7,7 +7,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
 // As ASCII, because a terminal obeys some characters that JSON lets through.
@@ -219,10 +218,4 @@ void nearest_offer(nearest *best, const char *word) {
   bool shortened = strlen(best->typed) > 2 && !strncasecmp(word, best->typed, strlen(best->typed));
   size_t distance = shortened ? 1 : edit_distance(best->typed, word);
   if (!best->word || distance < best->distance) *best = (nearest){best->typed, word, distance};
-}
-
-double clock_ms(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
 }

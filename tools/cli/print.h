@@ -54,6 +54,4 @@ typedef struct nearest {
 } nearest;
 void nearest_offer(nearest *best, const char *word);
 
-double clock_ms(void);
-
 #endif  // TOOLS_CLI_PRINT_H

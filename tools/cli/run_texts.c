@@ -2,6 +2,7 @@
 // own length, so its texts run one by one.
 #include <stdlib.h>
 
+#include "engine/timing.h"
 #include "models/files.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/hub.h"

@@ -1,4 +1,5 @@
 #include "tools/cli/texts.h"
+#include "engine/timing.h"
 
 #include <stdlib.h>
 #include <sys/stat.h>

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "engine/timing.h"
 #include "models/log_mel.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/hub_name.h"

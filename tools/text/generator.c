@@ -2,20 +2,14 @@
 #include "tools/text/generator.h"
 
 #include <sys/random.h>
-#include <time.h>
 
 #include "engine/api.h"
+#include "engine/timing.h"
 
 typedef struct stop_token {
   int32_t id;
   pipit_stop_reason reason;
 } stop_token;
-
-static double now_ms(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
-}
 
 // ---- Starting a reply
 
@@ -126,7 +120,7 @@ static pipit_status feed_prompt(pipit_generator *g) {
 }
 
 static pipit_status start(pipit_generator *g, const pipit_request *request) {
-  g->start_ms = now_ms();
+  g->start_ms = clock_ms();
   OP_TRY(API_READ(pipit_request, request, &g->request));
   OP_TRY(language_model_prompt(g->model, &g->request, &g->prompt));
   size_t count = g->prompt.count, reusable = count_reusable(g);
@@ -182,7 +176,7 @@ static pipit_status advance(pipit_generator *g) {
   int32_t token;
   OP_TRY(take_token(g, &token));
   g->ids[reply->prompt_count + reply->id_count++] = token;
-  double elapsed_ms = now_ms() - g->start_ms;
+  double elapsed_ms = clock_ms() - g->start_ms;
   if (reply->id_count == 1) {
     reply->prompt_ms = elapsed_ms;
   } else {
