@@ -6,9 +6,7 @@ outputs = runner.run({"input": array})
 
 import ctypes as c
 import itertools
-import logging
 import os
-import re
 import threading
 import weakref
 from collections.abc import Callable, Mapping, Sequence
@@ -20,6 +18,7 @@ from numpy.typing import NDArray
 
 from . import _c, _tensors
 from ._c import Error
+from ._handles import _choose, _Handle, _runner_options
 from ._tensors import Tensor
 
 __all__ = ["IMAGENET", "DLPackRunner", "Error", "Model", "Port", "Runner", "Tensor", "load_image"]
@@ -39,12 +38,6 @@ def _encode_path(path: str | os.PathLike[str]) -> bytes:
     if "\0" in os.fspath(path):
         raise ValueError("the path holds a null character")
     return os.fsencode(path)
-
-
-def _choose(what: str, given: str, choices: list[str]) -> int:
-    if given not in choices:
-        raise ValueError(f"{what} is one of {', '.join(choices)}, not {given!r}")
-    return choices.index(given)
 
 
 @dataclass(frozen=True)
@@ -83,10 +76,7 @@ class Model:
 
     def __init__(self, source: _Source) -> None:
         self._handle, self._source = c.c_void_p(), source
-        if isinstance(source, bytes):
-            _c.lib.pipit_model_load_memory(source, len(source), c.byref(self._handle))
-        else:
-            _c.lib.pipit_model_load(_encode_path(source), c.byref(self._handle))
+        self._load(source)
         weakref.finalize(self, _c.lib.pipit_model_destroy, self._handle).atexit = False
         self.inputs = _read_ports(_c.lib.pipit_model_input, self._handle)
         self.outputs = _read_ports(_c.lib.pipit_model_output, self._handle)
@@ -95,16 +85,17 @@ class Model:
             for entry in _each(_c.lib.pipit_model_metadata, self._handle)
         }
 
+    def _load(self, source: _Source) -> None:
+        if isinstance(source, bytes):
+            _c.lib.pipit_model_load_memory(source, len(source), c.byref(self._handle))
+        else:
+            _c.lib.pipit_model_load(_encode_path(source), c.byref(self._handle))
+
     def __reduce__(self) -> tuple[type[Self], tuple[_Source]]:
         return type(self), (self._source,)
 
 
-@_c.Log
-def _log(_context: int, message: bytes) -> None:
-    logging.getLogger("pipit").warning("%s", message.decode(errors="replace"))
-
-
-class _Runner(Generic[_Output]):
+class _Runner(_Handle, Generic[_Output]):
     _output_memory: int
     _take: Callable[[_c.Tensor], _Output]
 
@@ -122,22 +113,12 @@ class _Runner(Generic[_Output]):
         """
         if seed is not None and not 0 <= seed < _ZERO_SEED:
             raise ValueError(f"the seed must be from 0 to {_ZERO_SEED - 1}, not {seed}")
-        numbered = re.fullmatch(r"cuda:([0-9]{1,4})", device)
-        options = _c.RunnerOptions(
-            size=c.sizeof(_c.RunnerOptions),
-            device=_choose("device", "cuda" if numbered else device, ["auto", "cpu", "cuda"]),
-            device_index=int(numbered[1]) if numbered else 0,
-            precision=_choose("precision", precision, ["fp32", "tf32", "fp16"]),
-            threads=threads,
-            output_memory=self._output_memory,
-            log=_log,
-            seed=0 if seed is None else seed or _ZERO_SEED,
-        )
-        self.model, self._handle, self._lock = model, c.c_void_p(), threading.Lock()
-        self._closing = threading.Lock()
-        _c.lib.pipit_runner_create(model._handle, c.byref(options), c.byref(self._handle))
-        self._destroy = weakref.finalize(self, _c.lib.pipit_runner_destroy, self._handle)
-        self._destroy.atexit = False  # a daemon thread may be running it still
+        options, handle = _runner_options(device, precision, threads), c.c_void_p()
+        options.output_memory = self._output_memory
+        options.seed = 0 if seed is None else seed or _ZERO_SEED
+        _c.lib.pipit_runner_create(model._handle, c.byref(options), c.byref(handle))
+        self._own(handle, _c.lib.pipit_runner_destroy)
+        self.model, self._closing = model, threading.Lock()
         self.device: str = _c.lib.pipit_runner_device_name(self._handle).decode()
 
     def run(self, inputs: Mapping[str, Any]) -> dict[str, _Output]:
@@ -172,12 +153,6 @@ class _Runner(Generic[_Output]):
         """Frees the runner's memory now, and not only when it is collected."""
         with self._lock, self._closing:
             self._destroy()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_exception: object) -> None:
-        self.close()
 
 
 class Runner(_Runner[NDArray[Any]]):

@@ -9,9 +9,10 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _c, _choose, _encode_path, _image_options, _Source, _tensors
+from . import _c, _encode_path, _image_options, _Source, _tensors
 from ._c import image as lib
-from ._tasks import _Handle, _Name, _runner_options
+from ._handles import _choose, _Handle, _runner_options
+from ._tasks import _Name
 
 _FORMATS = ["rgb", "bgr", "rgba", "bgra", "grey", "nv12", "yuyv"]
 _CHANNELS = [3, 3, 4, 4, 1, 1, 2]

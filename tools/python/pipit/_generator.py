@@ -7,8 +7,9 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from . import _ZERO_SEED, _choose, _encode_path, _generator_c, _tasks_c
-from ._tasks import _Handle, _Name, _runner_options, _string, _Texts
+from . import _ZERO_SEED, _encode_path, _generator_c, _tasks_c
+from ._handles import _choose, _Handle, _runner_options
+from ._tasks import _Name, _string, _Texts
 from ._tasks_c import lib
 
 _Prompt = str | Sequence[Mapping[str, str]] | Sequence[int]

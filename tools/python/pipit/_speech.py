@@ -11,8 +11,9 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _choose, _encode_path, _speech_c
-from ._tasks import _Handle, _Name, _runner_options, _string
+from . import _encode_path, _speech_c
+from ._handles import _choose, _Handle, _runner_options
+from ._tasks import _Name, _string
 from ._tasks_c import lib
 
 _Recording = str | os.PathLike[str] | bytes | NDArray[Any]

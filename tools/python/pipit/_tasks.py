@@ -4,17 +4,14 @@ import ctypes as c
 import itertools
 import logging
 import os
-import re
-import threading
-import weakref
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any, Literal, Self
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from . import Model, _c, _choose, _encode_path, _log, _read_ports, _tasks_c, _tensors
+from . import Model, _c, _encode_path, _tasks_c, _tensors
+from ._handles import _choose, _Handle, _runner_options
 from ._tasks_c import lib
 
 _Name = str | os.PathLike[str]
@@ -25,12 +22,8 @@ _CPU_CHUNK, _GPU_CHUNK = 2048, 16384
 
 
 class _PretrainedModel(Model):
-    def __init__(self, name: _Name) -> None:
-        self._handle, self._source = c.c_void_p(), name
-        lib.pipit_model_load_pretrained(_encode_path(name), c.byref(self._handle))
-        weakref.finalize(self, _c.lib.pipit_model_destroy, self._handle).atexit = False
-        self.inputs = _read_ports(_c.lib.pipit_model_input, self._handle)
-        self.outputs = _read_ports(_c.lib.pipit_model_output, self._handle)
+    def _load(self, source: Any) -> None:
+        lib.pipit_model_load_pretrained(_encode_path(source), c.byref(self._handle))
 
 
 def load_model(name: _Name) -> Model:
@@ -52,42 +45,6 @@ class _Texts:
 
 def _string(text: _tasks_c.Text) -> str:
     return c.string_at(text.data, text.length).decode(errors="replace")
-
-
-def _runner_options(device: str, precision: str, threads: int) -> _c.RunnerOptions:
-    numbered = re.fullmatch(r"cuda:([0-9]{1,4})", device)
-    runner = _c.RunnerOptions(c.sizeof(_c.RunnerOptions), threads=threads, log=_log)
-    runner.device = _choose("device", "cuda" if numbered else device, ["auto", "cpu", "cuda"])
-    runner.device_index = int(numbered[1]) if numbered else 0
-    runner.precision = _choose("precision", precision, ["fp32", "tf32", "fp16"])
-    return runner
-
-
-class _Handle:
-    """Threads that share one take turns."""
-
-    def _own(self, handle: c.c_void_p, destroy: Callable[[c.c_void_p], None]) -> None:
-        self._handle, self._lock = handle, threading.Lock()
-        self._destroy = weakref.finalize(self, destroy, handle)
-        self._destroy.atexit = False  # a daemon thread may be using it still
-
-    @contextmanager
-    def _turn(self) -> Iterator[c.c_void_p]:
-        with self._lock:
-            if not self._destroy.alive:
-                raise ValueError(f"the {type(self).__name__.lower()} is closed")
-            yield self._handle
-
-    def close(self) -> None:
-        """Frees the memory now, and not only when this object is collected."""
-        with self._lock:
-            self._destroy()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_exception: object) -> None:
-        self.close()
 
 
 class Tokenizer(_Handle):
