@@ -135,11 +135,13 @@ def test_bfloat16_goes_in_and_out_as_float32(pipit):
     assert (shared.code, shared.bits) == (4, 16)
 
 
-def test_metadata(pipit):
+def test_metadata(pipit, tmp_path):
     entries = {"names": "{0: 'café'}", "alphabet": "\0a\nb", "": ""}
     proto = onnx.load_from_string(onnx_bytes("(float x) => (float y) {y = Neg(x)}"))
     onnx.helper.set_model_props(proto, entries)
     assert pipit.Model(proto.SerializeToString()).metadata == entries
+    onnx.save(proto, tmp_path / "model.onnx")
+    assert pipit.load_model(tmp_path).metadata == entries
 
 
 def test_a_seed_repeats_the_random_numbers(pipit):
