@@ -27,11 +27,6 @@ pipit_status net_complete(net *n, void (*architecture)(net *), const char *base,
   return n->status;
 }
 
-pipit_status net_build(void (*architecture)(net *), const json_t *config, checkpoint *weights,
-                       const char *base, pipit_model **model) {
-  return net_complete(&(net){config, weights}, architecture, base, model);
-}
-
 const char *net_text(net *n, const char *format, ...) {
   va_list arguments;
   va_start(arguments, format);

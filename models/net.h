@@ -29,11 +29,7 @@ typedef struct net {
 } net;
 
 // Runs `architecture`, and gives the checkpoint to the model that it makes, or else closes it.
-PIPIT_MUST_USE pipit_status net_build(void (*architecture)(net *), const json_t *config,
-                                      checkpoint *weights, const char *base, pipit_model **model);
-
-// The same for a net whose config, weights and options are set, and that is otherwise zero. It may
-// have no weights.
+// The net has its config, options and any weights set, and is otherwise zero.
 PIPIT_MUST_USE pipit_status net_complete(net *n, void (*architecture)(net *), const char *base,
                                          pipit_model **model);
 

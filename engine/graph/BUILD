@@ -36,6 +36,5 @@ pipit_library(
         "//engine:api",
         "//engine/trace",
         "//ops/core",
-        "//ops/resize",
     ],
 )

@@ -14,7 +14,8 @@ double compare_speedup(const trial_result *result, const trial_row *row) {
   return row && row->state == TRIAL_TIMED && isfinite(baseline) ? baseline / row->us : 0;
 }
 
-const trial_row *compare_chosen(const trial_result *result) {
+// The row that the planner would pick, or NULL.
+static const trial_row *chosen_row(const trial_result *result) {
   for (const trial_row *row = result->rows; row < result->rows + result->row_count; row++) {
     if (row->chosen) return row;
   }
@@ -48,7 +49,7 @@ group_summary compare_group(const compare_results *all, int first) {
   for (; group.end < all->count && same_group(&all->results[first], &all->results[group.end]);
        group.end++) {
     const trial_result *result = &all->results[group.end];
-    double speedup = compare_speedup(result, compare_chosen(result));
+    double speedup = compare_speedup(result, chosen_row(result));
     if (speedup == 0) continue;
     group.count++;
     group.losses += speedup < 1;
@@ -127,7 +128,7 @@ static json_t *describe_result(const compare_results *all, const trial_result *r
                    json_text(result->family), "group", result->group, "flops", result->amount.flops,
                    "bytes", result->amount.bytes, "cold_weights", result->cold, "kernels", kernels,
                    "not_run", not_run, "speedup",
-                   known(compare_speedup(result, compare_chosen(result))));
+                   known(compare_speedup(result, chosen_row(result))));
 }
 
 void compare_results_report(const compare_results *all, json_t *report) {

@@ -23,8 +23,6 @@ typedef struct group_summary {
 // The time of the best vendor kernel, or with none the best baseline, over the row's. 0 if either
 // has no time.
 double compare_speedup(const trial_result *result, const trial_row *row);
-// The row that the planner would pick, or NULL.
-const trial_row *compare_chosen(const trial_result *result);
 // The least possible time over the row's; 0 where there is no such limit.
 double compare_share(const compare_results *all, const trial_result *result, const trial_row *row);
 // Such as "612 TFLOP/s" for a problem that arithmetic bounds, else "2810 GB/s".

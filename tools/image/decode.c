@@ -128,7 +128,8 @@ static const format *find_format(const uint8_t *file, size_t size) {
   return NULL;
 }
 
-pipit_status image_set_channels(image *picture, int channels) {
+// From grey or RGB, with or without alpha, to 1 or 3 channels.
+static pipit_status set_channels(image *picture, int channels) {
   if (picture->channels == channels) return PIPIT_OK;
   image converted;
   OP_TRY(image_create(picture->width, picture->height, channels, &converted));
@@ -153,6 +154,6 @@ pipit_status image_decode(const uint8_t *file, size_t size, int channels, image 
   OP_SUPPORT(kind->decode, "%s files are not supported; convert it to PNG or JPEG", kind->name);
   OP_SUPPORT(size <= INT_MAX, "an image file may have 2 GiB at most");
   OP_TRY_IN(kind->decode(file, size, picture), "%s", kind->name);
-  OP_TRY(image_set_channels(picture, channels));
+  OP_TRY(set_channels(picture, channels));
   return image_turn_upright(picture, file, size);
 }

@@ -44,8 +44,6 @@ PIPIT_MUST_USE pipit_status image_format_of(const char *extension, image_format 
 PIPIT_MUST_USE pipit_status image_encode(const image *picture, image_format format, uint8_t **file,
                                          size_t *size);
 
-// From grey or RGB, with or without alpha, to 1 or 3 channels.
-PIPIT_MUST_USE pipit_status image_set_channels(image *picture, int channels);
 // Turns `picture` as the metadata of its JPEG or PNG file asks.
 PIPIT_MUST_USE pipit_status image_turn_upright(image *picture, const uint8_t *file, size_t size);
 

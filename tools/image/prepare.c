@@ -1,10 +1,10 @@
 #include "tools/image/prepare.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "ops/core/element.h"
 #include "tools/image/resample/resample.h"
 
 const image_recipe image_imagenet_recipe = {

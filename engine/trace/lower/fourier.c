@@ -3,9 +3,9 @@
 //
 // Complex values have their two parts on axis 0 here. For real ones, that axis has size 1.
 #include <inttypes.h>
+#include <math.h>
 
 #include "engine/trace/lower.h"
-#include "ops/core/element.h"
 
 // Up to this length, one product is quicker than stages.
 #define DIRECT_LIMIT 512

@@ -1,9 +1,9 @@
 // onnxruntime's forms of attention, in terms of ONNX's Attention and RotaryEmbedding.
 #include <float.h>
 #include <inttypes.h>
+#include <math.h>
 
 #include "engine/trace/lower/attention.h"
-#include "ops/core/element.h"
 
 enum { Q, K, V };
 enum { MASKED_SCORES = 2, PROBABILITIES };  // values of qk_matmul_output_mode

@@ -115,8 +115,9 @@ static trace_value *join_blocks(trace *t, trace_value *y, pipit_tensor x, int ax
   return x.shape[axis] == size ? y : trace_slice(t, y, axis, 0, size);
 }
 
-trace_value *lower_dequantize_blocks(trace *t, trace_value *x, trace_value *scale,
-                                     trace_value *zero, int64_t axis, int64_t block) {
+// With a scale and a zero point for each `block` levels along `axis`.
+static trace_value *dequantize_blocks(trace *t, trace_value *x, trace_value *scale,
+                                      trace_value *zero, int64_t axis, int64_t block) {
   trace_value *in[] = {x, scale, zero};
   int place = 0;
   if (!trace_check(t, split_blocks(t, axis, block, in, &place))) return &t->failed;
@@ -247,14 +248,14 @@ static pipit_status lower_gather_blocks(trace *t, lower_call *call) {
                   : trace_scalar(t, PIPIT_UINT8, 1 << (bits - 1));
   }
   // This also checks the shapes of the whole tables.
-  trace_value *y = lower_dequantize_blocks(t, data, scales, zeros, blocked, block);
+  trace_value *y = dequantize_blocks(t, data, scales, zeros, blocked, block);
   if (gathered == blocked || is_single(scales)) {
     y = gather_levels(t, y, indices, gathered);
   } else {
     if (zeros && !is_single(zeros)) zeros = gather_levels(t, zeros, indices, gathered);
-    y = lower_dequantize_blocks(t, gather_levels(t, data, indices, gathered),
-                                gather_levels(t, scales, indices, gathered), zeros,
-                                blocked < gathered ? blocked : blocked - rank, block);
+    y = dequantize_blocks(t, gather_levels(t, data, indices, gathered),
+                          gather_levels(t, scales, indices, gathered), zeros,
+                          blocked < gathered ? blocked : blocked - rank, block);
   }
   call->outputs[0] = trace_cast(t, y, scales->tensor.type);
   return PIPIT_OK;

@@ -4,8 +4,6 @@
 
 #include "engine/trace/lower.h"
 
-#define LIST(...) ((const int64_t[]){__VA_ARGS__})
-
 static inline trace_value *real(trace *t, trace_value *x) {
   return trace_cast(t, x, PIPIT_FLOAT32);
 }
@@ -27,9 +25,6 @@ trace_value *lower_spell_quantize(trace *t, trace_value *x, trace_value *scale, 
                                   pipit_type type);
 trace_value *lower_spell_dequantize(trace *t, trace_value *x, trace_value *scale,
                                     trace_value *zero);
-// With a scale and a zero point for each `block` levels along `axis`.
-trace_value *lower_dequantize_blocks(trace *t, trace_value *x, trace_value *scale,
-                                     trace_value *zero, int64_t axis, int64_t block);
 // Spreads each byte over 8 / bits elements of the last axis, low bits first.
 trace_value *lower_unpack(trace *t, trace_value *packed, int bits, bool is_signed);
 

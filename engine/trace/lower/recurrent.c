@@ -6,8 +6,6 @@
 
 #include "engine/trace/lower.h"
 
-#define LIST(...) ((const int64_t[]){__VA_ARGS__})
-
 enum { X, WEIGHTS, RECURRENCE, BIAS, LENGTHS, FIRST_HIDDEN, FIRST_CELL, PEEPHOLES };
 enum { FORWARD, REVERSE, BIDIRECTIONAL };
 
