@@ -7,8 +7,6 @@
 
 OP_BEGIN_C
 
-#define ELEMENTWISE_INPUTS 3
-
 // Operand 0 is the output. An unused input repeats the first element of x.
 typedef struct elementwise_job {
   elementwise_function function;
