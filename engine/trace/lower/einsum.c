@@ -133,9 +133,8 @@ static void simplify(trace *t, term *x, const int64_t *sizes) {
     for (int i = 0; i < x->rank; i++) shape[i] = sizes[x->labels[i]];
     shape[axis] *= side;
     x->value = TRACE(t, "Slice", trace_reshape(t, x->value, x->rank, shape),
-                     trace_ints(t, 1, (const int64_t[]){0}), trace_ints(t, 1, &shape[axis]),
-                     trace_ints(t, 1, (const int64_t[]){axis}),
-                     trace_ints(t, 1, (const int64_t[]){side + 1}));
+                     trace_ints(t, 1, LIST(0)), trace_ints(t, 1, &shape[axis]),
+                     trace_ints(t, 1, LIST(axis)), trace_ints(t, 1, LIST(side + 1)));
   }
 }
 

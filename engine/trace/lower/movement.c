@@ -113,11 +113,11 @@ static pipit_status lower_blocks(trace *t, lower_call *call) {
   bool to_depth = call->variant == TO_DEPTH;
   OP_REQUIRE(b > 0 && b <= 1 << 20 && (to_depth ? h % b == 0 && w % b == 0 : c % (b * b) == 0),
              "blocksize %" PRId64 " does not fit an input of shape %s", b, op_shape_text(x).text);
-  const int64_t *split = to_depth ? (const int64_t[]){n, c, h / b, b, w / b, b}
-                         : crd    ? (const int64_t[]){n, c / (b * b), b, b, h, w}
-                                  : (const int64_t[]){n, b, b, c / (b * b), h, w};
-  const int64_t *joined = to_depth ? (const int64_t[]){n, c * b * b, h / b, w / b}
-                                   : (const int64_t[]){n, c / (b * b), h * b, w * b};
+  const int64_t *split = to_depth ? LIST(n, c, h / b, b, w / b, b)
+                         : crd    ? LIST(n, c / (b * b), b, b, h, w)
+                                  : LIST(n, b, b, c / (b * b), h, w);
+  const int64_t *joined =
+      to_depth ? LIST(n, c * b * b, h / b, w / b) : LIST(n, c / (b * b), h * b, w * b);
   trace_value *y =
       trace_transpose(t, trace_reshape(t, call->inputs[0], 6, split), orders[call->variant][crd]);
   call->outputs[0] = trace_reshape(t, y, 4, joined);
@@ -137,7 +137,7 @@ static pipit_status lower_one_hot(trace *t, lower_call *call) {
   int axis;
   OP_TRY(op_axis(op_attr_int(call->attrs, "axis", -1), x->rank + 1, &axis));
   trace_value *indices = TRACE(t, "Unsqueeze", trace_cast(t, call->inputs[0], PIPIT_INT64),
-                               trace_ints(t, 1, (const int64_t[]){axis}));
+                               trace_ints(t, 1, LIST(axis)));
   trace_value *hot =
       TRACE(t, "Or", TRACE(t, "Equal", indices, trace_range(t, 0, count, x->rank - axis)),
             TRACE(t, "Equal", indices, trace_range(t, -count, count, x->rank - axis)));
@@ -160,7 +160,7 @@ static pipit_status lower_trilu(trace *t, lower_call *call) {
   trace_value *x = call->inputs[0], *k = call->inputs[1];
   OP_REQUIRE(x->tensor.rank >= 2, "the input must have at least 2 axes, but is %s",
              op_shape_text(&x->tensor).text);
-  k = k ? trace_reshape(t, trace_cast(t, k, PIPIT_INT64), 0, (const int64_t[]){0})
+  k = k ? trace_reshape(t, trace_cast(t, k, PIPIT_INT64), 0, LIST(0))
         : trace_scalar(t, PIPIT_INT64, 0);
   const char *comparison = op_attr_int(call->attrs, "upper", 1) ? "GreaterOrEqual" : "LessOrEqual";
   call->outputs[0] = TRACE(t, "Where", diagonal_mask(t, comparison, &x->tensor, k), x,

@@ -26,12 +26,12 @@ static trace_value *stashed_input(trace *t, const lower_call *call) {
 static pipit_status per_channel(trace *t, const pipit_tensor *x, trace_value **parameter) {
   const pipit_tensor *given = &(*parameter)->tensor;
   int rank = OP_MAX(x->rank - 1, 1);
-  pipit_tensor sample = op_tensor(x->type, rank, x->rank > 1 ? x->shape + 1 : (int64_t[]){1});
+  pipit_tensor sample = op_tensor(x->type, rank, x->rank > 1 ? x->shape + 1 : LIST(1));
   if (op_same_shape(given, &sample)) return PIPIT_OK;
   OP_REQUIRE(given->rank == 1 && given->shape[0] == sample.shape[0],
              "a parameter has shape %s, but the input %s has %" PRId64 " channels",
              op_shape_text(given).text, op_shape_text(x).text, sample.shape[0]);
-  *parameter = trace_reshape(t, *parameter, rank, (int64_t[]){sample.shape[0], 1, 1, 1, 1, 1, 1});
+  *parameter = trace_reshape(t, *parameter, rank, LIST(sample.shape[0], 1, 1, 1, 1, 1, 1));
   return PIPIT_OK;
 }
 
@@ -114,9 +114,9 @@ static trace_value *group_norm_in_place(trace *t, const lower_call *call, int64_
   if (channels < 8 || !group_norm_slab(&x->tensor, channels / groups)) return NULL;
   trace_value *rows[2];
   for (int i = 0; i < 2; i++) {
-    trace_value *column = trace_reshape(t, affine[i], 2, (int64_t[]){count, 1});
-    rows[i] = trace_reshape(t, trace_expand(t, column, 2, (int64_t[]){count, channels / count}), 1,
-                            &channels);
+    trace_value *column = trace_reshape(t, affine[i], 2, LIST(count, 1));
+    rows[i] =
+        trace_reshape(t, trace_expand(t, column, 2, LIST(count, channels / count)), 1, &channels);
   }
   op_attrs attrs = OP_ATTRS(OP_INT("groups", groups), OP_FLOAT("epsilon", epsilon_of(call)));
   trace_value *y = TRACE_WITH(t, "pipit.GroupNorm", attrs, x, rows[0], rows[1]);
@@ -136,8 +136,8 @@ static pipit_status group_norm(trace *t, lower_call *call) {
     affine[i] = call->inputs[1 + i];
     // Opset 18 has one value a group.
     if (groups != channels && pipit_tensor_count(&affine[i]->tensor) == groups) {
-      trace_value *column = trace_reshape(t, affine[i], 2, (int64_t[]){groups, 1});
-      column = trace_expand(t, column, 2, (int64_t[]){groups, channels / groups});
+      trace_value *column = trace_reshape(t, affine[i], 2, LIST(groups, 1));
+      column = trace_expand(t, column, 2, LIST(groups, channels / groups));
       affine[i] = trace_reshape(t, column, 1, &channels);
     }
     OP_TRY(per_channel(t, x, &affine[i]));
@@ -175,7 +175,7 @@ static pipit_status mean_variance_norm(trace *t, lower_call *call) {
   int count = op_attr_ints(call->attrs, "axes", &list);
   trace_value *axes = count ? trace_ints(t, count, list) : NULL;  // an empty list means all axes
   if (!op_attr_find(call->attrs, "axes", PIPIT_ATTRIBUTE_INTS)) {
-    axes = trace_ints(t, 3, (int64_t[]){0, 2, 3});
+    axes = trace_ints(t, 3, LIST(0, 2, 3));
   }
   trace_value *x = trace_cast(t, call->inputs[0], wide_type(call->inputs[0]));
   trace_value *centred = TRACE(t, "Sub", x, TRACE(t, "ReduceMean", x, axes));

@@ -50,10 +50,10 @@ static pipit_status lower_multinomial(trace *t, lower_call *call) {
   OP_REQUIRE(type == PIPIT_INT32 || type == PIPIT_INT64,
              "dtype is %" PRId64 ", but must be that of int32 or int64", type);
   pipit_type wide = x->type == PIPIT_FLOAT64 ? PIPIT_FLOAT64 : PIPIT_FLOAT32;
-  trace_value *logits = trace_reshape(t, trace_cast(t, call->inputs[0], wide), 3,
-                                      (const int64_t[]){x->shape[0], 1, x->shape[1]});
+  trace_value *logits =
+      trace_reshape(t, trace_cast(t, call->inputs[0], wide), 3, LIST(x->shape[0], 1, x->shape[1]));
   trace_value *noise = draw(t, call->attrs, RANDOM_GUMBEL, wide,
-                            trace_ints(t, 3, (const int64_t[]){x->shape[0], samples, x->shape[1]}));
+                            trace_ints(t, 3, LIST(x->shape[0], samples, x->shape[1])));
   trace_value *best = TRACE_WITH(t, "ArgMax", OP_ATTRS(OP_INT("axis", 2), OP_INT("keepdims", 0)),
                                  TRACE(t, "Add", noise, logits));
   call->outputs[0] = trace_cast(t, best, (pipit_type)type);

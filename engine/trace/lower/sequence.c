@@ -84,7 +84,7 @@ static pipit_status splice(trace *t, lower_call *call, sequence s, int64_t at, i
     rows[i].end += start - rows[i].start;
     rows[i].start = start;
   }
-  pipit_tensor layout = op_tensor(PIPIT_INT64, 2, (const int64_t[]){length, WIDTH});
+  pipit_tensor layout = op_tensor(PIPIT_INT64, 2, LIST(length, WIDTH));
   layout.data = rows;
   call->outputs[ELEMENTS] = splice_elements(t, &s, at, removed, added, count);
   call->outputs[LAYOUT] = trace_leaf(t, &layout, -1);
@@ -151,7 +151,7 @@ static pipit_status lower_at(trace *t, lower_call *call) {
   OP_TRY(open_sequence(t, call, &s));
   trace_value *position = call->inputs[OPERAND];
   if (!position->constant && has_one_shape(&s)) {  // so one plan serves every position
-    trace_value *rows = trace_reshape(t, s.elements, 2, (const int64_t[]){s.length, s.rows->end});
+    trace_value *rows = trace_reshape(t, s.elements, 2, LIST(s.length, s.rows->end));
     call->outputs[0] =
         trace_reshape(t, TRACE(t, "Gather", rows, position), (int)s.rows->rank, s.rows->shape);
     return PIPIT_OK;
