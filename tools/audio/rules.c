@@ -9,7 +9,6 @@
 #include "models/whisper.h"
 #include "tools/audio/languages.h"
 
-#define GENERATION_CONFIG "generation_config.json"
 #define PREPROCESSOR_CONFIG "preprocessor_config.json"
 #define LONGEST_PROMPT 3
 // The vocabularies of the models for English alone are smaller.
@@ -141,27 +140,19 @@ static pipit_status read_list(const reading *r, const char *key, token_list *lis
   return PIPIT_OK;
 }
 
-static pipit_status read_number(const json_t *settings, const char *key, double *number) {
-  const json_t *value = json_object_get(settings, key);
-  if (!setting_is_given(value)) return PIPIT_OK;
-  OP_REQUIRE(json_is_number(value), "%s is not a number", key);
-  *number = json_number_value(value);
-  return PIPIT_OK;
-}
-
 static pipit_status read_limits(const reading *r) {
   whisper_rules *rules = r->rules;
   rules->most_tokens = rules->context;
   OP_TRY(setting_count(r->settings, "max_length", &rules->most_tokens));
   OP_TRY(setting_count(r->settings, "max_new_tokens", &rules->most_tokens));
   double last = rules->vocabulary - 1 - rules->first_timestamp, latest = last;
-  OP_TRY(read_number(r->settings, "max_initial_timestamp_index", &latest));
+  OP_TRY(setting_number(r->settings, "max_initial_timestamp_index", &latest));
   rules->latest_first_timestamp = rules->first_timestamp + (int32_t)fmin(fmax(latest, 0), last);
   // These are the values of Whisper's paper.
   rules->no_speech_probability = 0.6;
   rules->log_probability = -1;
-  OP_TRY(read_number(r->settings, "no_speech_threshold", &rules->no_speech_probability));
-  return read_number(r->settings, "logprob_threshold", &rules->log_probability);
+  OP_TRY(setting_number(r->settings, "no_speech_threshold", &rules->no_speech_probability));
+  return setting_number(r->settings, "logprob_threshold", &rules->log_probability);
 }
 
 static void list_ignored(const reading *r) {
@@ -233,7 +224,7 @@ static pipit_status check_features(const json_t *settings, int64_t frames, int64
                {"sampling_rate", MEL_SAMPLE_RATE}};
   for (int i = 0; i < OP_COUNT(fixed); i++) {
     double value = fixed[i].value;
-    OP_TRY(read_number(settings, fixed[i].key, &value));
+    OP_TRY(setting_number(settings, fixed[i].key, &value));
     OP_SUPPORT(value == fixed[i].value, "%s is %g, and pipit runs this model only with %g",
                fixed[i].key, value, fixed[i].value);
   }

@@ -74,9 +74,9 @@ static pipit_status open_transcriber(pipit_transcriber *t, const char *name,
   json_decref(config);
   OP_TRY(status);
   if (*t->rules.ignored) {
-    task_notice(&t->runner,
-                "pipit decodes greedily, a window at a time, and leaves out the model's %s",
-                t->rules.ignored);
+    api_notice(&t->runner,
+               "pipit decodes greedily, a window at a time, and leaves out the model's %s",
+               t->rules.ignored);
   }
   const networks *n = &t->networks;
   t->window = (audio_window){NULL, n->samples.data, pipit_tensor_count(&n->samples), n->frames};
@@ -162,7 +162,7 @@ static pipit_status start(pipit_transcriber *t, pipit_audio *audio,
   OP_TRY(find_peak(t, audio));
   OP_TRY(audio_window_start(&t->window, audio));
   if (t->window.read == 0)
-    task_notice(&t->runner, "warning: %s holds no samples", audio_name(audio));
+    api_notice(&t->runner, "warning: %s holds no samples", audio_name(audio));
   return PIPIT_OK;
 }
 
@@ -228,9 +228,9 @@ static pipit_status transcribe_window(pipit_transcriber *t) {
   set_language(t, d->language);
   choose_step(t);
   if (d->looped) {
-    task_notice(&t->runner,
-                "warning: %s: the model repeated itself between %.0f s and %.0f s, and was stopped",
-                audio_name(w->audio), seconds_at(t, 0), seconds_at(t, audio_window_recorded(w)));
+    api_notice(&t->runner,
+               "warning: %s: the model repeated itself between %.0f s and %.0f s, and was stopped",
+               audio_name(w->audio), seconds_at(t, 0), seconds_at(t, audio_window_recorded(w)));
   }
   t->has_looped = d->looped;
   return PIPIT_OK;
@@ -247,8 +247,7 @@ static pipit_status next_window(pipit_transcriber *t) {
   if (audio_window_recorded(w)) return transcribe_window(t);
   const pipit_audio_facts *about = pipit_audio_info(w->audio);
   t->info.seconds = about->seconds;
-  if (about->damage)
-    task_notice(&t->runner, "warning: %s: %s", audio_name(w->audio), about->damage);
+  if (about->damage) api_notice(&t->runner, "warning: %s: %s", audio_name(w->audio), about->damage);
   w->audio = NULL;
   return PIPIT_OK;
 }

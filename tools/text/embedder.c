@@ -54,11 +54,11 @@ static const char *folders_prompt(pipit_embedder *embedder, pipit_text_role role
   if (embedder->told_of_prompt[role]) return prompt;
   embedder->told_of_prompt[role] = true;
   if (prompt && *prompt) {
-    task_notice(&embedder->texts.runner_options, "each %s gets the folder's prompt \"%s\"",
-                nouns[role], prompt);
+    api_notice(&embedder->texts.runner_options, "each %s gets the folder's prompt \"%s\"",
+               nouns[role], prompt);
   } else if (role == PIPIT_TEXT_PLAIN && for_queries && *for_queries) {
-    task_notice(&embedder->texts.runner_options,
-                "the folder's prompt \"%s\" is for queries, and is not used", for_queries);
+    api_notice(&embedder->texts.runner_options,
+               "the folder's prompt \"%s\" is for queries, and is not used", for_queries);
   }
   return prompt;
 }

@@ -52,9 +52,9 @@ static size_t choose_max_length(const encoder *e, size_t wanted) {
     if (limits[i] && (!length || limits[i] < length)) length = limits[i];
   }
   if (length) return length;
-  task_notice(&e->runner_options,
-              "the model's folder gives no longest text, so texts are cut to %d tokens",
-              DEFAULT_MAX_LENGTH);
+  api_notice(&e->runner_options,
+             "the model's folder gives no longest text, so texts are cut to %d tokens",
+             DEFAULT_MAX_LENGTH);
   return DEFAULT_MAX_LENGTH;
 }
 

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "engine/api.h"
 #include "models/folder.h"
 
 #define USUAL_TOP_K 50  // as in transformers
@@ -40,19 +41,11 @@ static void name_idle_keys(const json_t *file, bool samples, const pipit_runner_
     bool is_read = word_index(key, honoured) >= 0 || word_index(key, harmless) >= 0;
     if (is_read || *key == '_' || is_off(key, value)) continue;
     if (word_index(key, of_sampling) < 0) {
-      task_notice(runner, GENERATION_CONFIG " sets %s, which pipit does not implement", key);
+      api_notice(runner, GENERATION_CONFIG " sets %s, which pipit does not implement", key);
     } else if (!samples) {
-      task_notice(runner, GENERATION_CONFIG " sets %s, which has no effect without do_sample", key);
+      api_notice(runner, GENERATION_CONFIG " sets %s, which has no effect without do_sample", key);
     }
   }
-}
-
-static pipit_status read_number(const json_t *file, const char *key, double *number) {
-  const json_t *value = json_object_get(file, key);
-  if (!setting_is_given(value)) return PIPIT_OK;
-  OP_REQUIRE(json_is_number(value), "%s is not a number", key);
-  *number = json_number_value(value);
-  return PIPIT_OK;
 }
 
 pipit_status sampling_check(const pipit_sampling *s) {
@@ -67,10 +60,10 @@ pipit_status sampling_check(const pipit_sampling *s) {
 static pipit_status read_sampling(const json_t *file, bool samples, pipit_sampling *s) {
   *s = (pipit_sampling){sizeof *s, .temperature = 1, .top_p = 1, .repetition_penalty = 1};
   double top_k = json_is_null(json_object_get(file, "top_k")) ? 0 : USUAL_TOP_K;
-  OP_TRY(read_number(file, "temperature", &s->temperature));
-  OP_TRY(read_number(file, "top_k", &top_k));
-  OP_TRY(read_number(file, "top_p", &s->top_p));
-  OP_TRY(read_number(file, "repetition_penalty", &s->repetition_penalty));
+  OP_TRY(setting_number(file, "temperature", &s->temperature));
+  OP_TRY(setting_number(file, "top_k", &top_k));
+  OP_TRY(setting_number(file, "top_p", &s->top_p));
+  OP_TRY(setting_number(file, "repetition_penalty", &s->repetition_penalty));
   OP_REQUIRE(top_k == floor(top_k), "top_k is not a whole number");
   s->top_k = (size_t)fmin(fmax(top_k, 0), INT32_MAX);  // some files turn it off with -1
   if (s->top_p == 0) s->top_k = 1;  // transformers then keeps only the best token

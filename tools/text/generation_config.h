@@ -6,8 +6,6 @@
 
 #include "tools/text/pretrained.h"
 
-#define GENERATION_CONFIG "generation_config.json"
-
 typedef struct generation_config {
   pipit_sampling sampling;
   size_t max_new_tokens, max_length;  // 0 for no limit; a length includes the prompt

@@ -85,8 +85,8 @@ static size_t choose_most_tokens(const pipit_generator *g) {
   if (defaults->max_new_tokens) return defaults->max_new_tokens;
   if (defaults->max_length > prompt) return defaults->max_length - prompt;
   if (defaults->max_length) {
-    task_notice(&g->model->runner_options, "the prompt is past the max_length of " GENERATION_CONFIG
-                                           ", so that is not applied");
+    api_notice(&g->model->runner_options, "the prompt is past the max_length of " GENERATION_CONFIG
+                                          ", so that is not applied");
   }
   return SIZE_MAX;
 }

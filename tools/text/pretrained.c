@@ -2,7 +2,6 @@
 
 #include <math.h>
 #include <pipit_tasks.h>
-#include <stdarg.h>
 #include <stdlib.h>
 
 #include "models/folder.h"
@@ -29,22 +28,20 @@ pipit_status pretrained_path(const char *name, models_path *path) {
   return models_locate(name, path, &(bool){false});
 }
 
-void task_notice(const pipit_runner_options *runner, const char *format, ...) {
-  if (!runner->log) return;
-  char message[OP_MESSAGE_SIZE];
-  va_list arguments;
-  va_start(arguments, format);
-  vsnprintf(message, sizeof message, format, arguments);
-  va_end(arguments);
-  runner->log(runner->log_context, message);
-}
-
 pipit_status setting_count(const json_t *object, const char *key, size_t *count) {
   const json_t *value = json_object_get(object, key);
   if (!setting_is_given(value)) return PIPIT_OK;
   double number = json_number_value(value);
   OP_REQUIRE(number >= 1 && number == floor(number), "%s is not a whole number above 0", key);
   *count = (size_t)fmin(number, INT32_MAX);
+  return PIPIT_OK;
+}
+
+pipit_status setting_number(const json_t *object, const char *key, double *number) {
+  const json_t *value = json_object_get(object, key);
+  if (!setting_is_given(value)) return PIPIT_OK;
+  OP_REQUIRE(json_is_number(value), "%s is not a number", key);
+  *number = json_number_value(value);
   return PIPIT_OK;
 }
 

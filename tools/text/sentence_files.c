@@ -1,5 +1,6 @@
 #include "tools/text/sentence_files.h"
 
+#include "engine/api.h"
 #include "models/checkpoint.h"
 #include "models/folder.h"
 
@@ -40,8 +41,8 @@ static void name_other_keys(const reading *r, json_t *config, const char *const 
   const json_t *value;
   json_object_foreach(config, key, value) {
     if (word_index(key, known) >= 0 || says_nothing(value)) continue;
-    task_notice(&r->encoder->runner_options, "warning: pipit does not follow the key '%s' of %s",
-                key, r->path);
+    api_notice(&r->encoder->runner_options, "warning: pipit does not follow the key '%s' of %s",
+               key, r->path);
   }
 }
 
@@ -219,9 +220,9 @@ static pipit_status pool_by_default(const reading *r, json_t *config) {
   bool causal = class && strstr(class, "ForCausalLM");
   e->modes[e->mode_count++] = causal ? POOLING_LAST_TOKEN : POOLING_MEAN;
   head_pool(r->head, e->modes, 1);
-  task_notice(&e->runner_options,
-              "the folder has no " MODULES ", so a vector is %s, and is not normalised",
-              causal ? "that of a text's last token" : "the mean over a text's tokens");
+  api_notice(&e->runner_options,
+             "the folder has no " MODULES ", so a vector is %s, and is not normalised",
+             causal ? "that of a text's last token" : "the mean over a text's tokens");
   return PIPIT_OK;
 }
 
@@ -291,8 +292,8 @@ pipit_status sentence_files_read(encoder *e, head *h, sentence_settings *setting
     OP_TRY(read_modules(&r));
   } else if (texts) {
     e->output = texts->name;
-    task_notice(&e->runner_options, "the model pools by itself: a vector is its output '%s'",
-                texts->name);
+    api_notice(&e->runner_options, "the model pools by itself: a vector is its output '%s'",
+               texts->name);
   } else {
     e->output = tokens->name;
     OP_TRY(read_config(r, folder, MODELS_CONFIG, pool_by_default));

@@ -1,5 +1,4 @@
 // Making and destroying detectors.
-#include <stdarg.h>
 #include <stdlib.h>
 
 #include "engine/api.h"
@@ -18,15 +17,6 @@ typedef struct setup {
   pipit_model *loaded;
   json_t *remarks;
 } setup;
-
-__attribute__((format(printf, 2, 3))) static void notify(const setup *s, const char *format, ...) {
-  char message[OP_MESSAGE_SIZE];
-  va_list arguments;
-  va_start(arguments, format);
-  vsnprintf(message, sizeof message, format, arguments);
-  va_end(arguments);
-  if (s->runner.log) s->runner.log(s->runner.log_context, message);
-}
 
 static pipit_status read_options(pipit_detector *d, setup *s, const pipit_detector_options *given) {
   pipit_detector_options *o = &d->options;
@@ -68,7 +58,7 @@ static pipit_status find_inputs(pipit_detector *d) {
 // holds.
 static pipit_status read_own_labels(pipit_detector *d, const setup *s) {
   if (metadata_names(d->model, d->labels) != PIPIT_OK) {
-    notify(s, "%s, so it is not used", pipit_last_error());
+    api_notice(&s->runner, "%s, so it is not used", pipit_last_error());
   }
   if (!s->is_folder || json_array_size(d->labels)) return PIPIT_OK;
   return image_folder_labels(s->path.text, d->labels);
@@ -88,8 +78,8 @@ static pipit_status choose_head(pipit_detector *d, const setup *s) {
   int named_classes = (int)json_array_size(d->labels);
   pipit_head guess = head_guess(d->model, named_classes);
   if (guess && o->head && guess != o->head) {
-    notify(s, "warning: the model's head looks like %s, not %s", head_names[guess],
-           head_names[o->head]);
+    api_notice(&s->runner, "warning: the model's head looks like %s, not %s", head_names[guess],
+               head_names[o->head]);
   }
   OP_TRY(head_describe(d->model, o->head ? o->head : guess, named_classes, &d->head));
   if (o->min_score == 0) o->min_score = d->head.family.min_score;
@@ -102,7 +92,7 @@ static pipit_status choose_recipe(pipit_detector *d, const setup *s) {
   if (s->is_folder && models_has_file(s->path.text, IMAGE_PROCESSOR_CONFIG)) {
     OP_TRY(image_folder_recipe(s->path.text, &d->recipe, s->remarks));
     for (size_t i = 0; i < json_array_size(s->remarks); i++) {
-      notify(s, "%s", json_string_value(json_array_get(s->remarks, i)));
+      api_notice(&s->runner, "%s", json_string_value(json_array_get(s->remarks, i)));
     }
     // An export of one size cannot take the processor's, which varies with the picture.
     d->recipe.resize.yields |= d->recipe.resize.longest > 0;
