@@ -5,16 +5,11 @@
 
 #include "ops/core/element.h"
 #include "tools/cli/results.h"
+#include "tools/cli/scores.h"
 #include "tools/image/detect/head.h"
 
-#define DEFAULT_TOP 5
 #define DETECT_ADVICE \
   "this model looks like a detector; for its boxes and their classes, use pipit detect"
-
-typedef struct score {
-  int64_t index;
-  double value;
-} score;
 
 // The classes lie along the last axis, or along axis 1 of such as 1x1000x1x1.
 static int64_t class_count(const pipit_tensor *tensor) {
@@ -42,14 +37,6 @@ static bool rows_are_distributions(const pipit_tensor *tensor, int64_t classes) 
     if (!(value >= 0) || ((i + 1) % classes == 0 && fabs(sum - 1) > slack)) return false;
   }
   return true;
-}
-
-// NaN comes last, and equal scores keep their order.
-static int best_first(const void *first, const void *second) {
-  const score *a = first, *b = second;
-  if (!isnan(a->value) != !isnan(b->value)) return isnan(a->value) ? 1 : -1;
-  if (a->value > b->value) return -1;
-  return a->value < b->value || a->index > b->index ? 1 : -1;
 }
 
 static void rank_row(const pipit_tensor *tensor, int64_t row, int64_t classes, scoring how,

@@ -5,10 +5,9 @@
 #include "tools/cli/commands.h"
 #include "tools/cli/matches.h"
 #include "tools/cli/npy.h"
+#include "tools/cli/scores.h"
 #include "tools/cli/sources.h"
 #include "tools/cli/texts.h"
-
-#define DEFAULT_TOP 5
 
 typedef struct embedding {
   const options *given;

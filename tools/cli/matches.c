@@ -1,21 +1,15 @@
 #include "tools/cli/matches.h"
 
-#include <math.h>
+#include <inttypes.h>
 #include <stdlib.h>
 
+#include "tools/cli/scores.h"
+
 typedef struct match {
-  size_t index;
-  float score;
+  score rank;  // first, for best_first()
   char *text;
   size_t length;
 } match;
-
-static int best_first(const void *first, const void *second) {
-  const match *a = first, *b = second;
-  if (!isnan(a->score) != !isnan(b->score)) return isnan(a->score) ? 1 : -1;
-  if (a->score > b->score) return -1;
-  return a->score < b->score || a->index > b->index ? 1 : -1;
-}
 
 static void trim(matches *best) {
   if (best->count) qsort(best->items, best->count, sizeof(match), best_first);
@@ -24,7 +18,7 @@ static void trim(matches *best) {
 }
 
 void matches_offer(matches *best, size_t index, pipit_text text, float score) {
-  match offered = {index, score, NULL, text.length};
+  match offered = {{(int64_t)index, score}, NULL, text.length};
   if (best->count == 2 * best->wanted) trim(best);
   if (best->trimmed && best_first(&offered, &best->items[best->wanted - 1]) > 0) return;
   if (best->count == best->room) {
@@ -43,10 +37,10 @@ void matches_report(matches *best, json_t *report) {
   for (size_t i = 0; i < best->count; i++) {
     const match *m = &best->items[i];
     char *shown = text_for_terminal(m->text, m->length);
-    say("%7.4f  %6zu  %s", m->score, m->index, shown);
+    say("%7.4f  %6" PRId64 "  %s", m->rank.value, m->rank.index, shown);
     free(shown);
-    json_array_append_new(list, json_pack("{sI ss% so}", "index", (json_int_t)m->index, "text",
-                                          m->text, m->length, "score", json_double(m->score)));
+    json_array_append_new(list, json_pack("{sI ss% so}", "index", (json_int_t)m->rank.index, "text",
+                                          m->text, m->length, "score", json_double(m->rank.value)));
   }
 }
 

@@ -1,5 +1,6 @@
 #include "tools/cli/results.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "ops/core/element.h"
@@ -7,6 +8,22 @@
 #include "tools/cli/tensors.h"
 
 #define FIRST_VALUES 8
+
+result *results_wanted(const job *task, int *count) {
+  int declared = pipit_model_output_count(task->model);
+  *count = declared + (int)task->given->tensors.count;
+  result *outputs = must_have(calloc(*count + 1, sizeof *outputs));
+  for (int i = 0; i < *count; i++) {
+    outputs[i].name = i < declared ? pipit_model_output(task->model, i)->name
+                                   : task->given->tensors.items[i - declared];
+  }
+  return outputs;
+}
+
+void results_report_time(const job *task, double run_ms, json_t *report) {
+  json_object_set_new(report, "run_ms", json_real(run_ms));
+  notice("ran on %s in %.2f ms, planning included", pipit_runner_device_name(task->runner), run_ms);
+}
 
 static json_t *json_element(const pipit_tensor *tensor, int64_t index) {
   double value = op_load_double(tensor->data, tensor->type, index);

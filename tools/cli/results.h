@@ -36,6 +36,11 @@ typedef struct finished_run {
   int output_count;
 } finished_run;
 
+// The model's outputs and then those of --tensor, with only their names. The caller frees them.
+result *results_wanted(const job *task, int *count);
+// Prints and reports the time that all runs took.
+void results_report_time(const job *task, double run_ms, json_t *report);
+
 PIPIT_MUST_USE pipit_status results_add(results *record, const finished_run *finished);
 // For one of several files: prints and records the last error.
 void results_add_failure(results *record, size_t file);

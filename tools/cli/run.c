@@ -297,11 +297,6 @@ static pipit_status run_session(session *work, json_t *report) {
   OP_TRY(load_inputs(task, repeated));
   OP_TRY(job_start(task, PIPIT_HOST, report));
   OP_TRY(prepare_runner(task, task->runner));
-  int declared = pipit_model_output_count(task->model);
-  for (int i = 0; i < work->output_count; i++) {
-    work->outputs[i].name = i < declared ? pipit_model_output(task->model, i)->name
-                                         : given->tensors.items[i - declared];
-  }
   if (given->output_dir) OP_TRY(folder_create(given->output_dir));
 
   json_object_set(report, "runs", work->record.runs);
@@ -313,20 +308,15 @@ static pipit_status run_session(session *work, json_t *report) {
     OP_TRY(finish_run(work, task->runner));
     OP_TRY(results_add(&work->record, &(finished_run){0, NULL, work->outputs, work->output_count}));
   }
-  json_object_set_new(report, "run_ms", json_real(work->run_ms));
-  notice("ran on %s in %.2f ms, planning included", pipit_runner_device_name(task->runner),
-         work->run_ms);
+  results_report_time(task, work->run_ms, report);
   OP_REQUIRE(!work->failures, "%zu of %zu files failed", work->failures, files);
   return PIPIT_OK;
 }
 
 static pipit_status run_job(job *task, json_t *report) {
-  int count = pipit_model_output_count(task->model) + (int)task->given->tensors.count;
-  session work = {.task = task,
-                  .record = {.task = task, .runs = json_array()},
-                  .outputs = must_have(calloc(count + 1, sizeof(result))),
-                  .rows = must_have(calloc(count + 1, sizeof(result))),
-                  .output_count = count};
+  session work = {.task = task, .record = {.task = task, .runs = json_array()}};
+  work.outputs = results_wanted(task, &work.output_count);
+  work.rows = must_have(calloc(work.output_count + 1, sizeof(result)));
   pipit_status status = run_session(&work, report);
   free(work.outputs);
   free(work.rows);

@@ -197,11 +197,8 @@ static pipit_status run_each(text_runs *work, json_t *report) {
   OP_TRY(pipit_tokenizer_load(task->model_path, &work->tokenizer));
   OP_TRY(inputs_load(task, false));
   OP_TRY(job_bind(task, task->runner));
-  int declared = pipit_model_output_count(task->model);
-  for (int i = 0; i < work->output_count; i++) {
-    work->outputs[i].name = i < declared ? pipit_model_output(task->model, i)->name
-                                         : given->tensors.items[i - declared];
-    if (i >= declared) OP_TRY(inspect_runner_keep(task->runner, work->outputs[i].name));
+  for (size_t i = 0; i < given->tensors.count; i++) {
+    OP_TRY(inspect_runner_keep(task->runner, given->tensors.items[i]));
   }
   work->cutting =
       (pipit_tokenizer_options){sizeof work->cutting, longest_text(task, work->tokenizer)};
@@ -248,20 +245,16 @@ static pipit_status run_all(text_runs *work, json_t *report) {
   json_decref(config);
   OP_TRY(job_start(task, PIPIT_HOST, report));
   OP_TRY(batched ? classify_all(work, report) : run_each(work, report));
-  json_object_set_new(report, "run_ms", json_real(work->run_ms));
-  notice("ran on %s in %.2f ms, planning included", pipit_runner_device_name(task->runner),
-         work->run_ms);
+  results_report_time(task, work->run_ms, report);
   return PIPIT_OK;
 }
 
 static pipit_status run_job(job *task, json_t *report) {
   const options *given = task->given;
-  int count = pipit_model_output_count(task->model) + (int)given->tensors.count;
   text_runs work = {.task = task,
                     .record = {.task = task, .several = given->lines || given->texts.count > 1},
-                    .inputs = must_have(calloc(task->input_count + 1, sizeof(pipit_tensor))),
-                    .outputs = must_have(calloc(count + 1, sizeof(result))),
-                    .output_count = count};
+                    .inputs = must_have(calloc(task->input_count + 1, sizeof(pipit_tensor)))};
+  work.outputs = results_wanted(task, &work.output_count);
   pipit_status status = run_all(&work, report);
   for (int i = 0; i < task->input_count; i++) pipit_tensor_destroy(&work.inputs[i]);
   free(work.inputs);
