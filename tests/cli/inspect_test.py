@@ -36,6 +36,11 @@ def test_plan_for_a_gpu_needs_none():
     assert plan["kernels"] > 0 and plan["vendor_kernels"] == plan["cpu_nodes"] == 0
 
 
+def test_a_build_without_cuda_says_so_when_it_plans_for_a_gpu():
+    notices = pipit("info", "builtin", "--plan", "--device=cuda").stderr
+    assert ("built for the CPU only" in notices) != report("devices")["built_with_cuda"]
+
+
 def test_plan_ends_with_the_search_that_decides_a_size(tmp_path):
     model = save_model(tmp_path, "(float[9] x) => (int64[1, N] y) {r = Relu(x)\ny = NonZero(r)}")
     if not report("devices")["built_with_cuda"]:

@@ -105,8 +105,8 @@ static pipit_status bench_job(job *task, json_t *report) {
   double per_second = 1e3 * (double)batch / device.median_ms;
   say("load        %.3f ms, and %.3f ms to open the device", task->load_ms, start_ms);
   say("first run   %.3f ms", first_run_ms);
-  say("latency     %.3f ms median, %.3f ms p99, %.3f ms least, over %d runs", device.median_ms,
-      device.p99_ms, device.min_ms, device.runs);
+  say("latency     %.3f ms median, %.3f ms p99, %.3f ms least, over %d run%s", device.median_ms,
+      device.p99_ms, device.min_ms, device.runs, plural(device.runs));
   say("end to end  %.3f ms median, from host memory to host memory", host.median_ms);
   say("throughput  %.1f items a second, at batch %lld", per_second, batch);
   json_object_update_new(

@@ -100,6 +100,9 @@ static pipit_status describe_job(job *task, json_t *report) {
   describe_model(task->model, report);
   OP_TRY(inputs_assign(task, NULL));
   if (!task->given->plan) return PIPIT_OK;
+  if (task->given->runner.device == PIPIT_DEVICE_CUDA && !inspect_built_with_cuda()) {
+    notice("warning: pipit was built for the CPU only, so this plan has none of a GPU's kernels");
+  }
   OP_TRY(inputs_load(task, true));
   OP_TRY(pipit_pool_set_limit(PIPIT_HOST, 0, task->given->memory_limit));
   pipit_tensor *inputs = must_have(calloc(task->input_count + 1, sizeof *inputs));
