@@ -107,7 +107,7 @@ static const command commands[] = {
      "Time hand-written kernels beside cuBLAS and cuDNN",
      {"gemm --precision fp16 --group batch1", "--size 1024x4096x512",
       "resnet18.onnx --html out.html",
-      "attention  # or conv, norm, softmax, pool, reduce, elementwise, transpose, memory"}},
+      "attention  # or linear, conv, decoding, norm, softmax, pool, reduce, elementwise, ..."}},
     {"devices",
      "",
      command_devices,
