@@ -53,7 +53,8 @@ typedef struct trace_operator {
 } trace_operator;
 
 // The first failure sticks: later calls do nothing, and return a scalar that stands for any value.
-// So a lowering is written as plain expressions, and checked once.
+// So a lowering is written as plain expressions, and checked once. That scalar's rank and sizes are
+// 0: check `status` before dividing by a result's size, or counting back from its rank.
 typedef struct trace {
   region *memory;
   trace_node *first;  // as of the last trace_sort()
