@@ -63,7 +63,7 @@ static void arrange_reference(op_call *call, const op_target *target) {
 }
 
 static void convolve(const op_call *call, conv_params params, const pipit_tensor *x, int weights,
-                     pipit_tensor *y, const op_context *context) {
+                     pipit_tensor *y) {
   pipit_tensor inputs[OP_PRODUCT_INPUTS] = {*x, call->inputs[weights], call->inputs[weights + 1]};
   conv_job job = conv_job_make(&(op_call){call->op, inputs, y, .params = &params});
   OP_HOST_EACH(conv_element, job, pipit_tensor_count(y));
@@ -79,8 +79,8 @@ static pipit_status run_reference(const op_call *call, const op_context *context
   }
   pipit_tensor expanded = expanded_tensor(call);
   expanded.data = call->workspace;
-  convolve(call, pointwise, &call->inputs[EXPANDING_X], EXPANDING_WEIGHTS, &expanded, context);
-  convolve(call, params->depthwise, &expanded, EXPANDING_FILTERS, &call->outputs[0], context);
+  convolve(call, pointwise, &call->inputs[EXPANDING_X], EXPANDING_WEIGHTS, &expanded);
+  convolve(call, params->depthwise, &expanded, EXPANDING_FILTERS, &call->outputs[0]);
   return PIPIT_OK;
 }
 
