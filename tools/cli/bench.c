@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "engine/timing.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/generator.h"
 #include "tools/cli/inputs.h"
@@ -29,14 +30,9 @@ static pipit_status time_end_to_end(const job *task, double *milliseconds) {
   return PIPIT_OK;
 }
 
-static int ascending(const void *a, const void *b) {
-  return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
 timing timing_of(double *times, int runs) {
-  qsort(times, runs, sizeof *times, ascending);
-  return (timing){(times[(runs - 1) / 2] + times[runs / 2]) / 2,
-                  times[OP_CEIL_DIV(runs * 99, 100) - 1], times[0], runs};
+  double median = times_median(times, runs);
+  return (timing){median, times[OP_CEIL_DIV(runs * 99, 100) - 1], times[0], runs};
 }
 
 static pipit_status measure(const job *task, timed_run *run, timing *result) {
@@ -109,8 +105,8 @@ static pipit_status bench_job(job *task, json_t *report) {
   double per_second = 1e3 * (double)batch / device.median_ms;
   say("load        %.3f ms, and %.3f ms to open the device", task->load_ms, start_ms);
   say("first run   %.3f ms", first_run_ms);
-  say("latency     %.3f ms median, %.3f ms p99, %.3f ms least, over %d runs", device.median_ms,
-      device.p99_ms, device.min_ms, device.runs);
+  say("latency     %.3f ms median, %.3f ms p99, %.3f ms least, over %d run%s", device.median_ms,
+      device.p99_ms, device.min_ms, device.runs, plural(device.runs));
   say("end to end  %.3f ms median, from host memory to host memory", host.median_ms);
   say("throughput  %.1f items a second, at batch %lld", per_second, batch);
   json_object_update_new(
