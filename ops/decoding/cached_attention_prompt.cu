@@ -4,11 +4,12 @@
 
 namespace {
 
-constexpr int WARPS = 4, THREADS = 32 * WARPS, BLOCK_QUERIES = WARPS * WARP_ROWS, STAGES = 2;
+constexpr int WARPS = 4, THREADS = 32 * WARPS, BLOCK_QUERIES = WARPS * WARP_ROWS;
 
 struct prompt_job : cached_tiled_job {
   using cached_tiled_job::cached_tiled_job;
   void *queries = nullptr;  // [batch, key_heads, tokens, group, head_size], in the cache's type
+  bool pipelined = false;   // it has a second stage
 };
 
 // A warp takes a query head of a token, or a key head.
@@ -44,7 +45,10 @@ __global__ __launch_bounds__(THREADS) void prepare_kernel(const __grid_constant_
 template <typename T, int Width>
 struct prompt_memory {
   static constexpr int KEYS = sizeof(T) == 2 ? 64 : 2048 / Width;
-  T q[BLOCK_QUERIES][Width], k[STAGES][KEYS][Width], v[STAGES][KEYS][Width];
+  T q[BLOCK_QUERIES][Width];
+  struct {
+    T k[KEYS][Width], v[KEYS][Width];
+  } stages[2];
 };
 
 template <typename T, int Width>
@@ -71,9 +75,10 @@ __global__ __launch_bounds__(THREADS, Width > 64 ? 2 : 4) void prompt_kernel(
   int end = job.position ? OP_MIN(OP_MAX(latest + 1, 0), job.capacity) : job.capacity;
   int first = job.params.window ? OP_MIN(OP_MAX(earliest + 1 - job.params.window, 0), end) : 0;
   auto load_stage = [&](int stage, int key) {
+    auto &to = shared.stages[stage];
     if (key < end) {
-      load_rows<THREADS>(shared.k[stage], k, job.keys.token_stride, key, end, job.head_size);
-      load_rows<THREADS>(shared.v[stage], v, job.values.token_stride, key, end, job.head_size);
+      load_rows<THREADS>(to.k, k, job.keys.token_stride, key, end, job.head_size);
+      load_rows<THREADS>(to.v, v, job.values.token_stride, key, end, job.head_size);
     }
     op_copy_commit();
   };
@@ -84,12 +89,15 @@ __global__ __launch_bounds__(THREADS, Width > 64 ? 2 : 4) void prompt_kernel(
     mask.spans[row] = job.visible(position, min(own_query + 8 * row, queries - 1) / job.group);
   online_softmax<T, Width> state;
 #pragma unroll 1
-  for (int key = first, stage = 0; key < end; key += KEYS, stage ^= 1) {
+  for (int key = first, stage = 0; key < end; key += KEYS, stage ^= job.pipelined) {
     op_copy_wait<0>();
     __syncthreads();
-    load_stage(stage ^ 1, key + KEYS);
-    cached_attend_tile<KEYS>(state, shared.q + own_row, shared.k[stage], shared.v[stage], job, mask,
-                             key);
+    if (job.pipelined) load_stage(stage ^ 1, key + KEYS);
+    const auto &tile = shared.stages[stage];
+    cached_attend_tile<KEYS>(state, shared.q + own_row, tile.k, tile.v, job, mask, key);
+    if (job.pipelined) continue;
+    __syncthreads();
+    load_stage(0, key + KEYS);
   }
   op_copy_wait<0>();
 
@@ -127,8 +135,10 @@ pipit_status run(const op_call *call, const op_context *context) {
   return cached_with_tiles(job, [&](auto element, auto width) {
     using T = decltype(element);
     OP_TRY(op_launch(context, prepare_kernel<T, width>, {heads, THREADS}, job));
-    return op_launch(context, prompt_kernel<T, width>,
-                     {tiles, THREADS, sizeof(prompt_memory<T, width>)}, job);
+    using Memory = prompt_memory<T, width>;
+    job.pipelined = !context->target.sm75 && sizeof(Memory) <= context->target.shared_memory;
+    size_t bytes = sizeof(Memory) - (job.pipelined ? 0 : sizeof(Memory::stages[0]));
+    return op_launch(context, prompt_kernel<T, width>, {tiles, THREADS, bytes}, job);
   });
 }
 

@@ -18,13 +18,14 @@ struct token_job : cached_tiled_job {
   using cached_tiled_job::cached_tiled_job;
   void *partials = nullptr;  // [key head][split][query head]
   bool constant_tables = true;
+  int warps = 0, block_keys = 0;
 };
 
 template <typename T, int Width>
 struct token_shape {
   static constexpr int ROW_BYTES = Width * sizeof(T), CHUNKS = ROW_BYTES / PRODUCT_CHUNK;
-  static constexpr int WARP_KEYS = ROW_BYTES > 128 ? 16 : 32, WARPS = ROW_BYTES > 256 ? 4 : 8;
-  static constexpr int BLOCK_KEYS = WARPS * WARP_KEYS;
+  static constexpr int WARP_KEYS = ROW_BYTES > 128 ? 16 : 32;
+  static constexpr int MOST_WARPS = ROW_BYTES > 256 ? 4 : 8;
 
   // A warp's sums take the place of its keys and values.
   union alignas(128) warp_memory {
@@ -35,8 +36,13 @@ struct token_shape {
   };
   struct shared {
     T q[WARP_ROWS][Width];
-    warp_memory of_warps[WARPS];
+    warp_memory of_warps[MOST_WARPS];
   };
+
+  static size_t shared_bytes(int warps) { return sizeof(shared::q) + warps * sizeof(warp_memory); }
+  static int warps(const op_target &target) {
+    return OP_MIN((target.shared_memory - shared_bytes(0)) / sizeof(warp_memory), MOST_WARPS);
+  }
 };
 
 // Two neighbouring columns of a query's sums, over several parts of the keys.
@@ -75,7 +81,7 @@ struct token_block {
   int split = blockIdx.x, key_head = blockIdx.y, batch = blockIdx.z;
   unsigned warp = threadIdx.x / 32, lane = threadIdx.x % 32;
   typename Shape::warp_memory &own = shared.of_warps[warp];
-  int first_age = split * Shape::BLOCK_KEYS + warp * Shape::WARP_KEYS;
+  int first_age = split * job.block_keys + warp * Shape::WARP_KEYS;
   // The first warp takes the new key and value, and the others take the queries.
   bool appends = warp == 0 && split == 0 && job.position;
   bool has_head = appends || (warp > 0 && warp <= job.group);
@@ -85,6 +91,7 @@ struct token_block {
   uint32_t head_to[Head::PAIRS][2];
   T *key_to, *value_to, *result = result_at(2 * threadIdx.x);
   cached_span span;
+  int splits;  // that have keys
 
   __device__ __forceinline__ const T *query(int row) const {
     return cached_at<T>(job.q, batch, key_head * job.group + row, 0);
@@ -97,7 +104,7 @@ struct token_block {
   }
 
   __device__ __forceinline__ bool has_keys() const {
-    return split * Shape::BLOCK_KEYS < span.end - span.first;
+    return split * job.block_keys < span.end - span.first;
   }
 
   __device__ __forceinline__ void aim_head(T (*tile)[Width], int row) {
@@ -143,11 +150,12 @@ struct token_block {
   __device__ __forceinline__ void look_back(int position) {
     span = job.visible(position, 0);
     load_tiles(first_age);
+    splits = min(OP_CEIL_DIV(unsigned(span.end - span.first), job.block_keys), gridDim.x);
     if (has_keys() && has_head) head.load_tables(span.end - 1);
     key_to = cached_at<T>(job.keys, batch, key_head, span.end - 1) + lane * CHUNK;
     value_to = cached_at<T>(job.values, batch, key_head, span.end - 1) + lane * CHUNK;
     if (first_age >= span.end - span.first && (has_keys() || split == 0)) store_sums({});
-    op_prepare(key_to, value_to, span.first, span.end);
+    op_prepare(key_to, value_to, span.first, span.end, splits);
   }
 
   __device__ __forceinline__ void take_token(uint4 value) {
@@ -155,7 +163,7 @@ struct token_block {
     if (appends && lane < Shape::CHUNKS)
       op_write_shared(op_shared_address(own.v) + 16 * lane, value);
 #pragma unroll 1
-    for (int row = warp + Shape::WARPS - 2; warp > 0 && row < job.group; row += Shape::WARPS - 1) {
+    for (int row = warp + job.warps - 2; warp > 0 && row < job.group; row += job.warps - 1) {
       head.load(query(row));
       aim_head(shared.q, row);
       store_head();
@@ -192,7 +200,7 @@ struct token_block {
       __syncwarp();
       cached_attend_tile<Shape::WARP_KEYS>(state, shared.q, own.k, own.v, job, mask, age);
       __syncwarp();
-      if ((age += gridDim.x * Shape::BLOCK_KEYS) >= count) break;
+      if ((age += gridDim.x * job.block_keys) >= count) break;
       load_tiles(age);
     }
     store_sums(state);
@@ -205,7 +213,7 @@ struct token_block {
 #pragma unroll 1
     for (unsigned at = 2 * threadIdx.x;; to = result_at(at)) {
       if (to) use(at / Width, at % Width, to);
-      if ((at += 2 * 32 * Shape::WARPS) >= job.group * Width) break;
+      if ((at += 2 * 32 * job.warps) >= job.group * Width) break;
     }
   }
 
@@ -216,13 +224,12 @@ struct token_block {
   }
 
   __device__ __forceinline__ void join() const {
-    unsigned count = span.end - span.first, ticket = batch * job.key_heads + key_head;
-    int splits = min(OP_CEIL_DIV(count, Shape::BLOCK_KEYS), gridDim.x);
+    unsigned ticket = batch * job.key_heads + key_head;
     auto *partials =
         static_cast<partial_row<Width> *>(job.partials) + ticket * gridDim.x * job.group;
     each_pair([&](int row, int column, T *to) {
       joined_pair pair(
-          std::integral_constant<int, Shape::WARPS>{}, Shape::WARPS,
+          std::integral_constant<int, Shape::MOST_WARPS>{}, job.warps,
           column, [&](int i) -> auto & { return shared.of_warps[i].partials[row]; });
       if (splits <= 1) return store(to, pair);
       partial_row<Width> &partial = partials[split * job.group + row];
@@ -246,7 +253,7 @@ __device__ __forceinline__ int read_position(const cached_job &job) {
 }
 
 template <typename T, int Width>
-__global__ __launch_bounds__(32 * token_shape<T, Width>::WARPS,
+__global__ __launch_bounds__(32 * token_shape<T, Width>::MOST_WARPS,
                              2) void token_kernel(const __grid_constant__ token_job job) {
   using Shape = token_shape<T, Width>;
   extern __shared__ __align__(128) char memory[];
@@ -289,7 +296,8 @@ int split_count(const cached_job &job, bool has_tickets, const op_target &target
   if (!has_tickets || key_heads > DECODING_TICKETS) return 1;
   int runs = cached_with_tiles(job, [&](auto element, auto width) {
     int keys = job.params.window ? job.params.window : job.capacity;
-    return OP_CEIL_DIV(keys, (token_shape<decltype(element), width>::BLOCK_KEYS));
+    using Shape = token_shape<decltype(element), width>;
+    return OP_CEIL_DIV(keys, Shape::warps(target) * Shape::WARP_KEYS);
   });
   return OP_MIN(OP_MIN(runs, MOST_SPLITS), OP_CEIL_DIV(target.multiprocessors, key_heads));
 }
@@ -316,8 +324,10 @@ pipit_status run(const op_call *call, const op_context *context) {
   dim3 blocks(split_count(job, job.tickets, context->target), job.key_heads, job.batch);
   return cached_with_tiles(job, [&](auto element, auto width) {
     using Shape = token_shape<decltype(element), width>;
+    job.warps = Shape::warps(context->target);
+    job.block_keys = job.warps * Shape::WARP_KEYS;
     return op_launch(context, token_kernel<decltype(element), width>,
-                     {blocks, 32 * Shape::WARPS, sizeof(typename Shape::shared)}, job);
+                     {blocks, dim3(32 * job.warps), Shape::shared_bytes(job.warps)}, job);
   });
 }
 

@@ -88,7 +88,7 @@ pipit_type factor_type(const op_call *call) {
   return call->math == OP_MATH_FP16 ? PIPIT_FLOAT16 : PIPIT_FLOAT32;
 }
 
-// The MatMul. The workspace has its weights, and then a gate's sums.
+// The MatMul. The workspace has its weights, then a gate's sums, and then its own workspace.
 struct inner_product {
   const op_kernel *kernel;
   op_call call;
@@ -128,15 +128,20 @@ struct inner_product {
     }
     call = {op_gemm_family.ops, inputs, &output, OP_PRODUCT_INPUTS, 1, &params, outer->math};
     kernel = target.sm90a ? &matmul_hopper : &matmul_wmma;
+    kernel->arrange(&call, &target);
+    workspace_size = OP_ROUND_UP(workspace_size, 256);
+    call.workspace = reinterpret_cast<void *>(uintptr_t(outer->workspace) + workspace_size);
+    workspace_size += call.workspace_size;
   }
 };
 
 bool supports(const op_call *call, const op_target *target) {
   linear_job job = linear_job_make(call);
   int64_t columns = int64_t{job.tiles} * LINEAR_TILE;
+  // Without TF32, linear_many_rows spends its time on passing floats between lanes.
+  int least_rows = job.halves ? LEAST_HALF_ROWS : target->sm75 ? 1 : LEAST_FULL_ROWS;
   return linear_many_rows.supports(call, target) &&
-         columns * job.slabs * LINEAR_SLAB <= MOST_WEIGHTS &&
-         job.rows >= (job.halves ? LEAST_HALF_ROWS : LEAST_FULL_ROWS) &&
+         columns * job.slabs * LINEAR_SLAB <= MOST_WEIGHTS && job.rows >= least_rows &&
          job.rows * columns <= PRODUCT_MAX_ELEMENTS;
 }
 

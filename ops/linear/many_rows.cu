@@ -15,6 +15,7 @@ constexpr int FEWEST_ROWS = 16;
 struct tiles_job : linear_job {
   int groups, group_warps;
   int row_blocks;
+  int ahead;  // stages that load while one is multiplied: all the others, or none
 };
 
 template <linear_format Format, bool Halves, int Rows>
@@ -27,8 +28,8 @@ struct block_shape {
 
   // A stage has each warp's weights, and then each group's x.
   static __host__ __device__ int stage_bytes(int groups) { return WEIGHT_BYTES + groups * X_BYTES; }
-  static size_t shared_bytes(int groups) {
-    return OP_MAX(size_t(STAGES) * stage_bytes(groups), WARPS * Rows * SUMS_PITCH * sizeof(float));
+  static size_t shared_bytes(int groups, size_t stages) {
+    return OP_MAX(stages * stage_bytes(groups), WARPS * Rows * SUMS_PITCH * sizeof(float));
   }
 };
 
@@ -56,14 +57,10 @@ __device__ __forceinline__ void multiply(const Slab (&slabs)[WARP_TILES], __half
   }
 }
 
-// d += a b, for 16x8x8. TF32 ignores a float's last 13 bits.
+// TF32 ignores a float's last 13 bits.
 __device__ __forceinline__ void mma_tf32(float (&d)[4], const float2 *a, float2 b) {
   auto bits = [](float value) { return __float_as_uint(value); };
-  asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7},"
-      " {%8, %9}, {%0, %1, %2, %3};"
-      : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
-      : "r"(bits(a[0].x)), "r"(bits(a[1].x)), "r"(bits(a[0].y)), "r"(bits(a[1].y)), "r"(bits(b.x)),
-        "r"(bits(b.y)));
+  op_mma_tf32(d, {bits(a[0].x), bits(a[1].x), bits(a[0].y), bits(a[1].y)}, {bits(b.x), bits(b.y)});
 }
 
 __device__ __forceinline__ float tf32_remainder(float x) {
@@ -88,7 +85,7 @@ __device__ __forceinline__ void multiply(const Slab (&slabs)[WARP_TILES], float,
         float2 low = {tf32_remainder(high.x), tf32_remainder(high.y)};
         for (int tile = 0; tile < WARP_TILES; tile++) {
           mma_tf32(highs[tile], pairs[tile] + 2 * half, high);
-          mma_tf32(lows[tile], pairs[tile] + 2 * half, low);
+          if (!OP_MMA_SEES_FLOATS) mma_tf32(lows[tile], pairs[tile] + 2 * half, low);
         }
       }
       for (int tile = 0; tile < WARP_TILES; tile++) {
@@ -191,23 +188,28 @@ __global__ __launch_bounds__(THREADS,
   op_prepare(weights, own_x, x_read);
 
   if (!job.constant) op_await_inputs();
-  for (int i = 0; i < STAGES - 1; i++) load_weights(group + i * job.groups, i * stage_bytes);
+  for (int i = 0; i < STAGES - 1 && job.ahead; i++)
+    load_weights(group + i * job.groups, i * stage_bytes);
   op_await_inputs();
-  for (int i = 0; i < STAGES - 1; i++) load_x(group + i * job.groups, i * stage_bytes);
+  for (int i = 0; i < STAGES - 1 && job.ahead; i++) load_x(group + i * job.groups, i * stage_bytes);
   float sums[Rows / 8][WARP_TILES][4] = {};
-  uint32_t stage = 0, spare = (STAGES - 1) * stage_bytes;  // in bytes
+  uint32_t stage = 0, last_stage = job.ahead * stage_bytes, spare = last_stage;  // in bytes
 #pragma unroll 1
   for (int slab = group; slab < job.slabs + group; slab += job.groups) {
     op_copy_wait<STAGES - 2>();
     __syncthreads();
-    load_weights(slab + (STAGES - 1) * job.groups, spare);
-    load_x(slab + (STAGES - 1) * job.groups, spare);
+    load_weights(slab + job.ahead * job.groups, spare);
+    load_x(slab + job.ahead * job.groups, spare);
+    if (!job.ahead) {
+      op_copy_wait<0>();
+      __syncthreads();
+    }
     if (slab < job.slabs) {
       const Slab slabs[] = {{weights + stage, reader}, {weights + stage + Slab::BYTES, reader}};
       multiply(slabs, T{}, x_read + stage, sums);
     }
     spare = stage;
-    stage = stage == (STAGES - 1) * stage_bytes ? 0 : stage + stage_bytes;
+    stage = stage == last_stage ? 0 : stage + stage_bytes;
   }
 
   __syncthreads();
@@ -233,17 +235,22 @@ template <linear_format Format, bool Halves, int Rows>
 pipit_status launch(const op_context *context, tiles_job job) {
   using Shape = block_shape<Format, Halves, Rows>;
   const op_target &target = context->target;
+  // Where copies are not asynchronous, more blocks help and more stages do not.
+  bool pipelined = !target.sm75 && Shape::shared_bytes(1, Shape::STAGES) <= target.shared_memory;
+  int stages = pipelined ? Shape::STAGES : 1;
+  job.ahead = stages - 1;
   job.groups = 1;
   while (job.groups < OP_MIN(WARPS, job.slabs) &&
          block_count(job, Rows, 2 * job.groups) <= 2 * target.multiprocessors &&
-         Shape::shared_bytes(2 * job.groups) <= target.shared_memory) {
+         Shape::shared_bytes(2 * job.groups, stages) <= target.shared_memory) {
     job.groups *= 2;
   }
   job.group_warps = WARPS / job.groups;
   job.row_blocks = OP_CEIL_DIV(job.rows, Rows);
   return op_launch(
       context, many_rows_kernel<Format, Halves, Rows>,
-      {dim3(block_count(job, Rows, job.groups)), THREADS, Shape::shared_bytes(job.groups)}, job);
+      {dim3(block_count(job, Rows, job.groups)), THREADS, Shape::shared_bytes(job.groups, stages)},
+      job);
 }
 
 template <linear_format Format>
@@ -251,7 +258,8 @@ pipit_status launch_packed(const op_context *context, const tiles_job &job) {
   if (!job.halves) return launch<Format, false, 32>(context, job);
   // Tall tiles unpack each weight less often, but must still come near to filling the card.
   bool tall = job.rows > 2 * FEWEST_ROWS &&
-              block_count(job, 64, 4) >= 0.7 * context->target.multiprocessors;
+              block_count(job, 64, 4) >= 0.7 * context->target.multiprocessors &&
+              block_shape<Format, true, 64>::shared_bytes(1, 1) <= context->target.shared_memory;
   return tall ? launch<Format, true, 64>(context, job)
               : launch<Format, true, FEWEST_ROWS>(context, job);
 }
