@@ -13,6 +13,11 @@ namespace {
 constexpr int MOST_WARPS = 16, MOST_LINES = 8;  // a line is a row of a tile
 // Two kernels then fit on a multiprocessor, and the second loads while the first multiplies.
 constexpr int WARP_PIPELINE_BYTES = 4096;
+#if __CUDA_ARCH__ >= 900
+constexpr bool STARTS_EARLY = true;
+#else
+constexpr bool STARTS_EARLY = false;
+#endif
 static_assert(LINEAR_LONGEST_NORM <= MOST_WARPS * 32 * OP_VECTOR, "a vector for each thread");
 
 template <typename Slab>
@@ -62,7 +67,8 @@ struct x_loader {
   const rows_job &job;
   const char *from;
   uint32_t to, statistics;
-  int bytes;  // from the lane's first to the end of the warp's part
+  int bytes, padded_bytes;  // from the lane's first to the end of the warp's part
+  op_any_vector<OP_VECTOR> words = {};
   op_fragment<OP_VECTOR> scale = {{1, 1, 1, 1, 1, 1, 1, 1}};
 
   __device__ __forceinline__ x_loader(const rows_job &job, uint32_t shared, int first, int end)
@@ -71,25 +77,37 @@ struct x_loader {
     from = static_cast<const char *>(op_matrix_from(job.x, own).data);
     to = shared + job.x_offset + own * sizeof(T);
     bytes = (min(end, job.k) - own) * static_cast<int>(sizeof(T));
+    padded_bytes = (end - own) * static_cast<int>(sizeof(T));
     statistics = shared + job.statistics_offset;
     if (bytes > 0 && job.norm_scale) scale = read_vector(job.norm_scale + own);
     if (bytes > 0 && job.norm_bias) op_prefetch(job.norm_bias + own);
-    op_prepare(from, to, bytes, statistics);
+    op_prepare(from, to, bytes, padded_bytes, statistics);
   }
 
   static __device__ __forceinline__ op_fragment<OP_VECTOR> read_vector(const float *from) {
     return *reinterpret_cast<const op_fragment<OP_VECTOR> *>(from);
   }
 
-  __device__ __forceinline__ void copy() {
+  __device__ __forceinline__ op_elements given() const {
+    return {const_cast<char *>(from), job.x.type};
+  }
+
+  __device__ __forceinline__ void load_row() {
+    words = {};
+    if (bytes > 0) words.load(given(), 0);
+  }
+
+  // Starts to copy x, or to load a norm's first row.
+  __device__ __forceinline__ void fetch() {
+    if (job.params.norm) return load_row();
     int row = 0;
 #pragma unroll 1
     do {
       int at = 0;
 #pragma unroll 1
       do {
-        op_copy_async(to + at, from + at, at < bytes);
-      } while ((at += 32 * PRODUCT_CHUNK) < bytes);
+        op_copy_async(to + at, from + at, at < padded_bytes, at >= bytes);
+      } while ((at += 32 * PRODUCT_CHUNK) < padded_bytes);
       from += job.x.row_stride * sizeof(T);
       to += job.x_pitch;
     } while (++row < job.rows);
@@ -105,14 +123,10 @@ struct x_loader {
   }
 
   __device__ __forceinline__ void normalise() {
-    int row = 0;
 #pragma unroll 1
-    do {
-      const op_elements given = {const_cast<char *>(from), job.x.type};
-      op_any_vector<OP_VECTOR> words = {};
-      if (bytes > 0) words.load(given, 0);
+    for (int row = 1;; row++) {
       op_fragment<OP_VECTOR> values;
-      words.widen_to(given, values.at);
+      words.widen_to(given(), values.at);
       if (job.params.norm == LINEAR_LAYER_NORM) {
         float sum = 0;
         for (float x : values.at) sum += x;
@@ -131,32 +145,42 @@ struct x_loader {
         op_fragment<OP_VECTOR> bias = read_vector(job.norm_bias + own);
         for (int i = 0; i < OP_VECTOR; i++) values.at[i] += bias.at[i];
       }
-      if (bytes > 0) op_write_shared(to, values.round<T>());
+      if (padded_bytes > 0) op_write_shared(to, values.round<T>());
+      if (row == job.rows) return;
       from += job.x.row_stride * (job.x.type == PIPIT_FLOAT16 ? 2 : 4);
       to += job.x_pitch;
-    } while (++row < job.rows);
+      load_row();
+    }
   }
 };
 
-// `x` is where the lane reads first among the slab's elements of x.
+// `x` is where the lane reads first among the slab's elements of x. A lane's sums are those of its
+// two columns, for row lane % 4. The tensor cores have room for eight rows, so each row of x stands
+// there as two: its first 32 elements, and its last. One load then serves the whole slab.
 template <typename Slab>
 __device__ __forceinline__ void multiply(const rows_job &, const Slab &slab, __half, uint32_t x,
-                                         float (&sums)[4]) {
+                                         float (&sums)[2]) {
+  uint32_t elements[4];
+  op_load_matrices(elements, x);
 #pragma unroll
-  for (int step = 0; step < SLAB_STEPS; step += 2) {
-    uint32_t pairs[2][4], elements[4];
-    op_load_matrices(elements, x + step * LINEAR_STEP * sizeof(__half));
-    slab.read(step, pairs[0]);
-    slab.read(step + 1, pairs[1]);
-    linear_add_halves(sums, pairs, elements, slab.scales(step));
+  for (int half = 0; half < 2; half++) {
+    float block[4] = {};
+    for (int i = 0; i < 2; i++) {
+      uint32_t pairs[4];
+      slab.read(2 * half + i, pairs);
+      op_mma(block, pairs, elements[2 * i], elements[2 * i + 1]);
+    }
+    float2 scales = slab.scales(2 * half);
+    sums[0] += block[half] * scales.x;
+    sums[1] += block[2 + half] * scales.y;
   }
 }
 
 // Full accuracy does without the tensor cores.
 template <typename Slab>
 __device__ __forceinline__ void multiply(const rows_job &job, const Slab &slab, float, uint32_t x,
-                                         float (&sums)[4]) {
-  int row = 0, own_row = threadIdx.x % 4 * 2;
+                                         float (&sums)[2]) {
+  int row = 0, own_row = threadIdx.x % 4;
 #pragma unroll 1
   do {
     float totals[2] = {};
@@ -175,8 +199,7 @@ __device__ __forceinline__ void multiply(const rows_job &job, const Slab &slab, 
     for (int i = 0; i < 2; i++) {
       totals[i] += __shfl_xor_sync(~0u, totals[i], 1);
       totals[i] += __shfl_xor_sync(~0u, totals[i], 2);
-      if (row == own_row) sums[2 * i] += totals[i];
-      if (row == own_row + 1) sums[2 * i + 1] += totals[i];
+      if (row == own_row) sums[i] += totals[i];
     }
     x += job.x_pitch;
   } while (++row < job.rows);
@@ -244,10 +267,9 @@ struct slab_pipeline {
   }
 };
 
-template <linear_format Format, bool Halves>
+template <typename Slab, bool Halves>
 __global__ __launch_bounds__(MOST_WARPS * 32,
                              2) void few_rows_kernel(const __grid_constant__ rows_job job) {
-  using Slab = linear_slab<Format, Halves>;
   using T = linear_element<Halves>;
   extern __shared__ __align__(256) char memory[];
   if (!job.constant) op_await_previous();
@@ -264,57 +286,62 @@ __global__ __launch_bounds__(MOST_WARPS * 32,
   slab_pipeline<Slab> pipeline = {{job, lane}, first_tile,         first_slab,
                                   first_slab,  first_slab + slabs, tiles * slabs};
   op_prepare(pipeline.first_slab, pipeline.end_slab);
+  auto fill_pipeline = [&] {
+    uint32_t to = stage;
 #pragma unroll 1
-  for (uint32_t to = stage; to < end_stage && pipeline.left > 0; to += Slab::BYTES)
-    pipeline.load_next(to);
-
+    for (; to < end_stage && pipeline.left > 0; to += Slab::BYTES) {
+      pipeline.load_next(to);
+      if (!STARTS_EARLY) op_copy_commit();
+    }
+#pragma unroll 1
+    for (; to < end_stage && !STARTS_EARLY; to += Slab::BYTES) op_copy_commit();
+  };
+  if (STARTS_EARLY) fill_pipeline();
   x_loader<T> x(job, shared, first_slab * LINEAR_SLAB, (first_slab + slabs) * LINEAR_SLAB);
+  if (!STARTS_EARLY) x.fetch(), fill_pipeline();
   own_result result(job);
   if (finishes) result.find(first_tile, tiles);
   if (slabs == 0) tiles = 0;
   const typename Slab::reader reader(job, lane);
   uint32_t x_read =
       shared + job.x_offset + first_slab * LINEAR_SLAB * sizeof(T) +
-      (Halves ? min(lane % 8, job.rows - 1) * job.x_pitch + lane / 8 * 16 : lane % 4 * 8);
+      (Halves ? min(lane % 8 / 2, job.rows - 1) * job.x_pitch + lane % 2 * 64 + lane / 8 * 16
+              : lane % 4 * 8);
   uint32_t x_end = x_read + slabs * LINEAR_SLAB * sizeof(T);
   uint32_t terms = shared + job.sums_offset + warp * sizeof(float) +
-                   (lane % 4 * 2 * LINEAR_TILE + lane / 4) * sizeof(warp_terms);
-  int own_rows = job.rows - lane % 4 * 2;
+                   (lane % 4 * LINEAR_TILE + lane / 4) * sizeof(warp_terms);
+  bool has_row = lane % 4 < job.rows;
 #pragma unroll 1
-  for (int at = job.x_offset + threadIdx.x * 16; at < job.end_offset; at += blockDim.x * 16)
+  for (int at = job.statistics_offset + threadIdx.x * 16; at < job.end_offset;
+       at += blockDim.x * 16)
     op_write_shared(shared + at, uint4{});
   op_prepare(stage, first_stage, end_stage, x_read, x_end, terms, tiles);
   __syncthreads();
 
   op_await_previous();
   if (job.release == AFTER_WAIT || pipeline.left == 0) op_release_next();
-  if (job.params.norm) {
-    x.normalise();
-  } else {
-    x.copy();
-  }
+  if (STARTS_EARLY) x.fetch();
+  if (job.params.norm) x.normalise();
   result.load_residual();
-  op_copy_commit();
-  op_copy_wait<0>();
+  if (STARTS_EARLY) op_copy_commit();
+  if (STARTS_EARLY || job.resident) op_copy_wait<0>();
   // multiply_next() takes one or more slabs, and moves on in x.
   auto each_tile = [&](auto multiply_next) {
 #pragma unroll 1
     for (; tiles > 0; tiles--, terms += job.rows * LINEAR_TILE * sizeof(warp_terms)) {
-      float sums[4] = {};
+      float sums[2] = {};
       uint32_t at = x_read;
 #pragma unroll 1
       do multiply_next(at, sums);
       while (at < x_end);
-      for (int i = 0; i < 4; i++) {
-        uint32_t place = i % 2 * LINEAR_TILE + i / 2 * 8;
-        if (i % 2 < own_rows) op_write_shared(terms + place * sizeof(warp_terms), sums[i]);
-      }
+      for (int i = 0; i < 2 && has_row; i++)
+        op_write_shared(terms + i * 8 * sizeof(warp_terms), sums[i]);
     }
   };
   constexpr uint32_t X_BYTES = LINEAR_SLAB * sizeof(T);
   if (Halves && job.resident) {
     __syncwarp();
-    each_tile([&](uint32_t &at, float(&sums)[4]) {
+    each_tile([&](uint32_t &at, float(&sums)[2]) {
       int count = at + X_BYTES < x_end ? 2 : 1;
       if (count == 2) {
         const Slab first(stage, reader), second(stage + Slab::BYTES, reader);
@@ -326,7 +353,7 @@ __global__ __launch_bounds__(MOST_WARPS * 32,
       at += count * X_BYTES, stage += count * Slab::BYTES;
     });
   } else {
-    each_tile([&](uint32_t &at, float(&sums)[4]) {
+    each_tile([&](uint32_t &at, float(&sums)[2]) {
       if (!SLOW_TO_UNPACK<Slab> && job.deep) {
         op_copy_wait<DEEP_STAGES<Slab> - 1>();
       } else {
@@ -379,7 +406,7 @@ op_grid lay_out(rows_job &job, int most_warps, bool may_be_deep, const op_target
 
   job.warp_bytes = stages * Slab::BYTES;
   job.x_offset = warps * job.warp_bytes;
-  job.x_pitch = job.slabs * LINEAR_SLAB * (job.halves ? 2 : 4) + 32;  // staggers the rows' banks
+  job.x_pitch = job.slabs * LINEAR_SLAB * (job.halves ? 2 : 4) + 16;  // staggers the rows' banks
   job.statistics_offset = job.x_offset + job.rows * job.x_pitch;
   job.sums_offset = job.statistics_offset + 2 * LINEAR_NORM_ROWS * sizeof(warp_terms);
   job.end_offset = job.sums_offset + OP_ROUND_UP(results, 32) * sizeof(warp_terms);
@@ -387,24 +414,26 @@ op_grid lay_out(rows_job &job, int most_warps, bool may_be_deep, const op_target
 }
 
 // A card with little shared memory does without deep pipelines, and then with fewer warps.
-template <linear_format Format, bool Halves>
+template <linear_format Format, bool Halves, int ScaleSize = 0>
 pipit_status launch(const op_context *context, rows_job job) {
-  using Slab = linear_slab<Format, Halves>;
+  using Slab = linear_slab<Format, Halves, ScaleSize>;
   const op_target &target = context->target;
   job.share = 1.0f / job.k;
   op_grid grid = lay_out<Slab>(job, MOST_WARPS, true, target);
   for (int warps = MOST_WARPS; warps > 0 && grid.shared_bytes > target.shared_memory; warps /= 2)
     grid = lay_out<Slab>(job, warps, false, target);
-  return op_launch(context, few_rows_kernel<Format, Halves>, grid, job);
+  return op_launch(context, few_rows_kernel<Slab, Halves>, grid, job);
 }
 
 template <linear_format Format>
 pipit_status launch(const op_context *context, const rows_job &job) {
-  return job.halves ? launch<Format, true>(context, job) : launch<Format, false>(context, job);
+  return job.halves ? launch<Format, true, 4>(context, job) : launch<Format, false>(context, job);
 }
 
 pipit_status run(const op_call *call, const op_context *context) {
   rows_job job = {linear_job_make(call)};
+  if (job.halves && job.format == LINEAR_4_BITS && job.scale_size == 2)
+    return launch<LINEAR_4_BITS, true, 2>(context, job);
   switch (job.format) {
     case LINEAR_4_BITS: return launch<LINEAR_4_BITS>(context, job);
     case LINEAR_8_BITS: return launch<LINEAR_8_BITS>(context, job);

@@ -25,8 +25,10 @@ static pipit_status check_weights(const op_call *call, int64_t k) {
   OP_REQUIRE(w->rank == 3 && w->shape[0] == shape[0] && w->shape[1] == shape[1] &&
                  (w->shape[2] == 512 || w->shape[2] == 1024) &&
                  (blocks == 1 || blocks == 2 || blocks == 4) && op_same_shape(scales, &wanted) &&
-                 OP_TYPE_IN(scales->type, OP_FAST_FLOATS) && op_same_shape(zeros, &wanted) &&
-                 zeros->type == PIPIT_UINT8,
+                 OP_TYPE_IN(scales->type, OP_FAST_FLOATS) &&
+                 (!op_present(zeros) ||
+                  (op_same_shape(zeros, &wanted) &&
+                   OP_TYPE_IN(zeros->type, OP_FAST_FLOATS | OP_TYPE_BIT(PIPIT_UINT8)))),
              "the packed weights %s, their scales or their zero points do not fit x",
              op_shape_text(w).text);
   return PIPIT_OK;
@@ -88,6 +90,15 @@ static void arrange_floats(op_call *call) {
   product_repack(up, type, 0, 1);
 }
 
+static linear_format format_of(const pipit_tensor *w) {
+  switch (w->type) {
+    case PIPIT_UINT8: return w->shape[2] == 512 ? LINEAR_4_BITS : LINEAR_8_BITS;
+    case PIPIT_FLOAT16: return LINEAR_FLOAT16;
+    case PIPIT_BFLOAT16: return LINEAR_BFLOAT16;
+    default: return LINEAR_FLOAT32;
+  }
+}
+
 void linear_arrange(op_call *call, const op_target *target) {
   pipit_tensor *in = call->inputs, *x = &in[OP_PRODUCT_X];
   op_matrix rows;
@@ -97,23 +108,17 @@ void linear_arrange(op_call *call, const op_target *target) {
   } else {
     arrange_floats(call);
   }
+  // At 8 bits, float16 scales save too little to be worth a kernel of their own.
+  bool narrow = format_of(&in[OP_PRODUCT_WEIGHTS]) == LINEAR_4_BITS &&
+                in[LINEAR_ZEROS].type != PIPIT_FLOAT32 && in[LINEAR_SCALES].type == PIPIT_FLOAT16;
   for (int i = is_packed(call) ? LINEAR_SCALES : LINEAR_ZEROS; i < LINEAR_INPUTS; i++) {
-    if (in[i].type == PIPIT_FLOAT16) in[i].type = PIPIT_FLOAT32;
+    if (in[i].type == PIPIT_FLOAT16 && !(narrow && i <= LINEAR_ZEROS)) in[i].type = PIPIT_FLOAT32;
     op_layout_dense(&in[i]);
   }
   linear_job job = linear_job_make(call);
   pipit_type multiplied = job.halves ? PIPIT_FLOAT16 : PIPIT_FLOAT32;
   product_arrange_chunks(x, job.params.norm ? x->type : multiplied, x->rank - 1);
   if (!view_rows(x, &rows)) op_layout_dense(x);
-}
-
-static linear_format format_of(const pipit_tensor *w) {
-  switch (w->type) {
-    case PIPIT_UINT8: return w->shape[2] == 512 ? LINEAR_4_BITS : LINEAR_8_BITS;
-    case PIPIT_FLOAT16: return LINEAR_FLOAT16;
-    case PIPIT_BFLOAT16: return LINEAR_BFLOAT16;
-    default: return LINEAR_FLOAT32;
-  }
 }
 
 linear_job linear_job_make(const op_call *call) {
@@ -132,15 +137,19 @@ linear_job linear_job_make(const op_call *call) {
       .weights = w->data,
       .column_bytes = w->strides[1] * (int64_t)pipit_type_size(w->type),
       .scales = in[LINEAR_SCALES].data,
+      .zeros = in[LINEAR_ZEROS].data,
+      .scale_size = (int)pipit_type_size(in[LINEAR_SCALES].type),
+      .zero_size = (int)pipit_type_size(in[LINEAR_ZEROS].type),
       .norm_scale = in[LINEAR_NORM_SCALE].data,
       .norm_bias = in[LINEAR_NORM_BIAS].data,
-      .zeros = in[LINEAR_ZEROS].data,
       .result = {params->epilogue,
                  .bias = product_matrix(&in[OP_PRODUCT_BIAS], 0, in[OP_PRODUCT_BIAS].strides[0])}};
   job.half_tile_bytes = params->gated ? (intptr_t)in[LINEAR_UP].data - (intptr_t)w->data
                                       : LINEAR_TILE / 2 * job.column_bytes;
-  // In fp16 a scale serves two steps, which blocks of 16 do not allow.
-  job.halves = call->math == OP_MATH_FP16 && job.format <= LINEAR_FLOAT16 && job.slab_blocks < 4;
+  // In fp16 a scale serves two steps, which blocks of 16 do not allow. And a level less a float
+  // zero point is not exact there.
+  job.halves = call->math == OP_MATH_FP16 && job.format <= LINEAR_FLOAT16 && job.slab_blocks < 4 &&
+               job.zero_size <= 1;
   for (int i = OP_PRODUCT_WEIGHTS; i < LINEAR_INPUTS; i++) {
     job.constant &=
         i == OP_PRODUCT_RESIDUAL || !op_present(&in[i]) || OP_HAS_BIT(call->constant_inputs, i);
@@ -175,7 +184,7 @@ linear_place linear_packed_place(const linear_job *job, int row, int column, boo
   int64_t bit = (slab * LINEAR_TILE * LINEAR_SLAB + level) * bits;
   int64_t block = slab * job->slab_blocks + row * job->slab_blocks / LINEAR_SLAB;
   return (linear_place){bit / 8, block * LINEAR_TILE + column % 8 * 2 + half, (int)(bit % 8),
-                        (1 << bits) - 1};
+                        (1 << bits) - 1, 1 << (bits - 1)};
 }
 
 // ---- The reference
@@ -190,7 +199,10 @@ static double weight_at(const linear_job *job, int row, int column, bool up) {
   }
   linear_place at = linear_packed_place(job, row, column, up);
   int level = (uint8_t)job->weights[at.byte] >> at.shift & at.mask;
-  return (double)(level - job->zeros[at.scale]) * job->scales[at.scale];
+  static const pipit_type by_size[] = {[1] = PIPIT_UINT8, [2] = PIPIT_FLOAT16, [4] = PIPIT_FLOAT32};
+  double zero =
+      job->zero_size ? op_load_double(job->zeros, by_size[job->zero_size], at.scale) : at.middle;
+  return (level - zero) * op_load_double(job->scales, by_size[job->scale_size], at.scale);
 }
 
 static double element_at(const op_matrix *matrix, int64_t row, int64_t column) {

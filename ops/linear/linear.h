@@ -16,9 +16,9 @@ OP_BEGIN_C
 
 // The inputs after those of every product. Packed weights are [tiles, slabs, 128 * bits].
 enum {
-  LINEAR_SCALES = OP_PRODUCT_INPUTS,  // [tiles, slabs, 1 or 2 or 4 blocks, 16]
+  LINEAR_SCALES = OP_PRODUCT_INPUTS,  // [tiles, slabs, 1 or 2 or 4 blocks, 16], float16 or float32
   LINEAR_UP = LINEAR_SCALES,          // for float weights
-  LINEAR_ZEROS,                       // uint8, as the scales
+  LINEAR_ZEROS,                       // as the scales, or uint8; or absent for the middle level
   LINEAR_NORM_SCALE,
   LINEAR_NORM_BIAS,
   LINEAR_INPUTS
@@ -63,8 +63,9 @@ typedef struct linear_job {
   const char *weights;
   // Of float weights: the distance between columns, and from a tile's first 8 to its other 8.
   int64_t column_bytes, half_tile_bytes;
-  const float *scales, *norm_scale, *norm_bias;
-  const uint8_t *zeros;
+  const char *scales, *zeros;
+  int scale_size, zero_size;  // in bytes; 0 if absent
+  const float *norm_scale, *norm_bias;
   op_result result;
 } linear_job;
 
@@ -77,7 +78,7 @@ bool linear_rows_are_few(int64_t rows, int64_t k, bool normalises, const op_targ
 // Where a packed weight is: its level is `weights[byte] >> shift & mask`.
 typedef struct linear_place {
   int64_t byte, scale;  // the latter is its zero point's too
-  int shift, mask;
+  int shift, mask, middle;
 } linear_place;
 linear_place linear_packed_place(const linear_job *job, int row, int column, bool up);
 

@@ -33,6 +33,22 @@ struct block_shape {
   }
 };
 
+// Of a product's accumulators, number i is in column lane / 4 + 8 * (i / 2), for the row of x
+// 2 * (lane % 4) + i % 2.
+__device__ __forceinline__ void add_scaled(float (&sums)[4], const float (&block)[4],
+                                           float2 scales) {
+  for (int i = 0; i < 4; i++) sums[i] += block[i] * (i < 2 ? scales.x : scales.y);
+}
+
+// Adds two steps' products in fp16. `x` has the 32 elements of 8 rows, from op_load_matrices().
+__device__ __forceinline__ void add_halves(float (&sums)[4], const uint32_t (&pairs)[2][4],
+                                           const uint32_t *x, float2 scales) {
+  float block[4] = {};
+  op_mma(block, pairs[0], x[0], x[1]);
+  op_mma(block, pairs[1], x[2], x[3]);
+  add_scaled(sums, block, scales);
+}
+
 // `x` is where the lane reads first in the rows' stage.
 template <typename Slab, int RowTiles>
 __device__ __forceinline__ void multiply(const Slab (&slabs)[WARP_TILES], __half, uint32_t x,
@@ -52,7 +68,7 @@ __device__ __forceinline__ void multiply(const Slab (&slabs)[WARP_TILES], __half
       op_load_matrices(elements,
                        (x ^ 2 * step * PRODUCT_CHUNK) + linear_swizzled<__half>(8 * i, 0));
       for (int tile = 0; tile < WARP_TILES; tile++)
-        linear_add_halves(sums[i][tile], pairs[tile], elements, scales[tile]);
+        add_halves(sums[i][tile], pairs[tile], elements, scales[tile]);
     }
   }
 }
@@ -63,12 +79,13 @@ __device__ __forceinline__ void mma_tf32(float (&d)[4], const float2 *a, float2 
   op_mma_tf32(d, {bits(a[0].x), bits(a[1].x), bits(a[0].y), bits(a[1].y)}, {bits(b.x), bits(b.y)});
 }
 
-__device__ __forceinline__ float tf32_remainder(float x) {
-  return x - __uint_as_float(__float_as_uint(x) & ~0x1fff);
+__device__ __forceinline__ float2 tf32_remainders(float2 pair) {
+  auto of = [](float x) { return x - __uint_as_float(__float_as_uint(x) & ~0x1fff); };
+  return {of(pair.x), of(pair.y)};
 }
 
 // The weights are exact in TF32, so full accuracy takes two products: with x, and with the
-// remainder that TF32 leaves of it.
+// remainder that TF32 leaves of it. Float zero points leave a remainder of the weights too.
 template <typename Slab, int RowTiles>
 __device__ __forceinline__ void multiply(const Slab (&slabs)[WARP_TILES], float, uint32_t x,
                                          float (&sums)[RowTiles][WARP_TILES][4]) {
@@ -82,17 +99,22 @@ __device__ __forceinline__ void multiply(const Slab (&slabs)[WARP_TILES], float,
       for (int half = 0; half < 2; half++) {
         float2 high = op_read_shared<float2>((x ^ (4 * step + 2 * half) * PRODUCT_CHUNK) +
                                              linear_swizzled<float>(8 * i, 0));
-        float2 low = {tf32_remainder(high.x), tf32_remainder(high.y)};
+        float2 low = tf32_remainders(high);
         for (int tile = 0; tile < WARP_TILES; tile++) {
-          mma_tf32(highs[tile], pairs[tile] + 2 * half, high);
-          if (!OP_MMA_SEES_FLOATS) mma_tf32(lows[tile], pairs[tile] + 2 * half, low);
+          const float2 *weights = pairs[tile] + 2 * half;
+          mma_tf32(highs[tile], weights, high);
+          if (OP_MMA_SEES_FLOATS) continue;
+          mma_tf32(lows[tile], weights, low);
+          if (!slabs[tile].own.float_zeros) continue;
+          const float2 remainders[] = {tf32_remainders(weights[0]), tf32_remainders(weights[1])};
+          mma_tf32(lows[tile], remainders, high);
         }
       }
       for (int tile = 0; tile < WARP_TILES; tile++) {
         for (int k = 0; k < 4; k++) {
           if (isfinite(highs[tile][k])) highs[tile][k] += lows[tile][k];  // else that may be NaN
         }
-        linear_add_scaled(sums[i][tile], highs[tile], slabs[tile].scales(step));
+        add_scaled(sums[i][tile], highs[tile], slabs[tile].scales(step));
       }
     }
   }

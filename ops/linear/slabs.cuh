@@ -2,7 +2,7 @@
 //
 // The weights are the tensor cores' first operand, so that the rows of x may be as few as one. Of a
 // step's 16 x 16 weights, a lane gets four pairs. Pair i is in column lane / 4 + 8 * (i % 2), and
-// starts at row 2 * (lane % 4) + 8 * (i / 2). A level less its zero point is exact in fp16, and
+// starts at row 2 * (lane % 4) + 8 * (i / 2). A level less a whole zero point is exact in fp16, and
 // scales are applied to the sums, in fp32.
 #ifndef OPS_LINEAR_SLABS_CUH
 #define OPS_LINEAR_SLABS_CUH
@@ -28,14 +28,17 @@ __device__ __forceinline__ uint32_t linear_swizzled(uint32_t row, uint32_t chunk
   return row * LINEAR_SLAB * SIZE + (chunk ^ row % 8 * (SIZE / 2)) * PRODUCT_CHUNK;
 }
 
-template <linear_format Format, bool Halves>
+// In shared memory a packed slab always has all its BLOCKS and their zero points, so that reading
+// it takes no decisions. A ScaleSize of 0 leaves that to the job.
+template <linear_format Format, bool Halves, int ScaleSize = 0>
 struct linear_slab {
   static constexpr bool PACKED = Format <= LINEAR_8_BITS;
   static constexpr int BITS = PACKED ? 4 << Format : Format == LINEAR_FLOAT32 ? 32 : 16;
   static constexpr int WEIGHT_BYTES = LINEAR_TILE * LINEAR_SLAB * BITS / 8;
-  static constexpr int MOST_BLOCKS = !PACKED ? 0 : Halves ? 2 : 4;
-  static constexpr int ZEROS_OFFSET = WEIGHT_BYTES + MOST_BLOCKS * LINEAR_TILE * sizeof(float);
-  static constexpr int BYTES = ZEROS_OFFSET + MOST_BLOCKS * LINEAR_TILE;
+  static constexpr int BLOCKS = !PACKED ? 0 : Halves ? 2 : 4;
+  static constexpr int ZEROS_OFFSET =
+      WEIGHT_BYTES + BLOCKS * LINEAR_TILE * (ScaleSize ? ScaleSize : 4);
+  static constexpr int BYTES = ZEROS_OFFSET + BLOCKS * LINEAR_TILE * (Halves ? 1 : 4);
   static constexpr int PIECES = WEIGHT_BYTES / (32 * PRODUCT_CHUNK);  // a chunk from each lane
   using stored = linear_element<BITS != 32>;
 
@@ -47,13 +50,15 @@ struct linear_slab {
     uint32_t levels_offset, extras_offset, extras_bytes;
 
     __device__ __forceinline__ packed_loader(const linear_job &job, uint32_t lane) : job(job) {
-      uint32_t own = lane % 16 * PRODUCT_CHUNK;
+      // A block's 16 values are as many chunks as each has bytes.
+      uint32_t size = lane < 16 ? job.scale_size : job.zero_size, chunk = lane % 16;
+      uint32_t block = chunk >> size / 2, given = block * job.slab_blocks / BLOCKS;
       levels_offset = lane * PRODUCT_CHUNK;
       levels = job.weights + levels_offset;
-      extras = static_cast<const char *>(lane < 16 ? job.scales : (const void *)job.zeros) + own;
-      extras_offset = (lane < 16 ? WEIGHT_BYTES : ZEROS_OFFSET) + own;
-      extras_bytes = job.slab_blocks * LINEAR_TILE * (lane < 16 ? sizeof(float) : 1);
-      if (own >= extras_bytes) extras_bytes = 0;
+      extras =
+          (lane < 16 ? job.scales : job.zeros) + (chunk - (block - given) * size) * PRODUCT_CHUNK;
+      extras_offset = (lane < 16 ? WEIGHT_BYTES : ZEROS_OFFSET) + chunk * PRODUCT_CHUNK;
+      extras_bytes = block < BLOCKS ? job.slab_blocks * LINEAR_TILE * size : 0;
       op_prepare(levels, extras, levels_offset, extras_offset, extras_bytes);
     }
 
@@ -62,6 +67,10 @@ struct linear_slab {
       for (int piece = 0; piece < WEIGHT_BYTES; piece += 32 * PRODUCT_CHUNK)
         op_copy_async(to + levels_offset + piece, levels + index * WEIGHT_BYTES + piece, true);
       op_copy_async(to + extras_offset, extras + index * extras_bytes, extras_bytes > 0);
+      if (!job.zero_size) {
+        uint32_t word = levels_offset / 4 % (BLOCKS * LINEAR_TILE);
+        op_store_shared(to + ZEROS_OFFSET + word, 0x01010101u << (BITS - 1));
+      }
     }
   };
 
@@ -99,24 +108,26 @@ struct linear_slab {
 
   // Where in any slab a lane reads first.
   struct reader {
-    uint32_t weights, scales;  // the latter counts scales
-    uint32_t block_shift;      // from a step to its block
+    uint32_t scale_size, weights, scales, zeros;
+    bool float_zeros;
 
     __device__ __forceinline__ reader(const linear_job &job, uint32_t lane) {
+      scale_size = ScaleSize ? ScaleSize : job.scale_size;
+      float_zeros = PACKED && !Halves && job.zero_size > 1;
       weights = PACKED       ? lane * PRODUCT_CHUNK
                 : BITS == 16 ? linear_swizzled<stored>(lane % 16, lane / 16)
                              : linear_swizzled<stored>(lane / 4, lane % 4 / 2) + lane % 2 * 8;
-      scales = lane / 4 * 2;
-      block_shift = 2 - job.slab_blocks / 2;
+      scales = lane / 4 * 2 * scale_size;
+      zeros = lane / 4 * 2;
       op_prepare(weights);
-      if (PACKED) op_prepare(scales, block_shift);
+      if (PACKED) op_prepare(scales, zeros);
     }
   };
 
   uint32_t shared;
   const reader &own;
   uint32_t levels[PACKED ? 4 * PIECES : 1];
-  uint16_t zeros[OP_MAX(MOST_BLOCKS, 1)];
+  uint16_t zeros[OP_MAX(BLOCKS, 1)] = {};  // unless they are floats
 
   __device__ __forceinline__ linear_slab(uint32_t shared, const reader &own)
       : shared(shared), own(own) {
@@ -124,18 +135,19 @@ struct linear_slab {
       auto four = op_read_shared<uint4>(shared + own.weights + piece * 32 * PRODUCT_CHUNK);
       memcpy(levels + 4 * piece, &four, sizeof four);
     }
-    for (int i = 0; i < MOST_BLOCKS; i++)
-      zeros[i] = op_read_shared<uint16_t>(shared + ZEROS_OFFSET + scales_place(Halves ? 2 * i : i));
+    for (int i = 0; i < BLOCKS && !own.float_zeros; i++)
+      zeros[i] = op_read_shared<uint16_t>(shared + own.zeros + ZEROS_OFFSET + i * LINEAR_TILE);
   }
 
-  // Of the lane's two columns, in a step's block.
-  __device__ __forceinline__ uint32_t scales_place(uint32_t step) const {
-    return ((Halves ? step & ~1 : step) >> own.block_shift) * LINEAR_TILE + own.scales;
+  // The scales of the lane's two columns in a step's block, or their zero points of that type.
+  __device__ __forceinline__ float2 read_floats(uint32_t offset, int step) const {
+    uint32_t at = shared + own.scales + offset + (step >> Halves) * LINEAR_TILE * own.scale_size;
+    if (own.scale_size == sizeof(float)) return op_read_shared<float2>(at);
+    return __half22float2(*static_cast<const __half2 *>(__cvta_shared_to_generic(at)));
   }
 
   __device__ __forceinline__ float2 scales(int step) const {
-    if (!PACKED) return {1, 1};
-    return op_read_shared<float2>(shared + WEIGHT_BYTES + 4 * scales_place(step));
+    return PACKED ? read_floats(WEIGHT_BYTES, step) : float2{1, 1};
   }
 
   // A level in the last bits of 1024 makes the half 1024 + level, so no conversion is needed.
@@ -184,24 +196,14 @@ struct linear_slab {
                                                       __uint_as_float(words[i] & 0xffff0000)}
                                              : __half22float2(op_traits<__half>::pair(words[i]));
       }
+      if (!own.float_zeros) return;
+      float2 both = read_floats(ZEROS_OFFSET, step);
+      for (int i = 0; i < 4; i++) {
+        float zero = i % 2 ? both.y : both.x;
+        pairs[i] = {pairs[i].x - zero, pairs[i].y - zero};
+      }
     }
   }
 };
-
-// Of a product's accumulators, number i is in column lane / 4 + 8 * (i / 2), for the row of x
-// 2 * (lane % 4) + i % 2.
-__device__ __forceinline__ void linear_add_scaled(float (&sums)[4], const float (&block)[4],
-                                                  float2 scales) {
-  for (int i = 0; i < 4; i++) sums[i] += block[i] * (i < 2 ? scales.x : scales.y);
-}
-
-// Adds two steps' products in fp16. `x` has the 32 elements of 8 rows, from op_load_matrices().
-__device__ __forceinline__ void linear_add_halves(float (&sums)[4], const uint32_t (&pairs)[2][4],
-                                                  const uint32_t *x, float2 scales) {
-  float block[4] = {};
-  op_mma(block, pairs[0], x[0], x[1]);
-  op_mma(block, pairs[1], x[2], x[3]);
-  linear_add_scaled(sums, block, scales);
-}
 
 #endif  // OPS_LINEAR_SLABS_CUH

@@ -7,6 +7,7 @@ from onnx import TensorProto, helper
 family = Family("linear")
 
 FORMS = ["float32", "float16", "bfloat16", "nbits4", "nbits8", "int4", "int8"]
+FORMS += ["nbits_float_zeros4"]
 
 
 def widened(g, array, form):
@@ -15,13 +16,19 @@ def widened(g, array, form):
     return g.op("Cast", g.weights[-1].name, to=TensorProto.FLOAT)
 
 
-def layer(g, x, k, n, form, block=32, has_zeros=False):
+def layer(g, x, k, n, form, block=32, has_zeros=False, narrow_scales=False):
     blocks = -(-k // block)
     if form.startswith("nbits"):
         bits = int(form[-1])
         weights = quantized.levels(g, [n, blocks, block * bits // 8], "uint8")
         zeros = quantized.levels(g, [n, -(-blocks * bits // 8)], "uint8") if has_zeros else None
         scales = quantized.scale(g, [n, blocks], 0.2 / 2**bits)
+        if form == "nbits_float_zeros4":
+            zeros = g.array([n, blocks], low=0, high=15)
+        if narrow_scales:
+            scales = widened(g, scales, "float16")
+        if narrow_scales and form == "nbits_float_zeros4" and g.chance():
+            zeros = widened(g, zeros, "float16")
         attributes = {"N": n, "K": k, "bits": bits, "block_size": block}
         return g.op("com.microsoft.MatMulNBits", x, weights, scales, zeros, **attributes)
     if form.startswith("int"):
@@ -56,6 +63,7 @@ def decoder_layer(g):
         "form": FORMS[g.number // 3],
         "block": g.choice([16, 32, 64, 128]),
         "has_zeros": g.chance(),
+        "narrow_scales": g.number % 3 != 1,
     }
     x = feed_forward(g, g.new([1, rows, width]), width, hidden, **weights)
     return projections(g, x, width, **weights)

@@ -10,9 +10,10 @@
   }
 // Tolerances follow the size of the packed bytes, so the scales make the weights as large.
 #define LEVELS(bits, tiles, slabs) TYPED(PIPIT_UINT8, 0, 255, tiles, slabs, 128 * (bits))
-#define BLOCKS(bits, tiles, slabs, blocks)                           \
-  FLOATS(-(256 >> (bits)), 256 >> (bits), tiles, slabs, blocks, 16), \
-      TYPED(PIPIT_UINT8, 0, (1 << (bits)) - 1, tiles, slabs, blocks, 16)
+#define SCALES(bits, ...) FLOATS(-(256 >> (bits)), 256 >> (bits), __VA_ARGS__, 16)
+#define ZEROS(type, bits, ...) TYPED(type, 0, (1 << (bits)) - 1, __VA_ARGS__, 16)
+#define BLOCKS(bits, ...) SCALES(bits, __VA_ARGS__), ZEROS(PIPIT_UINT8, bits, __VA_ARGS__)
+#define FLOAT_ZEROS(bits, ...) SCALES(bits, __VA_ARGS__), ZEROS(PIPIT_FLOAT32, bits, __VA_ARGS__)
 #define NO_ADDENDS ABSENT, ABSENT
 #define COLUMNS(count) OP_INT("columns", count)
 #define GATED OP_INT("gated", 1)
@@ -50,6 +51,21 @@ static const kernel_case cases[] = {
      {FLOATS(-0.01, 0.01, 3, 64), LEVELS(4, 3, 1), F32(38), ABSENT, BLOCKS(4, 3, 1, 2)},
      {COLUMNS(19), GATED},
      .epilogue = {OP_ACTIVATION_SIGMOID}},
+    // No zero points, and float ones.
+    {"pipit.Linear",
+     {F32(1, 1096), LEVELS(4, 12, 18), NO_ADDENDS, SCALES(4, 12, 18, 2)},
+     {COLUMNS(180)}},
+    {"pipit.Linear", {F32(3, 136), LEVELS(8, 2, 3), NO_ADDENDS, SCALES(8, 2, 3, 1)}, {COLUMNS(20)}},
+    {"pipit.Linear", {F32(33, 72), LEVELS(4, 2, 2), NO_ADDENDS, SCALES(4, 2, 2, 4)}, {COLUMNS(20)}},
+    {"pipit.Linear",
+     {F32(4, 200), LEVELS(4, 2, 4), NO_ADDENDS, FLOAT_ZEROS(4, 2, 4, 1)},
+     {COLUMNS(30)}},
+    {"pipit.Linear",
+     {F32(34, 72), LEVELS(4, 2, 2), NO_ADDENDS, FLOAT_ZEROS(4, 2, 2, 2)},
+     {COLUMNS(17)}},
+    {"pipit.Linear",
+     {F32(2, 72), LEVELS(8, 1, 2), NO_ADDENDS, FLOAT_ZEROS(8, 1, 2, 4)},
+     {COLUMNS(9)}},
     // Tall tiles, with and without a split of K.
     {"pipit.Linear",
      {F32(70, 264), LEVELS(4, 17, 5), F32(259), F32(70, 259), BLOCKS(4, 17, 5, 2)},
