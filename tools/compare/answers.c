@@ -82,7 +82,8 @@ static double linear_weight(const problem *p, const linear_job *job, int row, in
   }
   linear_place at = linear_packed_place(job, row, (int)column, up);
   int level = (int)read_offset(p, OP_PRODUCT_WEIGHTS, at.byte) >> at.shift & at.mask;
-  return (level - read_offset(p, LINEAR_ZEROS, at.scale)) * read_offset(p, LINEAR_SCALES, at.scale);
+  double zero = job->zero_size ? read_offset(p, LINEAR_ZEROS, at.scale) : at.middle;
+  return (level - zero) * read_offset(p, LINEAR_SCALES, at.scale);
 }
 
 // x is a dense matrix, and a norm has a scale but no bias.

@@ -96,6 +96,11 @@ static void list_linear(problem_list *list) {
     problems_add_linear(list, (problem_linear){1, 8192, 2048, bits}, bare);
     problems_add_linear(list, (problem_linear){1, 49152, 576, bits, true}, bare);
   }
+  for (int form = 1; form < 4; form++) {
+    problems_add_linear(
+        list, (problem_linear){1, 8192, 2048, 4, .has_zeros = form & 1, .wide_scales = form >> 1},
+        bare);
+  }
   start_group(list, "few", true);
   for (int rows = 1; rows <= 4; rows *= 2) {
     problems_add_linear(list, (problem_linear){rows, 1000, 512}, bias);

@@ -140,8 +140,8 @@ void problems_add_linear(problem_list *list, problem_linear form, problem_tail t
   if (form.bits) {
     inputs[OP_PRODUCT_WEIGHTS] = op_tensor(
         PIPIT_UINT8, 3, (int64_t[]){tiles, slabs, LINEAR_TILE * LINEAR_SLAB / 8 * form.bits});
-    inputs[LINEAR_SCALES] = op_tensor(PIPIT_FLOAT32, 4, blocks);
-    inputs[LINEAR_ZEROS] = op_tensor(PIPIT_UINT8, 4, blocks);
+    inputs[LINEAR_SCALES] = op_tensor(form.wide_scales ? PIPIT_FLOAT32 : PIPIT_FLOAT16, 4, blocks);
+    if (form.has_zeros) inputs[LINEAR_ZEROS] = op_tensor(PIPIT_UINT8, 4, blocks);
   } else if (form.gated) {
     inputs[LINEAR_UP] = inputs[OP_PRODUCT_WEIGHTS];
   }
@@ -156,6 +156,7 @@ void problems_add_linear(problem_list *list, problem_linear form, problem_tail t
       (float)(form.bits ? 14 : 6) / sqrtf((float)form.k) / (float)(1 << form.bits);
   name_more(&p, "%" PRId64 "x%" PRId64 "x%" PRId64, form.m, form.n, form.k);
   if (form.bits) name_more(&p, " int%d", form.bits);
+  name_more(&p, "%s%s", form.wide_scales ? " wide" : "", form.has_zeros ? " zeros" : "");
   name_more(&p, "%s%s", form.normalises ? " rms" : "", form.gated ? " gated" : "");
   tail.bias &= !form.gated;
   complete_product(list, &p, form.n, form.k, tail);
@@ -356,7 +357,9 @@ static void add_linear_step(problem_list *list, const op_call *step) {
                          job.k,
                          job.format <= LINEAR_8_BITS ? 4 << job.format : 0,
                          job.params.norm != LINEAR_NO_NORM,
-                         job.params.gated};
+                         job.params.gated,
+                         job.zero_size > 0,
+                         job.scale_size == sizeof(float)};
   if (form.bits || form.m <= LINEAR_FEW_ROWS) {
     if (form.m) problems_add_linear(list, form, tail_of(step));
   } else {

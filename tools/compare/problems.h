@@ -62,6 +62,7 @@ typedef struct problem_linear {
   int64_t m, n, k;
   int bits;
   bool normalises, gated;
+  bool has_zeros, wide_scales;  // of packed weights; scales that are not wide are float16
 } problem_linear;
 void problems_add_linear(problem_list *list, problem_linear form, problem_tail tail);
 // If `p` is a pipit.Linear, adds the plain MatMul of floats that has its size. For weights of 8
