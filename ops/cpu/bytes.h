@@ -1,4 +1,4 @@
-// Moving int8 and uint8 values between memory and vectors, one to each 32-bit lane.
+// Moving int8, uint8 and float16 values between memory and vectors, one to each 32-bit lane.
 #ifndef OPS_CPU_BYTES_H
 #define OPS_CPU_BYTES_H
 
@@ -46,6 +46,21 @@ SIMD_INLINE void simd_store_bytes(uint8_t *to, ints x, int64_t count) {
 }
 
 SIMD_INLINE floats simd_floats(ints x) { return __builtin_convertvector(x, floats); }
+
+SIMD_INLINE floats simd_load_halves(const uint16_t *from) {
+#if defined(SIMD_AVX512)
+  return _mm512_cvtph_ps(_mm256_loadu_si256((const void *)from));
+#elif defined(SIMD_AVX2)
+  floats wide;  // every processor with AVX2 has this instruction, but the compiler does not know
+  __asm__("vcvtph2ps %1, %0" : "=x"(wide) : "m"(*(const uint16_t(*)[SIMD_LANES])from));
+  return wide;
+#else
+  ints half = {from[0], from[1], from[2], from[3]}, size = half & 0x7fff;
+  ints normal = ((size << 13) + (112 << 23)) | ((size >= 0x7c00) & 0x7f800000);
+  floats wide = simd_select(size < 0x400, simd_floats(size) * 0x1p-24f, (floats)normal);
+  return (floats)((words)wide | (words)(half ^ size) << 16);
+#endif
+}
 
 // Rounds halves to even. Only the low 22 bits are right, and only for sizes below 2^22.
 SIMD_INLINE ints simd_round_small(floats x) { return (ints)(x + 0x1.8p23f); }

@@ -53,25 +53,10 @@ static op_packing packing(const op_call *call) {
   return (op_packing){&packer, *w, op_tensor(PIPIT_UINT16, 1, &count)};
 }
 
-SIMD_INLINE floats load_halves(const uint16_t *from) {
-#if defined(SIMD_AVX512)
-  return _mm512_cvtph_ps(_mm256_loadu_si256((const void *)from));
-#elif defined(SIMD_AVX2)
-  floats wide;  // every processor with AVX2 has this instruction, but the compiler does not know
-  __asm__("vcvtph2ps %1, %0" : "=x"(wide) : "m"(*(const uint16_t(*)[SIMD_LANES])from));
-  return wide;
-#else
-  ints half = {from[0], from[1], from[2], from[3]}, size = half & 0x7fff;
-  ints normal = ((size << 13) + (112 << 23)) | ((size >= 0x7c00) & 0x7f800000);
-  floats wide = simd_select(size < 0x400, simd_floats(size) * 0x1p-24f, (floats)normal);
-  return (floats)((words)wide | (words)(half ^ size) << 16);
-#endif
-}
-
 // Vector v of the first or the second of the two rows at `pair`.
 SIMD_INLINE floats widen(const uint16_t *pair, int v, int second, bool bfloat) {
   pair += 2 * v * SIMD_LANES;
-  if (!bfloat) return load_halves(pair + second * SIMD_LANES);
+  if (!bfloat) return simd_load_halves(pair + second * SIMD_LANES);
   words both = (words)simd_load((const float *)pair);
   return (floats)(second == (__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__) ? both & 0xffff0000
                                                                         : both << 16);

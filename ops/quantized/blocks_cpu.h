@@ -6,20 +6,29 @@
 
 enum { BOX_ROWS = 192, PREFETCHED_BLOCKS = 8, PREFETCHED_BYTES = 2048 };
 
+SIMD_INLINE floats load_of_block(const pipit_tensor *values, int64_t block, int64_t column,
+                                 int64_t left) {
+  int64_t stride = values->strides[1], at = block * values->strides[0] + column * stride;
+  if (values->type != PIPIT_FLOAT16)
+    return simd_load_spaced(values->data, values->type, at, stride, left);
+  const uint16_t *from = (const uint16_t *)values->data + at;
+  if (stride == 1 && left >= SIMD_LANES) return simd_load_halves(from);
+  uint16_t halves[SIMD_LANES] = {0};
+  for (int i = 0; i < OP_MIN(left, SIMD_LANES); i++) halves[i] = from[i * stride];
+  return simd_load_halves(halves);
+}
+
 // A block's scales, and the zero points of its levels once those are unsigned.
 SIMD_INLINE void load_block(const quantized_job *job, int64_t block, int64_t column, int bits,
                             floats *scale, floats *zero) {
-  const pipit_tensor *scales = &job->inputs[QUANTIZED_SCALE],
-                     *zeros = &job->inputs[QUANTIZED_W_ZERO];
+  const pipit_tensor *scales = &job->inputs[QUANTIZED_SCALE];
   int64_t left = job->conv.group_outputs - column;
-  int64_t at = block * scales->strides[0] + column * scales->strides[1];
+  int64_t ahead = (block + PREFETCHED_BLOCKS) * scales->strides[0] + column * scales->strides[1];
   // Rows of scales are too far apart for the processor to foresee.
-  __builtin_prefetch(
-      (void *)((uintptr_t)scales->data +
-               (uintptr_t)(at + PREFETCHED_BLOCKS * scales->strides[0]) * sizeof(float)));
-  *scale = simd_load_spaced(scales->data, PIPIT_FLOAT32, at, scales->strides[1], left);
-  at = block * zeros->strides[0] + column * zeros->strides[1];
-  *zero = simd_load_spaced(zeros->data, zeros->type, at, zeros->strides[1], left) +
+  __builtin_prefetch((void *)((uintptr_t)scales->data +
+                              (uintptr_t)ahead * (scales->type == PIPIT_FLOAT16 ? 2 : 4)));
+  *scale = load_of_block(scales, block, column, left);
+  *zero = load_of_block(&job->inputs[QUANTIZED_W_ZERO], block, column, left) +
           (float)(simd_sign_bit(job->conv.w.type) >> (8 - bits));
 }
 

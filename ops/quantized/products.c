@@ -48,7 +48,8 @@ void quantized_arrange(op_call *call, const op_target *target) {
   int channels = channel_axis(call);
   for (int i = 0; i < call->input_count; i++) {
     pipit_tensor *input = &call->inputs[i];
-    if (input->type == PIPIT_FLOAT16) input->type = PIPIT_FLOAT32;
+    bool of_blocks = i >= QUANTIZED_W_ZERO && call->op->variant == QUANTIZED_BLOCKS;
+    if (input->type == PIPIT_FLOAT16 && !of_blocks) input->type = PIPIT_FLOAT32;
     if (i >= QUANTIZED_W_ZERO && input->rank == 2 && input->strides[1] > 1) op_layout_dense(input);
     if (!op_present(input) || (i != OP_PRODUCT_X && i != OP_PRODUCT_RESIDUAL)) continue;
     bool slides = i == OP_PRODUCT_X && call->op->variant == QUANTIZED_CONV;

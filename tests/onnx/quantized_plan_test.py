@@ -54,6 +54,23 @@ def test_four_bit_weights_stay_packed(tmp_path, form, device, rows):
     assert plan["planned_weight_bytes"] < 1.2 * (128 * 256 // 2 + scales.nbytes)
 
 
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+@pytest.mark.parametrize("zeros", ["absent", "packed", "float"])
+@pytest.mark.parametrize(("dtype", "block"), [("float16", 16), ("float16", 128), ("float32", 32)])
+def test_scales_and_zero_points_stay_small(tmp_path, dtype, block, zeros, device):
+    g, blocks = Builder("small"), 1024 // block
+    stored = [cases.levels(g, [64, blocks, block // 2], "uint8"), g.array([64, blocks], dtype)]
+    if zeros == "packed":
+        stored.append(cases.levels(g, [64, blocks // 2], "uint8"))
+    if zeros == "float":
+        stored.append(g.array([64, blocks], dtype, 0, 15))
+    x = g.new([1, 1024], dtype)
+    y = g.op("com.microsoft.MatMulNBits", x, *stored, N=64, K=1024, block_size=block)
+    model = saved(tmp_path, g.model(y), g.feed)[0]
+    plan = harness.report("info", model, "--plan", "--device", device)
+    assert plan["planned_weight_bytes"] < 1.1 * sum(array.nbytes for array in stored)
+
+
 def test_an_accuracy_level_of_int8_is_taken(tmp_path):
     results = []
     for level in (0, 4):

@@ -1,8 +1,10 @@
 // On the CPU, a MatMul takes float16 and bfloat16 weights as they are stored, and widens them as it
-// goes. They then take half the memory, and a product of few rows takes half the time.
+// goes. They then take half the memory, and a product of few rows takes half the time. So it is
+// with the scales and zero points of quantised blocks.
 #include "engine/trace/rewrite/passes.h"
 #include "ops/core/epilogue.h"
 #include "ops/evaluate.h"
+#include "ops/quantized/products.h"
 
 #define MAX_DEPTH 4  // of the views and Concats between a Cast and its MatMul
 
@@ -30,7 +32,13 @@ trace_value *rewrite_unwidened(trace *t, const trace_value *value) {
 }
 
 void rewrite_narrow_weights(trace *t, trace_node *node) {
-  if (t->target.cuda || !rewrite_is(node, "MatMul")) return;
+  if (t->target.cuda) return;
+  for (int i = QUANTIZED_W_ZERO; i <= QUANTIZED_SCALE && rewrite_is(node, "pipit.BlockMatMul");
+       i++) {
+    trace_value *narrow = rewrite_unwidened(t, node->inputs[i]);
+    if (narrow && narrow->tensor.type == PIPIT_FLOAT16) node->inputs[i] = narrow;
+  }
+  if (!rewrite_is(node, "MatMul")) return;
   const trace_value *weights = node->inputs[OP_PRODUCT_WEIGHTS];
   if (!weights->constant || weights->tensor.rank != 2) return;
   trace_value *narrow = rewrite_unwidened(t, weights);
