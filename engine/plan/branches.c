@@ -17,7 +17,6 @@ typedef struct ordering {
   plan *plan;
   lane_clock *steps;    // as each step ends
   lane_clock *written;  // once each buffer is, so far
-  int *lanes;           // of each step
   lane_clock latest, horizon;
 } ordering;
 
@@ -72,7 +71,7 @@ static void place_step(ordering *o, int index) {
   plan_step *step = &o->plan->run.items[index];
   if (index >= WINDOW) merge(&o->horizon, &o->steps[index - WINDOW]);
   lane_clock clock = needs_of(o, step);
-  int lane = o->lanes[index] = choose_lane(o, &clock);
+  int lane = step->lane = choose_lane(o, &clock);
   if (o->latest.ended[lane] > 0) merge(&clock, &o->steps[o->latest.ended[lane] - 1]);
   list_waits(o, &clock, step);
   clock.ended[lane] = o->latest.ended[lane] = index + 1;
@@ -84,11 +83,11 @@ static void place_step(ordering *o, int index) {
 // A step's buffers stay in use for as long as a later step might run beside it.
 static void prolong_buffers(const ordering *o, int index) {
   plan *p = o->plan;
+  const plan_step *step = &p->run.items[index];
   int last = index;
   for (int later = index + 1; later < OP_MIN(index + WINDOW, p->run.count); later++) {
-    if (o->steps[later].ended[o->lanes[index]] <= index) last = later;
+    if (o->steps[later].ended[step->lane] <= index) last = later;
   }
-  const plan_step *step = &p->run.items[index];
   for (int i = 0; i <= step->operand_count; i++) {
     int used = (i < step->operand_count ? step->places[i] : step->workspace).buffer;
     if (used == PLAN_NO_BUFFER || p->buffers[used].storage != PLAN_ARENA) continue;
@@ -111,12 +110,10 @@ pipit_status plan_find_branches(plan *p) {
     if (p->run.items[i].kernel->backend != OP_CUDA) return PIPIT_OK;
   }
   ordering o = {p, calloc((size_t)p->run.count + 1, sizeof(lane_clock)),
-                calloc((size_t)p->buffer_count + 1, sizeof(lane_clock)),
-                calloc((size_t)p->run.count + 1, sizeof(int))};
-  bool ready = o.steps && o.written && o.lanes;
+                calloc((size_t)p->buffer_count + 1, sizeof(lane_clock))};
+  bool ready = o.steps && o.written;
   for (int i = 0; ready && i < p->run.count; i++) place_step(&o, i);
   for (int i = 0; ready && i < p->run.count; i++) prolong_buffers(&o, i);
-  free(o.lanes);
   free(o.written);
   free(o.steps);
   return ready ? PIPIT_OK : OP_NO_MEMORY();

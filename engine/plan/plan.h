@@ -50,6 +50,7 @@ typedef struct plan_step {
   plan_place workspace;
   const char *node, *tensor;           // the model's names; `tensor` may be NULL
   int after[PLAN_LANES], after_count;  // the steps that it waits for
+  int lane;                            // whose steps follow each other
 } plan_step;
 
 typedef struct plan_steps {

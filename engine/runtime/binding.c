@@ -3,8 +3,12 @@
 #include <stdlib.h>
 
 #include "engine/runtime/device.h"
+#include "ops/core/epilogue.h"
 #include "ops/decoding/decoding.h"
 #include "ops/evaluate.h"
+
+// L2 must also keep the running product's operands.
+#define CACHE_SHARES 4
 
 static void *address_of(plan_place place, void *const *addresses) {
   return place.buffer == PLAN_NO_BUFFER ? NULL : (char *)addresses[place.buffer] + place.offset;
@@ -17,6 +21,24 @@ static op_call call_on(const plan_step *step, pipit_tensor *operands, void *work
   call.outputs = operands + plan_first_output(step);
   call.workspace = workspace;
   return call;
+}
+
+// Without dependent launch a kernel cannot fetch its weights early, so the product before it does.
+static void hint_weights(binding *b, const op_target *target) {
+  op_span ahead = {0};
+  for (op_call *call = b->calls + b->count; call-- > b->calls;) {
+    if (!(call->op->flags & OP_PRODUCT)) continue;
+    call->ahead = ahead;
+    const pipit_tensor *weights = &call->inputs[OP_PRODUCT_WEIGHTS];
+    bool plain = OP_HAS_BIT(call->constant_inputs, OP_PRODUCT_WEIGHTS) && !op_tensor_lead(weights);
+    size_t bytes = OP_MIN(op_tensor_bytes(weights), target->cache_bytes / CACHE_SHARES);
+    ahead =
+        (op_span){weights->data, plain && !b->steps[call - b->calls].kernel->packing ? bytes : 0};
+  }
+}
+
+static int *tickets_of(const queue *q, const plan_step *step) {
+  return q->tickets ? q->tickets + (ptrdiff_t)step->lane * OP_TICKETS : NULL;
 }
 
 pipit_status binding_create(queue *q, const plan_step *steps, int count, void *const *addresses,
@@ -34,7 +56,9 @@ pipit_status binding_create(queue *q, const plan_step *steps, int count, void *c
     op_call *call = &b->calls[b->count++];
     *call = call_on(step, operands, address_of(step->workspace, addresses));
     if (step->kernel->bind) OP_TRY_IN(step->kernel->bind(call, &q->context), PLAN_IN_STEP(step));
+    if (call->workspace_size) OP_TRY(queue_prepare_tickets(q));
   }
+  if (q->device >= 0 && !q->context.target.sm90) hint_weights(b, &q->context.target);
   return PIPIT_OK;
 }
 
@@ -94,6 +118,7 @@ pipit_status binding_launch(queue *q, const binding *b, int first, int end) {
     q->busy = true;
     // As with graphs, runs do not overlap. So a kernel may read early what an earlier run wrote.
     context.serial = q->context.serial || i == first;
+    context.tickets = tickets_of(q, step);
     OP_TRY_IN(q->device >= 0 && plan_step_on_host(step)
                   ? run_on_host(q, step, &b->calls[i], &context)
                   : step->kernel->run(&b->calls[i], &context),
@@ -105,6 +130,7 @@ pipit_status binding_launch(queue *q, const binding *b, int first, int end) {
 // ---- Graphs
 
 typedef struct graph_maker {
+  const queue *queue;
   const binding *binding;
   int first, end, repeats;
   op_context context;
@@ -117,6 +143,7 @@ typedef struct graph_maker {
 static pipit_status run_step(void *context) {
   graph_maker *m = context;
   const plan_step *step = m->context.step = &m->binding->steps[m->step];
+  m->context.tickets = tickets_of(m->queue, step);
   OP_TRY_IN(step->kernel->run(&m->binding->calls[m->step], &m->context), PLAN_IN_STEP(step));
   return PIPIT_OK;
 }
@@ -163,7 +190,7 @@ bool binding_fits_graph(const queue *q, const binding *b) {
 
 pipit_status binding_make_graph(queue *q, const binding *b, int first, int end, int repeats,
                                 void **graph) {
-  graph_maker m = {b, first, end, repeats, q->context};
+  graph_maker m = {q, b, first, end, repeats, q->context};
   m.context.stream = NULL;
   m.nodes = calloc((size_t)(end - first) + 1, sizeof *m.nodes);
   pipit_status status =

@@ -88,7 +88,8 @@ pipit_status device_describe(int index, op_target *target, char name[DEVICE_NAME
   *target = (op_target){.cuda = true,
                         .multiprocessors = properties.multiProcessorCount,
                         .shared_memory = properties.sharedMemPerBlockOptin,
-                        .half_flops_per_cycle = half_flops_per_clock(&properties)};
+                        .half_flops_per_cycle = half_flops_per_clock(&properties),
+                        .cache_bytes = (size_t)properties.l2CacheSize};
   int capture_mode;
   OP_TRY(device_enter(index, &capture_mode));
   void *stream = NULL;

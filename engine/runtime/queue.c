@@ -35,6 +35,7 @@ void queue_close(queue *q) {
   op_cudnn_close(q->vendor.cudnn);
   pool_free(fault_memory(q), q->device, q->context.fault);
   pool_free(q->random_memory, q->device, q->context.random);
+  pool_free(PIPIT_DEVICE, q->device, q->tickets);
   op_threads_destroy(q->context.threads);
   if (q->owns_stream) device_stream_destroy(q->context.stream);
 }
@@ -52,6 +53,18 @@ pipit_status queue_prepare_random(queue *q) {
   if (q->random_memory == PIPIT_DEVICE) return queue_copy(q, state, first, sizeof *first);
   *q->context.random = *first;
   return PIPIT_OK;
+}
+
+pipit_status queue_prepare_tickets(queue *q) {
+  if (q->tickets || q->device < 0) return PIPIT_OK;
+  size_t bytes = sizeof *q->tickets * PLAN_LANES * OP_TICKETS;
+  void *tickets = NULL;
+  OP_TRY(pool_alloc(PIPIT_DEVICE, q->device, bytes, &tickets));
+  q->busy = true;
+  pipit_status status = device_zero(tickets, bytes, q->context.stream);
+  if (status == PIPIT_OK) q->tickets = tickets;
+  if (status != PIPIT_OK) pool_free(PIPIT_DEVICE, q->device, tickets);
+  return status;
 }
 
 pipit_status queue_drain(queue *q) {

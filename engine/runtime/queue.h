@@ -15,6 +15,7 @@ typedef struct queue {
   atomic_bool cancelled;
   op_random first_random;      // what context.random starts from
   pipit_memory random_memory;  // where it lies
+  int *tickets;                // OP_TICKETS for each lane
 } queue;
 
 // Memory from a pool. Zero, apart from `memory`, is an empty block.
@@ -37,6 +38,8 @@ PIPIT_MUST_USE pipit_status queue_open(queue *q, const pipit_runner_options *opt
 void queue_close(queue *q);  // safe after a failed open
 // Makes context.random, unless it exists. Models that draw nothing never pay for it.
 PIPIT_MUST_USE pipit_status queue_prepare_random(queue *q);
+// Likewise the tickets, on a GPU.
+PIPIT_MUST_USE pipit_status queue_prepare_tickets(queue *q);
 
 // Waits for the stream, and leaves any fault for queue_wait().
 PIPIT_MUST_USE pipit_status queue_drain(queue *q);

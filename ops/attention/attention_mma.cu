@@ -22,16 +22,20 @@ struct tiling {
   static constexpr int width = Width, warp_keys = WarpKeys, key_warps = KeyWarps;
   static constexpr int threads = 32 * QueryWarps * KeyWarps, row_bytes = Width * sizeof(element);
   static constexpr int queries = WARP_ROWS * QueryWarps, stage_keys = WarpKeys * KeyWarps;
-  static constexpr int stages = row_bytes * stage_keys > 8192 ? 2 : 3;
+  // sm_75's copies do not overlap its products, so more stages would gain nothing.
+  static constexpr int async_stages = row_bytes * stage_keys > 8192 ? 2 : 3;
+  static constexpr int stages = OP_SM75 ? 1 : async_stages, ahead = OP_MIN(stages, 2);
   static constexpr int resident_threads = Width > 64 ? 256 : Width > 32 && Masked ? 384 : 512;
 
+  template <int Stages>
   union shared {
     struct {
-      element q[queries][Width], k[stages][stage_keys][Width], v[stages][stage_keys][Width];
+      element q[queries][Width], k[Stages][stage_keys][Width], v[Stages][stage_keys][Width];
     } in;
     partial_row<Width> partials[KeyWarps > 1 ? threads / 32 * WARP_ROWS : 1];
   };
-  static_assert(sizeof(shared) <= 99 * 1024, "consumer cards have no more");
+  static_assert(sizeof(shared<async_stages>) <= 99 * 1024, "consumer cards have no more");
+  static_assert(sizeof(shared<1>) <= 64 * 1024, "sm_75 has no more");
 };
 
 template <typename Tiling>
@@ -39,7 +43,7 @@ __global__ void __launch_bounds__(Tiling::threads, Tiling::resident_threads / Ti
     attention_kernel(const __grid_constant__ attention_job job, op_divisor query_tiles) {
   using T = typename Tiling::element;
   extern __shared__ __align__(1024) uint4 memory[];
-  auto &shared = *reinterpret_cast<typename Tiling::shared *>(memory);
+  auto &shared = *reinterpret_cast<typename Tiling::template shared<Tiling::stages> *>(memory);
   auto &in = shared.in;
   uint32_t block = blockIdx.x;
   int first_query = op_divisor_take(&query_tiles, &block) * Tiling::queries;
@@ -61,8 +65,7 @@ __global__ void __launch_bounds__(Tiling::threads, Tiling::resident_threads / Ti
   op_await_inputs();
   load_rows<Tiling::threads>(in.q, head.matrix<const T>(job, ATTENTION_Q),
                              job.operands[ATTENTION_Q].row, first_query, job.queries, job.width);
-  load_stage(0);
-  load_stage(1);
+  for (int stage = 0; stage < Tiling::ahead; stage++) load_stage(stage);
   typename Tiling::mask mask(job, head, first_query + own_row);
   online_softmax<T, Tiling::width> state;
   [[maybe_unused]] uint32_t q[Tiling::width / 16][4];
@@ -89,9 +92,9 @@ __global__ void __launch_bounds__(Tiling::threads, Tiling::resident_threads / Ti
       attend_floats<Tiling::math, Tiling::warp_keys>(state, in.q + own_row, own_k, own_v, job, mask,
                                                      key);
     }
-    if (Tiling::stages == 2) {
+    if (Tiling::stages <= 2) {
       __syncthreads();
-      load_stage(stage + 2);
+      load_stage(stage + Tiling::ahead);
     }
   }
   T *y = head.matrix<T>(job, ATTENTION_Y);
@@ -107,14 +110,21 @@ template <typename Tiling>
 pipit_status launch(const attention_job &job, const op_context *context) {
   int query_tiles = OP_CEIL_DIV(job.queries, Tiling::queries);
   op_grid grid = {unsigned(job.heads) * query_tiles, Tiling::threads,
-                  sizeof(typename Tiling::shared)};
+                  context->target.sm75
+                      ? sizeof(typename Tiling::template shared<1>)
+                      : sizeof(typename Tiling::template shared<Tiling::async_stages>)};
   return op_launch(context, attention_kernel<Tiling>, grid, job, op_divisor_make(query_tiles));
 }
 
 template <int Width, bool Masked>
 pipit_status launch_halves(const attention_job &job, const op_context *context, bool few) {
-  constexpr int QUERY_WARPS = Width > (Masked ? 32 : 64) ? 4 : 8;  // as the registers allow
-  constexpr int FEW_KEYS = Width > 64 ? 16 : 32;
+  constexpr int QUERY_WARPS = Width > 32 ? 4 : 8, FEW_KEYS = Width > 64 ? 16 : 32;
+  if constexpr (Width == 64) {
+    // A few long heads would leave the multiprocessors with uneven shares of the larger tiles.
+    bool uneven = attention_query_tiles(&job, WARP_ROWS) <= 7 * context->target.multiprocessors;
+    if (!few && uneven && job.keys > 256)
+      return launch<tiling<OP_MATH_FP16, Width, 2, 2, 64, Masked>>(job, context);
+  }
   return few ? launch<tiling<OP_MATH_FP16, Width, 1, 4, FEW_KEYS, Masked>>(job, context)
              : launch<tiling<OP_MATH_FP16, Width, QUERY_WARPS, 1, 64, Masked>>(job, context);
 }

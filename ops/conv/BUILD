@@ -19,7 +19,7 @@ pipit_library(
         "conv_narrow.cu",
         "conv_pointwise.cu",
         "conv_stem.cu",
-        "conv_wmma.cu",
+        "conv_portable.cu",
         "expanding_mma.cu",
     ],
     simd_srcs = ["conv_cpu.c"],

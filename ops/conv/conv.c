@@ -125,6 +125,16 @@ static op_walk walk_pixels(const op_call *call) {
   return op_walk_make(both, op_present(&both[1]) ? 2 : 1, OP_ALL_AXES & ~(1u << 1));
 }
 
+bool conv_as_matrices(const op_call *call, gemm_problem *problem) {
+  conv_job job = conv_job_make(call);
+  if (!conv_is_pointwise(&job.window)) return false;
+  // Seen with the output, so that both have their pixels in one order.
+  pipit_tensor both[] = {job.y, job.x};
+  op_walk pixels = op_walk_make(both, 2, OP_ALL_AXES & ~(1u << 1));
+  if (pixels.rank == 1) problem->a.row_stride = pixels.strides[1][0];
+  return pixels.rank == 1;
+}
+
 void conv_arrange_result(op_call *call) {
   // Pixels that start on a chunk can be stored as vectors, and the next convolution needs no copy
   // of them.
@@ -185,8 +195,8 @@ static const op_kernel reference = {"conv_reference", OP_REFERENCE, NULL, arrang
 OP_DECLARE_CPU_KERNELS(conv);
 static const op_kernel *const forward_kernels[] = {
     OP_IF_CUDA(&conv_depthwise, &conv_strips, &conv_stem, &conv_pointwise, &conv_narrow,
-               &conv_hopper, &conv_gather, &conv_wmma, &conv_direct) OP_IF_CUDNN(&conv_cudnn)
-            OP_CPU_KERNELS(conv) &
+               &conv_hopper, &conv_gather, &conv_mma, &conv_wmma, &conv_direct)
+            OP_IF_CUDNN(&conv_cudnn) OP_CPU_KERNELS(conv) &
         reference,
     NULL};
 static const op_kernel *const transposed_kernels[] = {

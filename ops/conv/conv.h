@@ -25,7 +25,7 @@ typedef struct conv_job {
 } conv_job;
 
 extern const op_kernel conv_depthwise, conv_strips, conv_pointwise, conv_stem, conv_narrow,
-    conv_hopper, conv_gather, conv_wmma, conv_cudnn, conv_direct;
+    conv_hopper, conv_gather, conv_mma, conv_wmma, conv_cudnn, conv_direct;
 
 conv_job conv_job_make(const op_call *call);
 // Whether each output pixel is made from the input pixel in the same place, and no other.
@@ -40,6 +40,8 @@ void conv_arrange_vector_result(op_call *call);
 // After that, Conv is one product a group: a row for each output pixel, a column for each filter.
 // `a` has no row stride.
 gemm_problem conv_problem(const op_call *call);
+// Where each window is one pixel, and those are evenly spaced, makes them the rows of problem->a.
+bool conv_as_matrices(const op_call *call, gemm_problem *problem);
 
 OP_END_C
 

@@ -28,13 +28,7 @@ static void arrange(op_call *call, const op_target *target) {
 static pipit_status bind(op_call *call, const op_context *context) {
   conv_job job = conv_job_make(call);
   gemm_problem problem = conv_problem(call);
-  // Seen with the output, so that both have their pixels in one order.
-  pipit_tensor both[] = {job.y, job.x};
-  op_walk pixels = op_walk_make(both, 2, OP_ALL_AXES & ~(1u << 1));
-  if (conv_is_pointwise(&job.window) && pixels.rank == 1) {
-    problem.a.row_stride = pixels.strides[1][0];
-    return hopper_bind(call, context, &problem, NULL, NULL);
-  }
+  if (conv_as_matrices(call, &problem)) return hopper_bind(call, context, &problem, NULL, NULL);
   hopper_image image = {&job.x, &job.window, OP_ROUND_UP(job.group_inputs, 8)};
   return hopper_bind(call, context, &problem, &image, NULL);
 }

@@ -14,7 +14,7 @@
 namespace {
 
 constexpr int M_BLOCKS = 2, WARP_PIXELS = 16 * M_BLOCKS, MAX_WARPS = 8, RESIDENT = 3;
-constexpr int MAX_BYTES = 99 * 1024;  // consumer cards have no more
+constexpr size_t MAX_BYTES = 99 * 1024;  // a larger block would be alone on its multiprocessor
 // For each multiprocessor, over all groups. With fewer, an implicit GEMM's lower latency wins.
 constexpr int MANY_PIXELS = 96;
 
@@ -221,7 +221,8 @@ __global__ __launch_bounds__(32 * MAX_WARPS,
 }
 
 // The tile of so many warps that loads the least in all. It has no warps if none fits.
-narrow_tiling shape_tile(const conv_job &job, int warps) {
+narrow_tiling shape_tile(const conv_job &job, int warps, const op_target &target) {
+  int64_t room = OP_MIN(target.shared_memory, MAX_BYTES);
   const op_window &window = job.window;
   int64_t filters = job.group_outputs, pixel_chunks = OP_CEIL_DIV(job.group_inputs, 8);
   int n_blocks = filters > 16 && filters % 8 != 4 ? 4 : filters > 8 ? 2 : 1;
@@ -247,7 +248,7 @@ narrow_tiling shape_tile(const conv_job &job, int warps) {
                                 OP_CEIL_DIV(window.output[1], rows) *
                                 OP_CEIL_DIV(window.output[2], columns)};
     double pixels = double(tiling.patch_height) * tiling.patch_width;
-    if (pixels * pixel_chunks > MAX_BYTES || tiling.bytes() > MAX_BYTES) continue;
+    if (pixels * pixel_chunks > room || tiling.bytes() > room) continue;
     if (pixels * tiling.tiles >= least) continue;
     least = pixels * tiling.tiles;
     best = tiling;
@@ -261,9 +262,9 @@ int64_t count_sets(const conv_job &job, const narrow_tiling &tiling) {
 
 // The largest tile that still fills the card, unless one of half the size covers as much.
 narrow_tiling choose_tiling(const conv_job &job, const op_target &target) {
-  narrow_tiling chosen = shape_tile(job, 2);
+  narrow_tiling chosen = shape_tile(job, 2, target);
   for (int warps = 4; chosen.warps && warps <= MAX_WARPS; warps *= 2) {
-    narrow_tiling larger = shape_tile(job, warps);
+    narrow_tiling larger = shape_tile(job, warps, target);
     if (!larger.warps || larger.tiles == chosen.tiles) break;
     if (larger.tiles * count_sets(job, larger) < target.multiprocessors) break;
     chosen = larger;
@@ -290,7 +291,7 @@ bool supports(const op_call *call, const op_target *target) {
   bool aligned = job.group_inputs % 4 == 0 || job.group_inputs == job.x.shape[1];
   return job.group_inputs >= 4 && aligned &&
          pipit_tensor_count(&job.x) <= PRODUCT_MAX_ELEMENTS / 2 && is_narrow(job, *target) &&
-         shape_tile(job, 2).warps > 0;
+         shape_tile(job, 2, *target).warps > 0;
 }
 
 void arrange(op_call *call, const op_target *target) {

@@ -202,8 +202,10 @@ __device__ __forceinline__ bool filter(const expanding_job &job, uint32_t patch,
 }
 
 template <int Size, bool Bounded>
-__global__ __launch_bounds__(32 * MAX_WARPS, Size == 3 && Bounded ? 3 : 2) void expanding_kernel(
-    const __grid_constant__ expanding_job job) {
+__global__ __launch_bounds__(
+    32 * MAX_WARPS, Size == 3 && Bounded && !OP_SM75
+                        ? 3
+                        : 2) void expanding_kernel(const __grid_constant__ expanding_job job) {
   extern __shared__ int4 shared[];
   const tiling &tile = job.tile;
   unsigned lane = threadIdx.x, group = threadIdx.z, threads = 32 * tile.parts * tile.groups;

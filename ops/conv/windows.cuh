@@ -1,39 +1,38 @@
-// Loaders for ops/gemm/wmma.cuh that make Conv a product: row m of `a` is the window of output
+// Loaders for ops/gemm/portable.cuh that make Conv a product: row m of `a` is the window of output
 // pixel m, and is never written out.
 #ifndef OPS_CONV_WINDOWS_CUH
 #define OPS_CONV_WINDOWS_CUH
 
 #include "ops/conv/geometry.cuh"
-#include "ops/gemm/wmma.cuh"
+#include "ops/gemm/portable.cuh"
 
 // For a channels-last input whose channels fill whole chunks. K runs over the taps, and
 // within each over the channels.
 template <int Axes>
-struct conv_chunks {
+struct conv_chunks : gemm_source {
   conv_geometry<Axes> geometry;
   op_divisor channels;
 
   template <typename Tile, typename T>
-  struct loader {
+  struct loader : gemm_copies<Tile, Tile::rows> {
     static constexpr int count = Tile::rows / Tile::row_step, PADDING = INT32_MIN;
     const conv_chunks &source;
     const T *x;
-    int k_end;
+    int k_end, last_k;
     conv_place<Axes> corners[count];
 
-    __device__ loader(const conv_chunks &source, const gemm_problem &problem, int64_t offset,
-                      int row)
-        : source(source), x(static_cast<const T *>(problem.a.data) + offset), k_end(problem.k) {
+    __device__ loader(const conv_chunks &source, const gemm_job<T> &job, const gemm_block<T> &block)
+        : source(source), x(block.a), k_end(job.k), last_k(block.last_k + gemm_own_k<Tile, T>()) {
 #pragma unroll
       for (int i = 0; i < count; i++) {
-        corners[i] = source.geometry.corner(row + Tile::own_row() + Tile::row_of(i), problem.m);
+        corners[i] = source.geometry.corner(block.row + Tile::own_row() + Tile::row_of(i), job.m);
       }
     }
 
     // Each row's offset, or PADDING.
     template <bool Ragged>
-    __device__ op_array<int, count> locate(int k) const {
-      k += gemm_own_k<Tile, T>();
+    __device__ op_array<int, count> locate(int k_tile) const {
+      int k = last_k - k_tile * int{Tile::k_bytes / sizeof(T)};
       unsigned index = k, channel = op_divisor_take(&source.channels, &index);
       conv_place<Axes> tap = source.geometry.take_tap(index);
       op_array<int, count> offsets;
@@ -48,12 +47,15 @@ struct conv_chunks {
     }
 
     template <bool Ragged>
-    __device__ void load(char *stage, const op_array<int, count> &offsets, bool enabled) const {
+    __device__ void load(char *stage, const op_array<int, count> &offsets, bool enabled,
+                         int part = 0, int parts = 1) {
 #pragma unroll
-      for (int i = 0; i < count; i++) {
-        Tile::copy(stage, i, x + offsets.at[i], enabled, offsets.at[i] == PADDING);
+      for (int i = count * part / parts; i < count * (part + 1) / parts; i++) {
+        this->start(stage, i, x + offsets.at[i], enabled, offsets.at[i] == PADDING);
       }
     }
+
+    __device__ void trim(char *) const {}
   };
 };
 
@@ -61,8 +63,10 @@ struct conv_chunks {
 // layout and type. K runs over the channels, and within each over the taps. A warp takes
 // one chunk of neighbouring pixels.
 template <int Axes>
-struct conv_elements {
+struct conv_elements : gemm_source {
+  static constexpr bool has_wmma = false;
   conv_geometry<Axes> geometry;
+  op_matrix x;
 
   template <typename Tile, typename T>
   struct loader {
@@ -70,21 +74,24 @@ struct conv_elements {
     static constexpr int count = Tile::rows / 32, width = PRODUCT_CHUNK / sizeof(T);
     const conv_geometry<Axes> &geometry;
     op_matrix x;
-    int k_end;
+    int k_end, last_k;
     conv_place<Axes> corners[count];
 
-    __device__ loader(const conv_elements &source, const gemm_problem &problem, int64_t offset,
-                      int row)
-        : geometry(source.geometry), x(op_matrix_from(problem.a, offset)), k_end(problem.k) {
+    __device__ loader(const conv_elements &source, const gemm_job<T> &job,
+                      const gemm_block<T> &block)
+        : geometry(source.geometry),
+          x(op_matrix_from(source.x, block.a - job.origins.a)),
+          k_end(job.k),
+          last_k(block.last_k) {
 #pragma unroll
       for (int i = 0; i < count; i++) {
-        corners[i] = geometry.corner(row + threadIdx.x % 32 + 32 * i, problem.m);
+        corners[i] = geometry.corner(block.row + threadIdx.x % 32 + 32 * i, job.m);
       }
     }
 
     template <bool Ragged>
-    __device__ int locate(int k) const {
-      return k + threadIdx.x / 32 * width;
+    __device__ int locate(int k_tile) const {
+      return last_k - k_tile * Tile::chunks * width + threadIdx.x / 32 * width;
     }
 
     template <typename Stored>
@@ -117,9 +124,12 @@ struct conv_elements {
     }
 
     template <bool Ragged>
-    __device__ void load(char *stage, int k, bool enabled) const {
+    __device__ void load(char *stage, int k, bool enabled, int = 0, int = 1) const {
       if (enabled) op_with_type(x.type, [&](auto element) { gather<decltype(element)>(stage, k); });
     }
+
+    __device__ void land(const char *) const {}
+    __device__ void trim(char *) const {}
   };
 };
 

@@ -54,11 +54,7 @@ __device__ __forceinline__ void op_mma(float (&d)[4], const uint32_t (&a)[4], ui
 }
 
 // Whether op_mma_tf32() sees all of a float's bits, so that one product has full accuracy.
-#if __CUDA_ARCH__ == 750
-constexpr bool OP_MMA_SEES_FLOATS = true;
-#else
-constexpr bool OP_MMA_SEES_FLOATS = false;
-#endif
+constexpr bool OP_MMA_SEES_FLOATS = OP_SM75;
 
 // Likewise 16x8x8 of floats. sm_75 has no such instruction, so each lane fetches its two rows and
 // two columns from the lanes that hold them, and uses plain multiply-adds.

@@ -6,6 +6,12 @@
 #include <cuda_runtime.h>
 #include <stdint.h>
 
+#if __CUDA_ARCH__ == 750
+constexpr bool OP_SM75 = true;
+#else
+constexpr bool OP_SM75 = false;
+#endif
+
 __device__ __forceinline__ uint32_t op_shared_address(const void *pointer) {
   return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
 }
@@ -162,18 +168,6 @@ __device__ __forceinline__ void op_cluster_share() {
 #endif
   op_cluster_arrive();
   op_cluster_wait();
-}
-
-// Reads the shared memory of the cluster's block `rank`, at the place that `own` has in this one's.
-__device__ __forceinline__ float4 op_cluster_load(const float4 *own, int rank) {
-  float4 value;
-  asm volatile(
-      "{ .reg .b32 theirs; mapa.shared::cluster.u32 theirs, %4, %5;\n"
-      "  ld.shared::cluster.v4.f32 {%0, %1, %2, %3}, [theirs]; }"
-      : "=f"(value.x), "=f"(value.y), "=f"(value.z), "=f"(value.w)
-      : "r"(op_shared_address(own)), "r"(rank)
-      : "memory");
-  return value;
 }
 #endif
 

@@ -7,7 +7,7 @@ pipit_library(
         "matmul.c",
         "norm_matmul.c",
         "product.c",
-        "wmma_tiling.c",
+        "portable_tiling.c",
     ],
     hdrs = glob(["*.h"]),
     cuda_deps = ["//ops/cuda"],
@@ -20,6 +20,7 @@ pipit_library(
         "matmul_cublas.c",
         "matmul_cuda.cu",
         "matmul_hopper.c",
+        "norm_matmul_mma.cu",
     ],
     simd_srcs = [
         "gemm_cpu.c",

@@ -1,6 +1,7 @@
-// The constants of the cost models that choose a product's tiling. They were fitted on an H200, to
-// products with dependent launch, and with cold weights for the small ones. //tools/tune:costs
-// measures another card and prints this table anew: see docs/products.md.
+// The constants of the cost models that choose a product's tiling. They were fitted on an H200,
+// with cold weights for the small products. The portable GEMM's count a multiprocessor's cycles,
+// and its model takes what differs most between cards from op_target. //tools/tune:costs measures
+// another card and prints this table anew: see docs/products.md.
 #ifndef OPS_GEMM_COSTS_H
 #define OPS_GEMM_COSTS_H
 
@@ -38,14 +39,23 @@
   X(large_ping_pong_factor, 0.94)        /* of an epilogue's time, under another's products */    \
   X(large_power_ns_per_kresult, 14.7)    /* for a K tile, at the card's power limit */            \
   X(large_power_ns_per_row, 0.63)        /* likewise, for loading a row of `a` or `b` */          \
-  /* wmma.cuh */                                                                                  \
-  X(wmma_block_cycles, 2000)                                                                      \
-  X(wmma_store_cycles_per_kresult, 250)                                                           \
-  X(wmma_split_cycles, 1200)                                                                      \
-  X(wmma_load_bytes_per_cycle, 48)                                                                \
-  X(wmma_mma_bytes_per_cycle, 8000)      /* a tile's results, times its bytes of K */             \
-  X(wmma_tf32_factor, 4)                 /* of the products' time in fp16 */                      \
-  X(wmma_fp32_factor, 12)
+  /* portable.cuh */                                                                              \
+  X(portable_launch_cycles, 3550)                                                                 \
+  X(portable_wave_cycles, 340)                                                                    \
+  X(portable_k_tile_cycles, 171)               /* the latency of its barrier */                   \
+  X(portable_read_bytes_per_cycle, 120)        /* from shared memory */                           \
+  X(portable_wmma_copy_bytes_per_cycle, 145)   /* as half of them pass through L1 */              \
+  X(portable_l2_bytes_per_cycle, 59.3)         /* for each multiprocessor */                      \
+  X(portable_most_flops_per_cycle, 2350)       /* without wgmma, on any card */                   \
+  X(portable_tf32_factor, 1.97)                /* of the products' time in fp16 */                \
+  X(portable_fp32_factor, 4.67)                                                                   \
+  X(portable_unhidden_share, 0.5)              /* with one warp for each scheduler */             \
+  X(portable_store_cycles_per_kresult, 167)                                                       \
+  X(portable_wave_cycles_per_kresult, 64)                                                         \
+  X(portable_partial_cycles_per_kresult, 116)  /* through shared memory */                        \
+  X(portable_split_cycles, 2530)                                                                  \
+  X(portable_send_cycles_per_kresult, 95.7)                                                       \
+  X(portable_join_cycles_per_kresult, 146)     /* for each of the splits */
 // clang-format on
 
 #define GEMM_COST_FIELD(name, value) double name;

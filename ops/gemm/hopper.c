@@ -108,7 +108,7 @@ static hopper_planes describe_planes(const op_window *window) {
 }
 
 static hopper_job describe(const gemm_problem *problem, const hopper_image *image,
-                           const hopper_norm *norm, op_math math, const op_target *target) {
+                           const gemm_norm *norm, op_math math, const op_target *target) {
   const op_result *result = &problem->result;
   const op_walk *batch = &problem->batch;
   int64_t tap_k = image ? image->x->shape[1] : problem->k;
@@ -148,12 +148,12 @@ static hopper_job describe(const gemm_problem *problem, const hopper_image *imag
       .tap_k_tiles = op_divisor_make(tap_k_tiles),
       .windows = image ? describe_windows(image->window) : (hopper_windows){.stride = {0}},
       .planes = image ? describe_planes(image->window) : (hopper_planes){.stride = 0},
-      .norm = norm ? *norm : (hopper_norm){0},
+      .norm = norm ? *norm : (gemm_norm){0},
   };
 }
 
 pipit_status hopper_bind(op_call *call, const op_context *context, const gemm_problem *problem,
-                         const hopper_image *image, const hopper_norm *norm) {
+                         const hopper_image *image, const gemm_norm *norm) {
   hopper_job *job = call->state = aligned_alloc(_Alignof(hopper_job), sizeof *job);
   if (!job) return OP_NO_MEMORY();
   *job = describe(problem, image, norm, product_math(call), &context->target);

@@ -7,6 +7,7 @@
 #include "ops/core/divisor.h"
 #include "ops/core/window.h"
 #include "ops/gemm/hopper_tiling.h"
+#include "ops/gemm/norm_matmul.h"
 #include "ops/gemm/strips.h"
 
 OP_BEGIN_C
@@ -22,16 +23,6 @@ typedef struct hopper_planes {
   op_divisor output, kernel_height;
   int stride, dilation, pad;
 } hopper_planes;
-
-// What pipit.NormMatMul adds to a product. All are dense, and any may be NULL.
-typedef struct hopper_norm {
-  const void *x, *x_moments;
-  const float *scale, *bias;
-  void *normalised, *y_moments;
-  int width;
-  float epsilon, gain, inverse_runs;
-  bool constant;  // the scale and the bias are
-} hopper_norm;
 
 // The kernels' one argument.
 typedef struct hopper_job {
@@ -50,7 +41,7 @@ typedef struct hopper_job {
   // These are rarely read, so they come last.
   hopper_planes planes;
   bool aligned_rows;  // as `vectors`, but for the end of each row
-  hopper_norm norm;
+  gemm_norm norm;
 } hopper_job;
 
 // A convolution's input as NCDHW, and its window, for a problem whose `a` is not a plain matrix.
@@ -70,7 +61,7 @@ bool hopper_can_map(const gemm_problem *problem);
 // For an op_kernel. `image` and `norm` may be NULL.
 PIPIT_MUST_USE pipit_status hopper_bind(op_call *call, const op_context *context,
                                         const gemm_problem *problem, const hopper_image *image,
-                                        const hopper_norm *norm);
+                                        const gemm_norm *norm);
 PIPIT_MUST_USE pipit_status hopper_run(const op_call *call, const op_context *context);
 
 PIPIT_MUST_USE pipit_status hopper_launch_small(const hopper_job *job, const op_context *context);

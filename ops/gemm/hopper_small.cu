@@ -11,7 +11,7 @@
 // of the tile's rows, and sends its partial results for the other rows to their owners.
 #include "ops/cuda/epilogue_io.cuh"
 #include "ops/gemm/hopper_mainloop.cuh"
-#include "ops/gemm/hopper_norm.cuh"
+#include "ops/gemm/norm_matmul.cuh"
 
 // Even tests for features that are not used cost several per cent at batch 1, so the rarer ones
 // have kernels of their own.
@@ -41,7 +41,7 @@ struct epilogue_thread {
   const hopper_job &job;
   op_matrix output, residual;  // from the block's first result
   const float *bias, *row_factors;
-  hopper_moments moments;
+  uint32_t *moments;  // of this thread's first row
   int rows, columns;
   int own_row, own_column;
   op_vector<float, 8> own_bias = {};
@@ -62,7 +62,10 @@ struct epilogue_thread {
     };
     output = corner(job.result.output, job.output_batch_stride);
     residual = corner(job.result.residual, job.residual_batch_stride);
-    if (measures) moments = {job, tile.row + first_row, tile.column + own_column};
+    if (measures) {
+      moments = static_cast<uint32_t *>(job.norm.y_moments) +
+                ((tile.row + first_row) * int(job.work.n) + tile.column + own_column) / NORM_RUN;
+    }
     if (own_column >= columns || own_row >= row_step) own_row = Rows;
   }
 
@@ -150,7 +153,16 @@ struct epilogue_thread {
       for (int i = 0; i < Count; i++) {
         if (i * row_step < left) op_store<8>(to + i * to_step, stored.words, 8 * i);
       }
-      if constexpr (measures) moments.template store<Count>(stored, rows - left, row_step, rows);
+      if constexpr (measures) {
+        uint32_t words[Count];
+#pragma unroll
+        for (int i = 0; i < Count; i++) words[i] = norm_moments<8>(stored, 8 * i);
+#pragma unroll
+        for (int i = 0, row = rows - left; i < Count; i++, row += row_step) {
+          if (threadIdx.x % 2 == 0 && row < rows)
+            moments[row * (int(job.work.n) / NORM_RUN)] = words[i];
+        }
+      }
       left -= Count * row_step;
       if (own_rows <= Count || left <= 0) break;
       from += Count * row_step * stride;
@@ -299,20 +311,23 @@ struct block {
     bool loads = warp % 4 < tiling.stages;
     int next = 0, first_row = split * tiling.split_rows;
     constexpr bool normalises = Variant == HOPPER_NORMALISES;
-    hopper_row_norm norm;
-    if (normalises) norm.prepare(job, tile.row + first_row, rows_of(split), tile.column / Columns);
+    norm_of_rows<2> norm;
+    if (normalises)
+      norm.prepare(job.norm, tile.row + first_row,
+                   OP_MIN(rows_of(split), int(job.work.m) - tile.row - first_row),
+                   tile.column / Columns);
     if (loads && op_elect())
       next = producer.prologue(pipeline, tile, begin, end, tiling.prologue_k_tiles);
     __syncwarp();
     if (is_split()) op_cluster_wait();
     op_await_inputs();
     auto *row_factors = reinterpret_cast<float *>(shared + ROW_FACTORS_OFFSET);
-    if (normalises) norm.load(job);
+    if (normalises) norm.load(job.norm);
     epilogue_thread<T, 64 * Warpgroups, Columns, Variant> epilogue(job, tile, first_row,
                                                                    rows_of(split), row_factors);
     epilogue.load_addends();
     // The first K tile has not arrived yet, so there is no stage to fill again meanwhile.
-    if (normalises) norm.normalise(job, row_factors);
+    if (normalises) norm.normalise(job.norm, job.tiling.across, row_factors);
     if (loads && op_elect()) producer.load(pipeline, next, end);
     __syncwarp();
     if (normalises) op_named_wait(2, 128);  // for the factors

@@ -103,10 +103,16 @@ static const op_kernel reference = {"matmul_reference", OP_REFERENCE, NULL, arra
 OP_DECLARE_CPU_KERNELS(matmul_narrow);
 OP_DECLARE_CPU_KERNELS(matmul);
 static const op_kernel *const kernels[] = {
-    OP_IF_CUDA(&matmul_hopper, &matmul_wmma, &matmul_direct, &matmul_cublas)
+    OP_IF_CUDA(&matmul_hopper, &matmul_mma, &matmul_wmma, &matmul_direct, &matmul_cublas)
             OP_CPU_KERNELS(matmul_narrow) OP_CPU_KERNELS(matmul) &
         reference,
     NULL};
+
+const op_kernel *matmul_gpu_kernel(const op_call *call, const op_target *target) {
+  const op_kernel *const *kernel = kernels;
+  while ((*kernel)->supports && !(*kernel)->supports(call, target)) kernel++;
+  return *kernel;
+}
 
 static const op_def ops[] = {
     {{"MatMul", 2, OP_PRODUCT_INPUTS, 1, OP_NUMBERS},

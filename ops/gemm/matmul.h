@@ -10,7 +10,7 @@ typedef struct matmul_params {
   op_epilogue epilogue;
 } matmul_params;
 
-extern const op_kernel matmul_hopper, matmul_wmma, matmul_cublas, matmul_direct;
+extern const op_kernel matmul_hopper, matmul_mma, matmul_wmma, matmul_cublas, matmul_direct;
 
 pipit_status matmul_infer(op_attrs attrs, op_call *call);
 // The K axis, of input 0 or 1.
@@ -19,6 +19,15 @@ int matmul_k_axis(const op_call *call, int input);
 gemm_problem matmul_problem(const op_call *call);
 // Asks for both operands in product_type(), with whole chunks along K.
 void matmul_arrange_chunks(op_call *call, const op_target *target);
+
+// The kernels of matmul_mma or matmul_wmma, for any call that comes down to plain matrices.
+size_t matmul_portable_workspace(bool wmma, const op_call *call, const op_target *target,
+                                 const gemm_problem *problem);
+PIPIT_MUST_USE pipit_status matmul_portable_launch(bool wmma, const op_call *call,
+                                                   const op_context *context,
+                                                   const gemm_problem *problem);
+// The first of our own GPU kernels that takes a MatMul, for an operator that has one inside.
+const op_kernel *matmul_gpu_kernel(const op_call *call, const op_target *target);
 
 OP_END_C
 

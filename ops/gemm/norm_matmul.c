@@ -37,6 +37,45 @@ pipit_status norm_matmul_infer(op_attrs attrs, op_call *call) {
   return PIPIT_OK;
 }
 
+bool norm_matmul_supports(const op_call *call, const op_target *target) {
+  const pipit_tensor *w = &call->inputs[OP_PRODUCT_WEIGHTS];
+  const op_epilogue *epilogue = call->params;
+  return product_is_fast(call) && product_math(call) == OP_MATH_FP16 &&
+         (epilogue->activation <= OP_ACTIVATION_CLIP || !norm_matmul_measures(call)) &&
+         w->shape[0] % 8 == 0 && w->shape[1] % 8 == 0;
+}
+
+// Only the epilogue's vector path knows of norms.
+void norm_matmul_arrange(op_call *call, const op_target *target) {
+  for (int i = 0; i < call->input_count; i++) {
+    pipit_tensor *input = &call->inputs[i];
+    if (!op_present(input)) continue;
+    bool wide = i == OP_PRODUCT_BIAS || i >= NORM_MATMUL_SCALE;
+    int axis = i == OP_PRODUCT_WEIGHTS ? 0 : input->rank - 1;
+    product_repack(input, wide ? PIPIT_FLOAT32 : PIPIT_FLOAT16, axis, 1);
+  }
+  for (int i = 0; i < call->output_count; i++) call->outputs[i].type = PIPIT_FLOAT16;
+}
+
+gemm_norm norm_matmul_parts(const op_call *call) {
+  const pipit_tensor *in = call->inputs, *second = &call->outputs[1];
+  bool measures = norm_matmul_measures(call), normalised = !measures && call->output_count > 1;
+  int width = (int)in[OP_PRODUCT_WEIGHTS].shape[0];
+  unsigned affine = normalised ? 1u << NORM_MATMUL_SCALE | 1u << NORM_MATMUL_SHIFT : 0;
+  const norm_matmul_params *params = call->params;
+  return (gemm_norm){in[OP_PRODUCT_X].data,
+                     in[NORM_MATMUL_MOMENTS].data,
+                     in[NORM_MATMUL_SCALE].data,
+                     in[NORM_MATMUL_SHIFT].data,
+                     normalised ? second->data : NULL,
+                     measures ? second->data : NULL,
+                     width,
+                     params->epsilon,
+                     params->gain,
+                     (float)NORM_RUN / (float)width,
+                     (call->constant_inputs & affine) == affine};
+}
+
 // ---- The reference, on dense tensors
 
 static void put(const pipit_tensor *tensor, int64_t index, double value) {
@@ -91,4 +130,5 @@ static pipit_status run_reference(const op_call *call, const op_context *context
 
 static const op_kernel reference = {"norm_matmul_reference", OP_REFERENCE, .run = run_reference};
 
-const op_kernel *const norm_matmul_kernels[] = {OP_IF_CUDA(&norm_matmul_hopper) & reference, NULL};
+const op_kernel *const norm_matmul_kernels[] = {
+    OP_IF_CUDA(&norm_matmul_hopper, &norm_matmul_mma) & reference, NULL};

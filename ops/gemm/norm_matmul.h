@@ -28,7 +28,23 @@ static inline bool norm_matmul_measures(const op_call *call) {
 }
 
 pipit_status norm_matmul_infer(op_attrs attrs, op_call *call);
-extern const op_kernel norm_matmul_hopper, *const norm_matmul_kernels[];
+extern const op_kernel norm_matmul_hopper, norm_matmul_mma, *const norm_matmul_kernels[];
+
+// ---- For the GPU's kernels
+
+// What pipit.NormMatMul adds to a product. All are dense, and any may be NULL.
+typedef struct gemm_norm {
+  const void *x, *x_moments;
+  const float *scale, *bias;
+  void *normalised, *y_moments;
+  int width;
+  float epsilon, gain, inverse_runs;
+  bool constant;  // the scale and the bias are
+} gemm_norm;
+
+bool norm_matmul_supports(const op_call *call, const op_target *target);
+void norm_matmul_arrange(op_call *call, const op_target *target);
+gemm_norm norm_matmul_parts(const op_call *call);
 
 OP_END_C
 

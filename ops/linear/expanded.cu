@@ -127,7 +127,7 @@ struct inner_product {
       params.epilogue = job.params.epilogue;
     }
     call = {op_gemm_family.ops, inputs, &output, OP_PRODUCT_INPUTS, 1, &params, outer->math};
-    kernel = target.sm90a ? &matmul_hopper : &matmul_wmma;
+    kernel = matmul_gpu_kernel(&call, &target);
     kernel->arrange(&call, &target);
     workspace_size = OP_ROUND_UP(workspace_size, 256);
     call.workspace = reinterpret_cast<void *>(uintptr_t(outer->workspace) + workspace_size);

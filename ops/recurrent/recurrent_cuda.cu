@@ -367,6 +367,7 @@ tiling choose_tiling(const op_call *call, const op_target *target) {
                 weights * (weight_bytes == 2 ? MATMUL_HALF_CYCLES : MATMUL_FLOAT_CYCLES) +
                 job.batch * (units * MATMUL_CELL_CYCLES + weights * MATMUL_PRODUCT_CYCLES);
   int largest_cluster = target->sm90a ? OP_MIN(target->largest_cluster, MAX_CLUSTER) : 1;
+  size_t room = OP_MIN(target->shared_memory - 1024, size_t{MAX_SHARED_BYTES});  // beside barriers
   for (int kept : {SHALLOW, DEEP}) {
     // A cluster of no blocks stands for a launch a pass.
     for (int cluster = 0; cluster <= largest_cluster; cluster++) {
@@ -381,7 +382,7 @@ tiling choose_tiling(const op_call *call, const op_target *target) {
       int streamed = (tile.depth - kept) * tile.units * tile.slices * 4 * weight_bytes;
       if (streamed > (kept == DEEP ? MAX_STREAMED_BYTES : 0)) continue;
       for (tile.rows = 1; tile.rows <= OP_MIN(tile.slices, job.batch); tile.rows++) {
-        if (tile.shared_bytes() >= OP_MIN(target->shared_memory, size_t{MAX_SHARED_BYTES})) break;
+        if (tile.shared_bytes() >= room) break;
         tile.cycles = estimate(job, tile, weight_bytes, target);
         if (tile.cycles < best.cycles) best = tile;
       }

@@ -7,16 +7,16 @@
 
 extern const op_family op_gemm_family;
 
-// The workspace holds the MatMul's factor, its products, and the cells' states.
+// The workspace holds the MatMul's factor, its products, the cells' states, and its own workspace.
 typedef struct pass_product {
   const op_kernel *kernel;
   op_call call;
   pipit_tensor inputs[OP_PRODUCT_INPUTS], output;
   matmul_params params;
-  size_t products_offset, states_offset, bytes;
+  size_t products_offset, states_offset, workspace_offset;
 } pass_product;
 
-static void describe(const op_call *call, pass_product *p) {
+static void describe(const op_call *call, const op_target *target, pass_product *p) {
   const pipit_tensor *weights = &call->inputs[RECURRENT_WEIGHTS];
   const int64_t *x = call->inputs[RECURRENT_X].shape, width = weights->shape[3];
   pipit_type real = weights->type == PIPIT_FLOAT64 ? PIPIT_FLOAT64 : PIPIT_FLOAT32;
@@ -29,7 +29,11 @@ static void describe(const op_call *call, pass_product *p) {
   product_repack(&p->inputs[1], weights->type, 1, PRODUCT_CHUNK / 2);
   p->products_offset = OP_ROUND_UP(op_tensor_bytes(&p->inputs[0]), OP_ALIGNMENT);
   p->states_offset = p->products_offset + op_tensor_bytes(&p->output);
-  p->bytes = p->states_offset + 2 * (size_t)(x[1] * x[2] * width) * pipit_type_size(real);
+  size_t states = 2 * (size_t)(x[1] * x[2] * width) * pipit_type_size(real);
+  p->workspace_offset = OP_ROUND_UP(p->states_offset + states, OP_ALIGNMENT);
+  p->kernel = matmul_gpu_kernel(&p->call, target);
+  // The operands already lie as it wants them, so this only asks for a workspace.
+  if (p->kernel->arrange) p->kernel->arrange(&p->call, target);
 }
 
 static bool supports(const op_call *call, const op_target *target) {
@@ -42,20 +46,18 @@ static void arrange(op_call *call, const op_target *target) {
   pipit_type type = weights->type == PIPIT_FLOAT64 ? PIPIT_FLOAT64 : product_type(call);
   product_repack(weights, type, 3, PRODUCT_CHUNK / 2);
   pass_product p;
-  describe(call, &p);
-  call->workspace_size = p.bytes;
+  describe(call, target, &p);
+  call->workspace_size = p.workspace_offset + p.call.workspace_size;
 }
 
 static pipit_status bind(op_call *call, const op_context *context) {
   pass_product *p = call->state = malloc(sizeof *p);
   if (!p) return OP_NO_MEMORY();
-  describe(call, p);
+  describe(call, &context->target, p);
   p->inputs[0].data = call->workspace;
   p->inputs[1].data = call->inputs[RECURRENT_WEIGHTS].data;
   p->output.data = (char *)call->workspace + p->products_offset;
-  p->kernel = matmul_hopper.supports(&p->call, &context->target) ? &matmul_hopper
-              : matmul_wmma.supports(&p->call, &context->target) ? &matmul_wmma
-                                                                 : &matmul_direct;
+  p->call.workspace = (char *)call->workspace + p->workspace_offset;
   return p->kernel->bind ? p->kernel->bind(&p->call, context) : PIPIT_OK;
 }
 

@@ -184,22 +184,24 @@ int64_t top_capacity(const op_call *call) {
 }
 
 // Each merge round reads one half of the spill, and writes the other.
-size_t spill_size(const op_call *call) {
+size_t spill_size(const op_call *call, const op_target &target) {
   int64_t capacity = top_capacity(call);
-  if (capacity <= SHARED_ENTRIES) return 0;
+  // A third leaves room for the kernel's own shared memory.
+  if (capacity <= SHARED_ENTRIES && capacity * sizeof(uint64_t) <= target.shared_memory / 3 * 2)
+    return 0;
   int64_t count = static_cast<const rank_params *>(call->params)->count;
   return pipit_tensor_count(&call->outputs[0]) / count * 2 * capacity * sizeof(uint64_t);
 }
 
 void arrange_top(op_call *call, const op_target *target) {
   rank_top_arrange(call, target);
-  call->workspace_size += spill_size(call);
+  call->workspace_size += spill_size(call, *target);
 }
 
 pipit_status run_top(const op_call *call, const op_context *context) {
   rank_job job = rank_job_make(call);
   int capacity = top_capacity(call);
-  size_t spilled = spill_size(call);
+  size_t spilled = spill_size(call, context->target);
   char *spill =
       spilled ? static_cast<char *>(call->workspace) + call->workspace_size - spilled : nullptr;
   int64_t threads = OP_MAX(capacity / 2, OP_CEIL_DIV(job.lines.length, BATCH));

@@ -1,6 +1,4 @@
 // Each rewrite where it must fire and where it must not: the steps, and the values on each device.
-#include <string.h>
-
 #include "tests/engine/sketch.h"
 
 #define CONV "input x 2x8x6x5; weight w 16x8x3x3; weight b 16; Conv x,w,b c pads=1,1,1,1;"
@@ -321,18 +319,8 @@ static const struct {
      "Add e,one a; Mul p,a m; Mul m,half y; output y"},
 };
 
-static bool plans_for_hopper(void) {
-  op_target target;
-  char name[DEVICE_NAME_SIZE];
-  if (device_describe(0, &target, name) == PIPIT_OK) return target.sm90a;
-  target = inspect_h100;
-  assert_ok(device_impose_limits(&target));
-  return target.sm90a;
-}
-
 static void has_the_right_steps_and_values(void **state) {
   int index = (int)(intptr_t)*state;
-  if (strstr(cases[index].steps, "NormMatMul") && !plans_for_hopper()) skip();
   pipit_model *model = sketch_model(cases[index].model);
   sketch_assert_steps(model, cases[index].steps);
   sketch_assert_right(model, PIPIT_DEVICE_CPU, PIPIT_PRECISION_FP32);

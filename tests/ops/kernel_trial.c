@@ -264,9 +264,15 @@ static pipit_status transfer(const kernel_trial *trial, char *to, const char *fr
   return device_stream_wait(trial->context.stream);
 }
 
+// The tickets must be left as they were, like a guard.
+typedef struct image_head {
+  _Alignas(GUARD) op_fault fault;
+  int tickets[OP_TICKETS];
+} image_head;
+
 static pipit_status build_image(kernel_trial *trial, const kernel_values *values) {
   op_call *call = &trial->placed.call;
-  trial->bytes = GUARD;  // the image begins with the fault record
+  trial->bytes = sizeof(image_head) + GUARD;
   for (int i = 0; i < call->input_count; i++) trial->input_at[i] = place(trial, &call->inputs[i]);
   for (int i = 0; i < call->output_count; i++)
     trial->output_at[i] = place(trial, &call->outputs[i]);
@@ -281,7 +287,7 @@ static pipit_status build_image(kernel_trial *trial, const kernel_values *values
   memset(trial->before, POISON,
          trial->workspace_at + OP_MIN(call->workspace_size, MAX_POISONED_WORKSPACE));
   memset(trial->before + trial->tail_at, POISON, GUARD);
-  memset(trial->before, 0, sizeof(op_fault));
+  memset(trial->before, 0, sizeof(image_head));
   for (int i = 0; i < call->input_count; i++) {
     if (!op_present(&call->inputs[i])) continue;
     pipit_tensor image = placed_at(call->inputs[i], trial->before + trial->input_at[i]);
@@ -294,7 +300,8 @@ static pipit_status build_image(kernel_trial *trial, const kernel_values *values
     call->outputs[i].memory = memory;
   }
   call->workspace = call->workspace_size ? trial->memory + trial->workspace_at : NULL;
-  trial->context.fault = (op_fault *)trial->memory;
+  trial->context.fault = &((image_head *)trial->memory)->fault;
+  trial->context.tickets = ((image_head *)trial->memory)->tickets;
   trial->context.step = trial;
   return transfer(trial, trial->memory, trial->before);
 }

@@ -25,11 +25,11 @@ static timed_product make_product(cost_model model, op_math math, int m, int n, 
     assert_ok(timed_product_add_hopper(&product, &card.target));
     return product;
   }
-  const wmma_tiling tiles[] = {{128, 128, 64, 2 * k_tiles, 64 << 10},
-                               {128, 64, 128, k_tiles, 72 << 10, true},
-                               {32, 32, 128, k_tiles, 32 << 10, true}};
+  const portable_tiling tiles[] = {{128, 128, 64, 2, 2, 1, true, 2, 2 * k_tiles, 64 << 10},
+                                   {128, 64, 128, 4, 2, 1, false, 2, k_tiles, 72 << 10},
+                                   {32, 32, 128, 1, 1, 4, false, 2, k_tiles, 32 << 10}};
   for (int i = 0; i < OP_COUNT(tiles); i++) {
-    assert_ok(timed_product_add_wmma(&product, tiles[i], &card.target));
+    assert_ok(timed_product_add_portable(&product, tiles[i], &card.target));
   }
   return product;
 }
@@ -72,17 +72,17 @@ static void the_fit_finds_the_constants_behind_noisy_times(void **state) {
   }
   assert_near(fitted.small_mma_fp32_ns_per_column, truth.small_mma_fp32_ns_per_column, 0.03);
   assert_near(fitted.small_store_ns_per_kresult, truth.small_store_ns_per_kresult, 0.05);
-  assert_near(fitted.wmma_block_cycles, truth.wmma_block_cycles, 0.03);
+  assert_near(fitted.portable_launch_cycles, truth.portable_launch_cycles, 0.03);
   timings_free(&all);
 }
 
 static void constants_that_no_time_depends_on_stay(void **state) {
   gemm_costs truth = perturbed_costs();
-  timings all = make_timings(COST_WMMA, &truth, 0.02);
+  timings all = make_timings(COST_PORTABLE, &truth, 0.02);
   gemm_costs fitted = fit_costs(&all, &gemm_fitted_costs);
 #define CHECK(name, value)                                \
   assert_int_equal(fitted.name == gemm_fitted_costs.name, \
-                   strncmp(#name, "wmma", 4) != 0 || strstr(#name, "tf32") != NULL);
+                   strncmp(#name, "portable", 8) != 0 || strstr(#name, "tf32") != NULL);
   GEMM_COSTS(CHECK)
   timings_free(&all);
 }
@@ -139,24 +139,26 @@ static void a_file_keeps_all_that_the_models_read(void **state) {
 #define CARD                                                                   \
   "card X\ntarget multiprocessors=132 shared_memory=232448 largest_cluster=8 " \
   "half_flops_per_cycle=4096 sm75=0 sm90=1 sm90a=1 megahertz=1\n"
-#define WMMA CARD "wmma fp16 m=8 n=8 batches=1\n"
-#define TILING "tiling rows=32 columns=32 k_bytes=128 k_tiles=1 splits=1 ns="
+#define PORTABLE CARD "portable fp16 m=8 n=8 batches=1\n"
+#define TILING                                                                                   \
+  "tiling rows=8 columns=8 k_bytes=8 warps_m=1 warps_n=1 warps_k=1 wmma=0 resident=1 k_tiles=1 " \
+  "shared_bytes=8 splits=1 ns="
 
 static void a_bad_file_is_refused_by_its_line(void **state) {
   static const char *const cases[][2] = {
       {"\n", "no times"},
-      {WMMA, "no times"},
+      {PORTABLE, "no times"},
       {"hello\n", "line 1: expected 'card'"},
       {"card X\n" TILING "1\n", "line 2: expected 'target'"},
       {"card X\ntarget multiprocessors=0\n", "line 2: expected multiprocessors="},
       {CARD "card Y\n", "line 3: expected 'hopper'"},
-      {CARD "wmma fp8\n", "line 3: expected 'fp32'"},
-      {CARD "wmma fp16 m=100000 n=100000 batches=1\n", "line 3: the product is larger"},
+      {CARD "portable fp8\n", "line 3: expected 'fp32'"},
+      {CARD "portable fp16 m=100000 n=100000 batches=1\n", "line 3: the product is larger"},
       {CARD TILING "1\n", "line 3: a tiling must follow a product"},
-      {WMMA TILING "0\n", "line 4: expected ns="},
-      {WMMA TILING "1.5\n", "line 4: expected ns="},
-      {WMMA TILING "15 more\n", "line 4: expected the end of the line"},
-      {WMMA TILING "15", "line 4: it is cut short"},
+      {PORTABLE TILING "0\n", "line 4: expected ns="},
+      {PORTABLE TILING "1.5\n", "line 4: expected ns="},
+      {PORTABLE TILING "15 more\n", "line 4: expected the end of the line"},
+      {PORTABLE TILING "15", "line 4: it is cut short"},
       {CARD "hopper fp16 m=8 n=8 batches=1 k_tiles=1 windows=0 volume=0 storable=0 residual=0 "
             "activates=0\n"
             "tiling large=0 consumers=1 warpgroups=1 m_blocks=1 columns=17 rows=8 "

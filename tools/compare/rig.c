@@ -150,6 +150,10 @@ pipit_status rig_open(int index, bool serial, rig **opened) {
   OP_TRY(pool_alloc(PIPIT_DEVICE, index, ballast_bytes(r), &r->ballast));
   OP_TRY(op_cuda_status(cudaMemsetAsync(r->ballast, 0, ballast_bytes(r), r->context.stream),
                         "clearing memory"));
+  void *tickets = NULL;
+  OP_TRY(pool_alloc(PIPIT_DEVICE, index, OP_TICKETS * sizeof(int), &tickets));
+  r->context.tickets = tickets;
+  OP_TRY(device_zero(tickets, OP_TICKETS * sizeof(int), r->context.stream));
   return measure_copy(r);
 }
 
@@ -159,6 +163,7 @@ void rig_close(rig *r) {
   op_cublas_close(r->vendor.cublas);
   op_cudnn_close(r->vendor.cudnn);
   pool_free(PIPIT_DEVICE, r->index, r->ballast);
+  pool_free(PIPIT_DEVICE, r->index, r->context.tickets);
   pool_free(PIPIT_PINNED, r->index, r->mailbox);
   for (int i = 0; i < OP_COUNT(r->events); i++) device_event_destroy(r->events[i]);
   device_stream_destroy(r->context.stream);

@@ -125,6 +125,7 @@ static pipit_status arrange(entry *e) {
   rig *r = e->rig;
   memcpy(e->own.inputs, e->given->inputs, sizeof e->own.inputs);
   e->call = problem_call(&e->own);
+  if (e->variant->select) e->variant->select(e->variant->setting);
   op_arrange(e->kernel, &e->call, &r->context.target, 0);
   for (int i = 0; i < e->own.input_count; i++) {
     pipit_tensor *own = &e->own.inputs[i];

@@ -33,7 +33,7 @@ pipit_library(
     ],
     linkopts = [
         "-Wl,--wrap=hopper_tiling_choose",
-        "-Wl,--wrap=wmma_tiling_choose",
+        "-Wl,--wrap=portable_tiling_choose",
     ],
     deps = [
         ":fit",

@@ -12,14 +12,14 @@ void choice_record(timed_product *product, pipit_status *status) {
 
 void choice_force(const void *tiling) { forced = tiling; }
 
-static bool same_tile(const wmma_tiling *a, const wmma_tiling *b) {
+static bool same_tile(const portable_tiling *a, const portable_tiling *b) {
   return a->rows == b->rows && a->columns == b->columns && a->k_bytes == b->k_bytes &&
-         a->shared_bytes == b->shared_bytes;
+         a->warps_m == b->warps_m;
 }
 
 hopper_tiling __real_hopper_tiling_choose(const hopper_work *work, const op_target *target);
-int __real_wmma_tiling_choose(wmma_tiling *tilings, int count, const gemm_problem *problem,
-                              op_math math, const op_target *target);
+int __real_portable_tiling_choose(portable_tiling *tilings, int count, const gemm_problem *problem,
+                                  op_math math, const op_target *target);
 
 hopper_tiling __wrap_hopper_tiling_choose(const hopper_work *work, const op_target *target) {
   if (forced) return forced->hopper;
@@ -31,21 +31,21 @@ hopper_tiling __wrap_hopper_tiling_choose(const hopper_work *work, const op_targ
   return __real_hopper_tiling_choose(work, target);
 }
 
-int __wrap_wmma_tiling_choose(wmma_tiling *tilings, int count, const gemm_problem *problem,
-                              op_math math, const op_target *target) {
+int __wrap_portable_tiling_choose(portable_tiling *tilings, int count, const gemm_problem *problem,
+                                  op_math math, const op_target *target) {
   for (int i = 0; forced && i < count; i++) {
-    if (!same_tile(&tilings[i], &forced->wmma)) continue;
-    tilings[i].splits = forced->wmma.splits;
+    if (!same_tile(&tilings[i], &forced->portable)) continue;
+    tilings[i].splits = forced->portable.splits;
     return i;
   }
   if (recording) {
     *recording = (timed_product){
-        COST_WMMA,
+        COST_PORTABLE,
         {.m = problem->m, .n = problem->n, .batches = problem->batch.count, .math = math}};
     for (int i = 0; i < count && *recording_status == PIPIT_OK; i++) {
-      *recording_status = timed_product_add_wmma(recording, tilings[i], target);
+      *recording_status = timed_product_add_portable(recording, tilings[i], target);
     }
     recording = NULL;
   }
-  return __real_wmma_tiling_choose(tilings, count, problem, math, target);
+  return __real_portable_tiling_choose(tilings, count, problem, math, target);
 }

@@ -30,9 +30,10 @@ static pipit_status describe_card(int index, timed_card *card) {
   return PIPIT_OK;
 }
 
-// conv_gather shares WMMA's model, but its slow loader would spoil the fit.
+// conv_gather shares the portable GEMM's model, but its slow loader would spoil the fit.
 static bool is_modelled(const op_kernel *kernel) {
-  static const char *const names[] = {"matmul_hopper", "conv_hopper", "matmul_wmma", "conv_wmma"};
+  static const char *const names[] = {"matmul_hopper", "conv_hopper", "matmul_mma",
+                                      "conv_mma",      "matmul_wmma", "conv_wmma"};
   for (int i = 0; i < OP_COUNT(names); i++) {
     if (!strcmp(kernel->name, names[i])) return true;
   }

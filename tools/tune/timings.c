@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-const char *const cost_model_names[] = {[COST_HOPPER] = "hopper", [COST_WMMA] = "wmma"};
+const char *const cost_model_names[] = {[COST_HOPPER] = "hopper", [COST_PORTABLE] = "portable"};
 const char *const math_names[] = {
     [OP_MATH_FULL] = "fp32", [OP_MATH_TF32] = "tf32", [OP_MATH_FP16] = "fp16"};
 
@@ -43,15 +43,15 @@ pipit_status timed_product_add_hopper(timed_product *product, const op_target *t
   return c.status;
 }
 
-static gemm_problem wmma_problem(const hopper_work *work) {
+static gemm_problem portable_problem(const hopper_work *work) {
   return (gemm_problem){.m = work->m, .n = work->n, .batch.count = work->batches};
 }
 
-pipit_status timed_product_add_wmma(timed_product *product, wmma_tiling tile,
-                                    const op_target *target) {
-  gemm_problem problem = wmma_problem(&product->work);
-  for (tile.splits = 1; tile.splits <= wmma_most_splits(&tile, &problem, target); tile.splits++) {
-    OP_TRY(timed_product_add(product, (timed_tiling){.wmma = tile}));
+pipit_status timed_product_add_portable(timed_product *product, portable_tiling tile,
+                                        const op_target *target) {
+  gemm_problem problem = portable_problem(&product->work);
+  for (tile.splits = 0; (tile.splits = portable_next_splits(&tile, &problem, target));) {
+    OP_TRY(timed_product_add(product, (timed_tiling){.portable = tile}));
   }
   return PIPIT_OK;
 }
@@ -62,8 +62,9 @@ double expected_ns(const timed_card *card, const timed_product *product, int til
   if (product->model == COST_HOPPER) {
     return hopper_tiling_ns(&timed->hopper, &product->work, &card->target, costs);
   }
-  gemm_problem problem = wmma_problem(&product->work);
-  return wmma_tiling_cycles(&timed->wmma, &problem, product->work.math, &card->target, costs) *
+  gemm_problem problem = portable_problem(&product->work);
+  return portable_tiling_cycles(&timed->portable, &problem, product->work.math, &card->target,
+                                costs) *
          1e3 / card->megahertz;
 }
 

@@ -3,9 +3,9 @@
 #define TOOLS_TUNE_TIMINGS_H
 
 #include "ops/gemm/hopper_tiling.h"
-#include "ops/gemm/wmma_tiling.h"
+#include "ops/gemm/portable_tiling.h"
 
-typedef enum cost_model { COST_HOPPER, COST_WMMA, COST_MODEL_COUNT } cost_model;
+typedef enum cost_model { COST_HOPPER, COST_PORTABLE, COST_MODEL_COUNT } cost_model;
 
 extern const char *const cost_model_names[COST_MODEL_COUNT];
 extern const char *const math_names[OP_MATH_FP16 + 1];  // as --precision has them
@@ -13,13 +13,13 @@ extern const char *const math_names[OP_MATH_FP16 + 1];  // as --precision has th
 typedef struct timed_card {
   char name[256];
   op_target target;
-  int megahertz;  // turns WMMA's cycles into time
+  int megahertz;  // turns the portable GEMM's cycles into time
 } timed_card;
 
 typedef struct timed_tiling {
   union {
     hopper_tiling hopper;
-    wmma_tiling wmma;
+    portable_tiling portable;
   };
   int64_t ns;  // 0 until it is measured
 } timed_tiling;
@@ -27,7 +27,7 @@ typedef struct timed_tiling {
 // One problem on one kernel. Free `tilings`.
 typedef struct timed_product {
   cost_model model;
-  hopper_work work;  // WMMA's model reads only m, n, batches and math
+  hopper_work work;  // the portable GEMM's model reads only m, n, batches and math
   timed_tiling *tilings;
   int count;
 } timed_product;
@@ -42,8 +42,8 @@ PIPIT_MUST_USE pipit_status timed_product_add(timed_product *product, timed_tili
 // These add, once each, the tilings that the library would choose among.
 PIPIT_MUST_USE pipit_status timed_product_add_hopper(timed_product *product,
                                                      const op_target *target);
-PIPIT_MUST_USE pipit_status timed_product_add_wmma(timed_product *product, wmma_tiling tile,
-                                                   const op_target *target);
+PIPIT_MUST_USE pipit_status timed_product_add_portable(timed_product *product, portable_tiling tile,
+                                                       const op_target *target);
 // Puts first the tilings that the committed constants expect to be quickest. Equals keep their
 // order, so the first is the library's choice.
 void timed_product_rank(timed_product *product, const timed_card *card);

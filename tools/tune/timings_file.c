@@ -97,19 +97,25 @@ static void hopper_fields(line *l, op_math math, hopper_tiling *tiling) {
   while (tiling->shape >= 0 && !same_shape(&hopper_shapes[tiling->shape], &shape)) tiling->shape--;
 }
 
-static void wmma_fields(line *l, wmma_tiling *tiling) {
+static void portable_fields(line *l, portable_tiling *tiling) {
   FIELD(l, tiling, rows, 1, MOST_TILE_SIDE);
   FIELD(l, tiling, columns, 1, MOST_TILE_SIDE);
   FIELD(l, tiling, k_bytes, 1, MOST_TILE_SIDE);
+  FIELD(l, tiling, warps_m, 1, 32);
+  FIELD(l, tiling, warps_n, 1, 32);
+  FIELD(l, tiling, warps_k, 1, 32);
+  FIELD(l, tiling, wmma, 0, 1);
+  FIELD(l, tiling, resident, 1, 32);
   FIELD(l, tiling, k_tiles, 1, MOST_K_TILES);
-  FIELD(l, tiling, splits, 1, WMMA_MAX_SPLITS);
+  FIELD(l, tiling, shared_bytes, 1, 1 << 24);
+  FIELD(l, tiling, splits, 1, PORTABLE_MAX_SPLITS);
 }
 
 static void tiling_fields(line *l, const timed_product *product, timed_tiling *tiling) {
   if (product->model == COST_HOPPER) {
     hopper_fields(l, product->work.math, &tiling->hopper);
   } else {
-    wmma_fields(l, &tiling->wmma);
+    portable_fields(l, &tiling->portable);
   }
   FIELD(l, tiling, ns, 1, (int64_t)1e12);
 }
@@ -163,7 +169,7 @@ static pipit_status read_tiling(line *l, timings *all) {
 
 static pipit_status read_product(line *l, timings *all) {
   int model = take_one_of(l, cost_model_names, COST_MODEL_COUNT);
-  OP_REQUIRE(model >= 0, "expected 'hopper', 'wmma' or 'tiling'");
+  OP_REQUIRE(model >= 0, "expected 'hopper', 'portable' or 'tiling'");
   int math = take_one_of(l, math_names, OP_COUNT(math_names));
   OP_REQUIRE(math >= 0, "expected 'fp32', 'tf32' or 'fp16'");
   timed_product product = {model, {.math = math}};

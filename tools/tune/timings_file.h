@@ -3,8 +3,8 @@
 //   card NVIDIA H200
 //   target multiprocessors=132 shared_memory=232448 largest_cluster=8 ... megahertz=1980
 //   # 128x768x768 bias
-//   wmma fp16 m=128 n=768 batches=1
-//   tiling rows=32 columns=32 k_bytes=128 k_tiles=12 splits=2 ns=4100
+//   portable fp16 m=128 n=768 batches=1
+//   tiling rows=32 columns=32 k_bytes=256 ... splits=2 ns=4100
 //
 // Blank lines, and those that start with #, are ignored.
 #ifndef TOOLS_TUNE_TIMINGS_FILE_H

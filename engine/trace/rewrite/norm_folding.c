@@ -4,8 +4,9 @@
 #include "ops/gemm/norm_matmul.h"
 #include "ops/norm/norm.h"
 
-// Beyond this the products want their large tiles, which know nothing of norms.
-#define MAX_ELEMENTS (1 << 18)
+// For each multiprocessor. Beyond this the products want their large tiles, which know nothing of
+// norms.
+#define MAX_ELEMENTS 2000
 
 static bool is_layer(const trace_node *node) {
   if (!rewrite_is(node, "MatMul")) return false;
@@ -18,14 +19,15 @@ static bool is_layer(const trace_node *node) {
 
 static bool is_constant(const trace_value *value) { return !value || value->constant; }
 
-static bool can_fold(const trace_node *norm) {
+static bool can_fold(const trace *t, const trace_node *norm) {
   const norm_params *params = norm->params;
   const trace_value *x = norm->inputs[NORM_X];
   int64_t width = x->tensor.shape[x->tensor.rank - 1], count = pipit_tensor_count(&x->tensor);
   return params->kind == NORM_LAYER && params->first_axis == x->tensor.rank - 1 &&
          norm->output_count == 1 && !norm->outputs[NORM_Y]->is_output &&
          !norm->inputs[NORM_RESIDUAL] && is_constant(norm->inputs[NORM_SCALE]) &&
-         is_constant(norm->inputs[NORM_BIAS]) && count > 0 && count <= MAX_ELEMENTS &&
+         is_constant(norm->inputs[NORM_BIAS]) && count > 0 &&
+         count <= (int64_t)MAX_ELEMENTS * t->target.multiprocessors &&
          width % NORM_WIDTH_MULTIPLE == 0 && width <= NORM_MAX_WIDTH && !x->constant &&
          is_layer(x->producer) &&
          ((const op_epilogue *)x->producer->params)->activation <= OP_ACTIVATION_CLIP;
@@ -54,12 +56,13 @@ static trace_value *affine(trace *t, const trace_node *norm, int input, double n
 
 void rewrite_norm_between_layers(trace *t, trace_node *node) {
   bool half = t->math == OP_MATH_FP16 || node->outputs[0]->tensor.type == PIPIT_FLOAT16;
-  if (!t->target.sm90a || !half || t->vendor_first || !is_layer(node)) return;
+  if (!t->target.cuda || !half || t->vendor_first || !is_layer(node)) return;
   trace_value *const *in = node->inputs, *y = in[OP_PRODUCT_X];
   const trace_node *norm = y->producer;
   // A residual might be computed from the norm's result, which this node is about to make.
-  if (!rewrite_is(norm, "pipit.RowNorm") || !can_fold(norm) || !in[OP_PRODUCT_WEIGHTS]->constant ||
-      !is_constant(in[OP_PRODUCT_BIAS]) || in[OP_PRODUCT_RESIDUAL]) {
+  if (!rewrite_is(norm, "pipit.RowNorm") || !can_fold(t, norm) ||
+      !in[OP_PRODUCT_WEIGHTS]->constant || !is_constant(in[OP_PRODUCT_BIAS]) ||
+      in[OP_PRODUCT_RESIDUAL]) {
     return;
   }
   trace_value *scale = affine(t, norm, NORM_SCALE, 1), *shift = affine(t, norm, NORM_BIAS, 0);
