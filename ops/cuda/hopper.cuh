@@ -10,6 +10,19 @@
 
 #include "ops/cuda/mma.cuh"
 
+// Has the values worked out here and kept in registers, by a whole warp. Left alone, the compiler
+// puts that off until their first use, which may be just when every cycle counts.
+template <typename... Values>
+__device__ __forceinline__ void op_keep(Values &...values) {
+  auto keep = [](auto &value) {
+    std::conditional_t<sizeof value == 8, uint64_t, uint32_t> bits;
+    memcpy(&bits, &value, sizeof bits);
+    bits = __shfl_xor_sync(~0u, bits, 0);
+    memcpy(static_cast<void *>(&value), &bits, sizeof bits);
+  };
+  (keep(values), ...);
+}
+
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
 
 // True in one lane of a whole warp, always the same one.
@@ -23,19 +36,6 @@ __device__ __forceinline__ bool op_elect() {
 // anew.
 __device__ __forceinline__ uint32_t op_uniform(uint32_t value) {
   return __shfl_sync(~0u, value, 0);
-}
-
-// Has the values worked out here and kept in registers, by a whole warp. Left alone, the compiler
-// puts that off until their first use, which may be just when every cycle counts.
-template <typename... Values>
-__device__ __forceinline__ void op_keep(Values &...values) {
-  auto keep = [](auto &value) {
-    std::conditional_t<sizeof value == 8, uint64_t, uint32_t> bits;
-    memcpy(&bits, &value, sizeof bits);
-    bits = __shfl_xor_sync(~0u, bits, 0);
-    memcpy(static_cast<void *>(&value), &bits, sizeof bits);
-  };
-  (keep(values), ...);
 }
 
 // The same place in the cluster's block `rank`.

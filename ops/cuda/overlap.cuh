@@ -6,6 +6,13 @@
 #include "ops/core/tensor.h"
 #include "ops/cuda/hopper.cuh"
 
+// Whether a kernel may start before the one ahead has ended. If not, all its work adds latency.
+#if __CUDA_ARCH__ >= 900
+constexpr bool OP_STARTS_EARLY = true;
+#else
+constexpr bool OP_STARTS_EARLY = false;
+#endif
+
 // Once every thread has called this or ended, the next kernel may start. It may come before the
 // wait, since the next kernel's own wait is for the end of this one.
 __device__ __forceinline__ void op_release_next() {
@@ -23,9 +30,7 @@ __device__ __forceinline__ void op_await_previous() {
 // As op_keep(), for values that are needed after the wait, where each instruction adds its latency.
 template <typename... Values>
 __device__ __forceinline__ void op_prepare(Values &...values) {
-#ifdef __CUDA_ARCH_FEAT_SM90_ALL
-  op_keep(values...);
-#endif
+  if (OP_STARTS_EARLY) op_keep(values...);
 }
 
 // Shared memory, by an address that has been prepared.
