@@ -6,7 +6,8 @@
 // the order of the blocks.
 //
 // The position and the cache before it change only between runs. So they are read before the wait,
-// which leaves only the token itself for after it. The position is then checked.
+// which leaves only the token itself for after it. The position is then checked. Before sm_90 there
+// is no wait, and the token is asked for while the position is on its way.
 #include "ops/cuda/tickets.cuh"
 #include "ops/decoding/cached_tiles.cuh"
 
@@ -266,15 +267,15 @@ __global__ __launch_bounds__(32 * token_shape<T, Width>::MOST_WARPS,
     (&block.shared.q[0][0])[i] = T{};
   block.aim_head(block.warp ? block.shared.q : block.own.k, block.warp ? block.warp - 1 : 0);
   op_prepare(block.head_from, block.value_from, block.result);
-  block.look_back(guess);
+  if (OP_STARTS_EARLY) block.look_back(guess);
 
   op_await_inputs();
   if (block.has_head) block.head.load(block.head_from);
   uint4 value = {};
   if (block.appends && block.lane * block.CHUNK < job.head_size)
     value = *reinterpret_cast<const uint4 *>(block.value_from);
-  int position = read_position(job);
-  if (__builtin_expect(position != guess, false)) {
+  int position = OP_STARTS_EARLY ? read_position(job) : guess;
+  if (!OP_STARTS_EARLY || __builtin_expect(position != guess, false)) {
     op_copy_wait<0>();
     __syncwarp();
     block.look_back(position);

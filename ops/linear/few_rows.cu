@@ -5,6 +5,7 @@
 // statistics, and at the end, to add up their sums in a fixed order.
 //
 // In a small model every instruction after the wait counts, so addresses are prepared before it.
+// Before sm_90 there is no wait. Then x is asked for first, as a norm makes its way the longer.
 #include "ops/cuda/any_vector.cuh"
 #include "ops/linear/slabs.cuh"
 
@@ -13,11 +14,6 @@ namespace {
 constexpr int MOST_WARPS = 16, MOST_LINES = 8;  // a line is a row of a tile
 // Two kernels then fit on a multiprocessor, and the second loads while the first multiplies.
 constexpr int WARP_PIPELINE_BYTES = 4096;
-#if __CUDA_ARCH__ >= 900
-constexpr bool STARTS_EARLY = true;
-#else
-constexpr bool STARTS_EARLY = false;
-#endif
 static_assert(LINEAR_LONGEST_NORM <= MOST_WARPS * 32 * OP_VECTOR, "a vector for each thread");
 
 template <typename Slab>
@@ -53,6 +49,7 @@ enum release_time { AT_START, AFTER_WAIT, AFTER_LOADS };
 // Shared memory has the pipelines, x, and then warp_terms: those of the norm, and of each result.
 struct rows_job : linear_job {
   int warp_slabs;
+  int first_finisher;              // the first of the threads that finish results
   int least_tiles, larger_blocks;  // that many blocks have one tile more
   int warp_bytes, x_offset, x_pitch, statistics_offset, sums_offset, end_offset;
   bool deep;
@@ -212,13 +209,15 @@ struct own_result {
   const void *residual = nullptr;
   uint32_t residual_word = 0;
   float bias = 0;
+  const uint32_t index = threadIdx.x - job.first_finisher;
 
   __device__ __forceinline__ explicit own_result(const rows_job &job) : job(job) {}
 
   __device__ __forceinline__ void find(int first_tile, int tiles) {
     const op_result &result = job.result;
-    int line = threadIdx.x / LINEAR_TILE, outputs = LINEAR_TILE >> job.params.gated;
-    int tile = line / job.rows, row = line % job.rows;
+    int line = index / LINEAR_TILE, outputs = LINEAR_TILE >> job.params.gated;
+    int tile = job.rows == 3 ? index / (3 * LINEAR_TILE) : line >> job.rows / 2,
+        row = line - tile * job.rows;
     int column = (first_tile + tile) * outputs + (threadIdx.x & (outputs - 1));
     bool is_up = static_cast<int>(threadIdx.x % LINEAR_TILE) >= outputs;
     bool exists = tile < tiles && column < job.params.columns;
@@ -242,7 +241,7 @@ struct own_result {
   }
 
   __device__ __forceinline__ void finish(uint32_t shared) const {
-    uint32_t terms = shared + job.sums_offset + threadIdx.x * sizeof(warp_terms);
+    uint32_t terms = shared + job.sums_offset + index * sizeof(warp_terms);
     const op_result &result = job.result;
     op_fragment<1> sum = {warp_terms::sum(terms) + bias};
     float up = job.params.gated ? __shfl_xor_sync(~0u, sum.at[0], LINEAR_TILE / 2) : 1;
@@ -280,25 +279,25 @@ __global__ __launch_bounds__(MOST_WARPS * 32,
   int slabs = min(job.warp_slabs, job.slabs - first_slab);
   int first_tile = blockIdx.x * job.least_tiles + min(blockIdx.x, job.larger_blocks);
   int tiles = job.least_tiles + (blockIdx.x < job.larger_blocks);
-  bool finishes = warp * 32 < tiles * job.rows * LINEAR_TILE;
+  bool finishes = warp * 32 - job.first_finisher < tiles * job.rows * LINEAR_TILE;
   uint32_t stage = shared + warp * job.warp_bytes, first_stage = stage;
   uint32_t end_stage = stage + job.warp_bytes;
   slab_pipeline<Slab> pipeline = {{job, lane}, first_tile,         first_slab,
                                   first_slab,  first_slab + slabs, tiles * slabs};
-  op_prepare(pipeline.first_slab, pipeline.end_slab);
+  op_keep(pipeline.first_slab, pipeline.end_slab);
   auto fill_pipeline = [&] {
     uint32_t to = stage;
 #pragma unroll 1
     for (; to < end_stage && pipeline.left > 0; to += Slab::BYTES) {
       pipeline.load_next(to);
-      if (!STARTS_EARLY) op_copy_commit();
+      if (!OP_STARTS_EARLY) op_copy_commit();
     }
 #pragma unroll 1
-    for (; to < end_stage && !STARTS_EARLY; to += Slab::BYTES) op_copy_commit();
+    for (; to < end_stage && !OP_STARTS_EARLY; to += Slab::BYTES) op_copy_commit();
   };
-  if (STARTS_EARLY) fill_pipeline();
+  if (OP_STARTS_EARLY) fill_pipeline();
   x_loader<T> x(job, shared, first_slab * LINEAR_SLAB, (first_slab + slabs) * LINEAR_SLAB);
-  if (!STARTS_EARLY) x.fetch(), fill_pipeline();
+  if (!OP_STARTS_EARLY) x.fetch(), fill_pipeline();
   own_result result(job);
   if (finishes) result.find(first_tile, tiles);
   if (slabs == 0) tiles = 0;
@@ -320,11 +319,11 @@ __global__ __launch_bounds__(MOST_WARPS * 32,
 
   op_await_previous();
   if (job.release == AFTER_WAIT || pipeline.left == 0) op_release_next();
-  if (STARTS_EARLY) x.fetch();
+  if (OP_STARTS_EARLY) x.fetch();
   if (job.params.norm) x.normalise();
   result.load_residual();
-  if (STARTS_EARLY) op_copy_commit();
-  if (STARTS_EARLY || job.resident) op_copy_wait<0>();
+  if (OP_STARTS_EARLY) op_copy_commit();
+  if (OP_STARTS_EARLY || job.resident) op_copy_wait<0>();
   // multiply_next() takes one or more slabs, and moves on in x.
   auto each_tile = [&](auto multiply_next) {
 #pragma unroll 1
@@ -377,14 +376,17 @@ __global__ __launch_bounds__(MOST_WARPS * 32,
 // Shares out the work among about that many warps in each block.
 template <typename Slab>
 op_grid lay_out(rows_job &job, int most_warps, bool may_be_deep, const op_target &target) {
-  job.warp_slabs = OP_CEIL_DIV(job.slabs, most_warps);
+  int places = target.multiprocessors, tiles_each = OP_CEIL_DIV(job.tiles, places);
+  // Where no kernel overlaps another, two blocks of half the size start sooner than one.
+  bool halved = !target.sm90 && !target.sm75 && tiles_each > 1;
+  job.warp_slabs = OP_CEIL_DIV(job.slabs, OP_MIN(most_warps, MOST_WARPS >> halved));
   if (job.params.norm) job.warp_slabs = OP_MIN(job.warp_slabs, 32 * OP_VECTOR / LINEAR_SLAB);
   // Blocks are not placed evenly. Where unpacking takes the time, a multiprocessor that had two
   // large blocks would hold up the rest, so every one gets two small ones.
-  int places = target.multiprocessors, tiles_each = OP_CEIL_DIV(job.tiles, places);
   bool unpacks = SLOW_TO_UNPACK<Slab>;
-  bool paired = unpacks && job.warp_slabs > 1 &&
-                (tiles_each <= 2 || tiles_each * job.warp_slabs > DEEP_STAGES<Slab>);
+  bool paired =
+      !target.sm90 || (unpacks && job.warp_slabs > 1 &&
+                       (tiles_each <= 2 || tiles_each * job.warp_slabs > DEEP_STAGES<Slab>));
   if (paired) places *= 2;
   int block_tiles = OP_MIN(OP_CEIL_DIV(job.tiles, places), MOST_LINES / job.rows);
   int blocks = OP_CEIL_DIV(job.tiles, block_tiles);
@@ -393,19 +395,25 @@ op_grid lay_out(rows_job &job, int most_warps, bool may_be_deep, const op_target
   job.least_tiles = job.tiles / blocks;
   job.larger_blocks = job.tiles % blocks;
   int results = block_tiles * job.rows * LINEAR_TILE, warp_loads = block_tiles * job.warp_slabs;
-  int warps = OP_MAX(OP_CEIL_DIV(job.slabs, job.warp_slabs), OP_CEIL_DIV(results, 32));
+  int multipliers = OP_CEIL_DIV(job.slabs, job.warp_slabs), finishers = OP_CEIL_DIV(results, 32);
+  // Without overlap, warps of their own find the results' places while the others start to load.
+  bool apart = !target.sm90 && multipliers + finishers <= MOST_WARPS;
+  job.first_finisher = apart ? 32 * multipliers : 0;
+  int warps = apart ? multipliers + finishers : OP_MAX(multipliers, finishers);
 
   job.deep = may_be_deep && !paired;
-  int stages = OP_MIN(warp_loads, job.deep ? DEEP_STAGES<Slab> : STAGES<Slab>);
+  // A copy that is not asynchronous has no use for a second stage.
+  int stages = target.sm75 ? 1 : OP_MIN(warp_loads, job.deep ? DEEP_STAGES<Slab> : STAGES<Slab>);
+  // Without overlap, it is better to multiply the first slabs while the last are on their way.
+  job.resident = stages == warp_loads && (target.sm90 || stages < STAGES<Slab>);
   // Starting at once lets several small kernels load ahead, but too many of them crowd the one that
   // is running. So once in a layer, at its activation, the launches wait.
-  job.resident = stages == warp_loads;
   bool activates = job.params.gated || job.params.epilogue.activation;
   job.release =
       job.resident ? (activates ? AFTER_WAIT : AT_START) : (unpacks ? AFTER_WAIT : AFTER_LOADS);
 
   job.warp_bytes = stages * Slab::BYTES;
-  job.x_offset = warps * job.warp_bytes;
+  job.x_offset = multipliers * job.warp_bytes;
   job.x_pitch = job.slabs * LINEAR_SLAB * (job.halves ? 2 : 4) + 16;  // staggers the rows' banks
   job.statistics_offset = job.x_offset + job.rows * job.x_pitch;
   job.sums_offset = job.statistics_offset + 2 * LINEAR_NORM_ROWS * sizeof(warp_terms);
@@ -414,9 +422,9 @@ op_grid lay_out(rows_job &job, int most_warps, bool may_be_deep, const op_target
 }
 
 // A card with little shared memory does without deep pipelines, and then with fewer warps.
-template <linear_format Format, bool Halves, int ScaleSize = 0>
+template <linear_format Format, bool Halves, int... Sizes>
 pipit_status launch(const op_context *context, rows_job job) {
-  using Slab = linear_slab<Format, Halves, ScaleSize>;
+  using Slab = linear_slab<Format, Halves, Sizes...>;
   const op_target &target = context->target;
   job.share = 1.0f / job.k;
   op_grid grid = lay_out<Slab>(job, MOST_WARPS, true, target);
@@ -432,8 +440,11 @@ pipit_status launch(const op_context *context, const rows_job &job) {
 
 pipit_status run(const op_call *call, const op_context *context) {
   rows_job job = {linear_job_make(call)};
-  if (job.halves && job.format == LINEAR_4_BITS && job.scale_size == 2)
-    return launch<LINEAR_4_BITS, true, 2>(context, job);
+  // Only weights of 4 bits have float16 scales. Each instruction that those can do without counts.
+  if (job.halves && job.format == LINEAR_4_BITS && job.scale_size == 2) {
+    return job.zero_size ? launch<LINEAR_4_BITS, true, 2, 1>(context, job)
+                         : launch<LINEAR_4_BITS, true, 2, 0>(context, job);
+  }
   switch (job.format) {
     case LINEAR_4_BITS: return launch<LINEAR_4_BITS>(context, job);
     case LINEAR_8_BITS: return launch<LINEAR_8_BITS>(context, job);

@@ -28,18 +28,25 @@ __device__ __forceinline__ uint32_t linear_swizzled(uint32_t row, uint32_t chunk
   return row * LINEAR_SLAB * SIZE + (chunk ^ row % 8 * (SIZE / 2)) * PRODUCT_CHUNK;
 }
 
-// In shared memory a packed slab always has all its BLOCKS and their zero points, so that reading
-// it takes no decisions. A ScaleSize of 0 leaves that to the job.
-template <linear_format Format, bool Halves, int ScaleSize = 0>
+// A scale's or a zero point's size is that in the job, unless the kernel knows it.
+constexpr int ANY_SIZE = -1;
+
+// In shared memory a packed slab always has all its BLOCKS, so that reading it takes no decisions.
+// It has their zero points too, unless the kernel knows that there are none.
+template <linear_format Format, bool Halves, int ScaleSize = ANY_SIZE, int ZeroSize = ANY_SIZE>
 struct linear_slab {
   static constexpr bool PACKED = Format <= LINEAR_8_BITS;
   static constexpr int BITS = PACKED ? 4 << Format : Format == LINEAR_FLOAT32 ? 32 : 16;
   static constexpr int WEIGHT_BYTES = LINEAR_TILE * LINEAR_SLAB * BITS / 8;
   static constexpr int BLOCKS = !PACKED ? 0 : Halves ? 2 : 4;
   static constexpr int ZEROS_OFFSET =
-      WEIGHT_BYTES + BLOCKS * LINEAR_TILE * (ScaleSize ? ScaleSize : 4);
-  static constexpr int BYTES = ZEROS_OFFSET + BLOCKS * LINEAR_TILE * (Halves ? 1 : 4);
+      WEIGHT_BYTES + BLOCKS * LINEAR_TILE * (ScaleSize == 2 ? 2 : 4);
+  static constexpr int BYTES = ZEROS_OFFSET + BLOCKS * LINEAR_TILE *
+                                                  (ZeroSize == 0 ? 0
+                                                   : Halves      ? 1
+                                                                 : 4);
   static constexpr int PIECES = WEIGHT_BYTES / (32 * PRODUCT_CHUNK);  // a chunk from each lane
+  static constexpr uint32_t MIDDLE_LEVELS = BITS == 4 ? 0x08080808 : 0x80808080;
   using stored = linear_element<BITS != 32>;
 
   // A lane's part in copying slabs of packed weights. The first lanes also copy the scales, and
@@ -59,7 +66,7 @@ struct linear_slab {
           (lane < 16 ? job.scales : job.zeros) + (chunk - (block - given) * size) * PRODUCT_CHUNK;
       extras_offset = (lane < 16 ? WEIGHT_BYTES : ZEROS_OFFSET) + chunk * PRODUCT_CHUNK;
       extras_bytes = block < BLOCKS ? job.slab_blocks * LINEAR_TILE * size : 0;
-      op_prepare(levels, extras, levels_offset, extras_offset, extras_bytes);
+      op_keep(levels, extras, levels_offset, extras_offset, extras_bytes);
     }
 
     __device__ __forceinline__ void load(uint32_t to, uint32_t tile, uint32_t slab) const {
@@ -67,9 +74,9 @@ struct linear_slab {
       for (int piece = 0; piece < WEIGHT_BYTES; piece += 32 * PRODUCT_CHUNK)
         op_copy_async(to + levels_offset + piece, levels + index * WEIGHT_BYTES + piece, true);
       op_copy_async(to + extras_offset, extras + index * extras_bytes, extras_bytes > 0);
-      if (!job.zero_size) {
+      if (ZeroSize == ANY_SIZE && !job.zero_size) {
         uint32_t word = levels_offset / 4 % (BLOCKS * LINEAR_TILE);
-        op_store_shared(to + ZEROS_OFFSET + word, 0x01010101u << (BITS - 1));
+        op_store_shared(to + ZEROS_OFFSET + word, MIDDLE_LEVELS);
       }
     }
   };
@@ -89,7 +96,7 @@ struct linear_slab {
       offset = linear_swizzled<stored>(lane / CHUNKS, lane % CHUNKS);
       columns_left = job.params.columns - lane / CHUNKS;
       rows_left = job.k - lane % CHUNKS * (LINEAR_SLAB / CHUNKS);
-      op_prepare(first, offset, columns_left, rows_left);
+      op_keep(first, offset, columns_left, rows_left);
     }
 
     __device__ __forceinline__ void load(uint32_t to, uint32_t tile, uint32_t slab) const {
@@ -112,7 +119,7 @@ struct linear_slab {
     bool float_zeros;
 
     __device__ __forceinline__ reader(const linear_job &job, uint32_t lane) {
-      scale_size = ScaleSize ? ScaleSize : job.scale_size;
+      scale_size = ScaleSize == ANY_SIZE ? job.scale_size : ScaleSize;
       float_zeros = PACKED && !Halves && job.zero_size > 1;
       weights = PACKED       ? lane * PRODUCT_CHUNK
                 : BITS == 16 ? linear_swizzled<stored>(lane % 16, lane / 16)
@@ -120,7 +127,8 @@ struct linear_slab {
       scales = lane / 4 * 2 * scale_size;
       zeros = lane / 4 * 2;
       op_prepare(weights);
-      if (PACKED) op_prepare(scales, zeros);
+      if (PACKED) op_prepare(scales);
+      if (PACKED && ZeroSize != 0) op_prepare(zeros);
     }
   };
 
@@ -136,7 +144,10 @@ struct linear_slab {
       memcpy(levels + 4 * piece, &four, sizeof four);
     }
     for (int i = 0; i < BLOCKS && !own.float_zeros; i++)
-      zeros[i] = op_read_shared<uint16_t>(shared + own.zeros + ZEROS_OFFSET + i * LINEAR_TILE);
+      zeros[i] =
+          ZeroSize == 0
+              ? uint16_t(MIDDLE_LEVELS)
+              : op_read_shared<uint16_t>(shared + own.zeros + ZEROS_OFFSET + i * LINEAR_TILE);
   }
 
   // The scales of the lane's two columns in a step's block, or their zero points of that type.
