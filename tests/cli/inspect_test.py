@@ -36,6 +36,11 @@ def test_plan_for_a_gpu_needs_none():
     assert plan["kernels"] > 0 and plan["vendor_kernels"] == plan["cpu_nodes"] == 0
 
 
+def test_a_build_without_cuda_says_so_when_it_plans_for_a_gpu():
+    notices = pipit("info", "builtin", "--plan", "--device=cuda").stderr
+    assert ("built for the CPU only" in notices) != report("devices")["built_with_cuda"]
+
+
 def test_plan_ends_with_the_search_that_decides_a_size(tmp_path):
     model = save_model(tmp_path, "(float[9] x) => (int64[1, N] y) {r = Relu(x)\ny = NonZero(r)}")
     if not report("devices")["built_with_cuda"]:
@@ -167,3 +172,20 @@ def test_devices_without_a_gpu():
     assert found["cards"] == [] and found["driver"]["cause"]
     assert all(found[name]["version"] or found[name]["cause"] for name in ["cublas", "cudnn"])
     assert found["driver"]["cause"] in pipit("devices", env=env).stdout
+
+
+def test_devices_lists_the_generations():
+    found = report("devices")
+    assert bool(found["compiled_for"]) == found["built_with_cuda"]
+    assert " ".join(found["compiled_for"]) in pipit("devices").stdout
+    for card in found["cards"]:
+        assert card["usable"] == (card["code"] in found["compiled_for"]) == (not card["cause"])
+
+
+def test_devices_names_imposed_limits():
+    assert report("devices", env={"PIPIT_CUDA_LIMITS": ""})["limits"] is None
+    env = {"PIPIT_CUDA_LIMITS": "t4"}
+    assert report("devices", env=env)["limits"] == "t4"
+    assert "at most 40 multiprocessors, 64 KiB" in pipit("devices", env=env).stdout
+    wrong = pipit("devices", env={"PIPIT_CUDA_LIMITS": "t5"}, status=1)
+    assert "PIPIT_CUDA_LIMITS is 't5'" in wrong.stderr

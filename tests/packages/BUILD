@@ -1,12 +1,12 @@
 load("//tools/build:defs.bzl", "pipit_py_test")
 
-# source_test.py starts Bazel and pip, so only the script `run` has it.
+# generations_test.py and source_test.py start Bazel and pip, so only the script `run` has them.
 [pipit_py_test(
     name = name,
     srcs = [name + ".py"],
     data = [
         "abi.txt",
-        "//:dist",
+        "//:everyday_dist",
         "//models:builtin.onnx",
         "//models:builtin_sample.png",
         "//tools/examples:check.h",

@@ -1,13 +1,13 @@
 // pipit embed: a vector for each text, or the texts that are nearest to a query.
 #include <math.h>
 
+#include "engine/timing.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/matches.h"
 #include "tools/cli/npy.h"
+#include "tools/cli/scores.h"
 #include "tools/cli/sources.h"
 #include "tools/cli/texts.h"
-
-#define DEFAULT_TOP 5
 
 typedef struct embedding {
   const options *given;
