@@ -209,7 +209,7 @@ struct own_result {
   const void *residual = nullptr;
   uint32_t residual_word = 0;
   float bias = 0;
-  const uint32_t index = threadIdx.x - job.first_finisher;
+  const uint32_t index = threadIdx.x - (OP_STARTS_EARLY ? 0 : job.first_finisher);
 
   __device__ __forceinline__ explicit own_result(const rows_job &job) : job(job) {}
 
@@ -279,7 +279,6 @@ __global__ __launch_bounds__(MOST_WARPS * 32,
   int slabs = min(job.warp_slabs, job.slabs - first_slab);
   int first_tile = blockIdx.x * job.least_tiles + min(blockIdx.x, job.larger_blocks);
   int tiles = job.least_tiles + (blockIdx.x < job.larger_blocks);
-  bool finishes = warp * 32 - job.first_finisher < tiles * job.rows * LINEAR_TILE;
   uint32_t stage = shared + warp * job.warp_bytes, first_stage = stage;
   uint32_t end_stage = stage + job.warp_bytes;
   slab_pipeline<Slab> pipeline = {{job, lane}, first_tile,         first_slab,
@@ -299,6 +298,7 @@ __global__ __launch_bounds__(MOST_WARPS * 32,
   x_loader<T> x(job, shared, first_slab * LINEAR_SLAB, (first_slab + slabs) * LINEAR_SLAB);
   if (!OP_STARTS_EARLY) x.fetch(), fill_pipeline();
   own_result result(job);
+  bool finishes = result.index / 32 * 32 < tiles * job.rows * LINEAR_TILE;
   if (finishes) result.find(first_tile, tiles);
   if (slabs == 0) tiles = 0;
   const typename Slab::reader reader(job, lane);
@@ -377,17 +377,24 @@ __global__ __launch_bounds__(MOST_WARPS * 32,
 template <typename Slab>
 op_grid lay_out(rows_job &job, int most_warps, bool may_be_deep, const op_target &target) {
   int places = target.multiprocessors, tiles_each = OP_CEIL_DIV(job.tiles, places);
-  // Where no kernel overlaps another, two blocks of half the size start sooner than one.
-  bool halved = !target.sm90 && !target.sm75 && tiles_each > 1;
-  job.warp_slabs = OP_CEIL_DIV(job.slabs, OP_MIN(most_warps, MOST_WARPS >> halved));
-  if (job.params.norm) job.warp_slabs = OP_MIN(job.warp_slabs, 32 * OP_VECTOR / LINEAR_SLAB);
+  auto slabs_of = [&](int warps) {
+    int slabs = OP_CEIL_DIV(job.slabs, OP_MIN(warps, most_warps));
+    return job.params.norm ? OP_MIN(slabs, 32 * OP_VECTOR / LINEAR_SLAB) : slabs;
+  };
+  job.warp_slabs = slabs_of(MOST_WARPS);
   // Blocks are not placed evenly. Where unpacking takes the time, a multiprocessor that had two
-  // large blocks would hold up the rest, so every one gets two small ones.
+  // large blocks would hold up the rest, so every one gets two small ones. Without overlap, there
+  // is no next kernel to leave room for.
   bool unpacks = SLOW_TO_UNPACK<Slab>;
   bool paired =
       !target.sm90 || (unpacks && job.warp_slabs > 1 &&
                        (tiles_each <= 2 || tiles_each * job.warp_slabs > DEEP_STAGES<Slab>));
   if (paired) places *= 2;
+  // Fewer warps have less to prepare. With overlap, twice the blocks must then fill the card.
+  if (paired && !target.sm75 && tiles_each > (target.sm90 ? 4 : 1)) {
+    job.warp_slabs = slabs_of(MOST_WARPS / 2);
+    if (target.sm90 && job.warp_slabs * (MOST_WARPS / 2) >= job.slabs) places *= 2;
+  }
   int block_tiles = OP_MIN(OP_CEIL_DIV(job.tiles, places), MOST_LINES / job.rows);
   int blocks = OP_CEIL_DIV(job.tiles, block_tiles);
   // The next launch would double up on a multiprocessor that was left out.
@@ -418,7 +425,12 @@ op_grid lay_out(rows_job &job, int most_warps, bool may_be_deep, const op_target
   job.statistics_offset = job.x_offset + job.rows * job.x_pitch;
   job.sums_offset = job.statistics_offset + 2 * LINEAR_NORM_ROWS * sizeof(warp_terms);
   job.end_offset = job.sums_offset + OP_ROUND_UP(results, 32) * sizeof(warp_terms);
-  return {dim3(blocks), dim3(warps * 32), size_t(job.end_offset)};
+  // One long tile cannot be halved, so its block takes too much memory for a second beside it. That
+  // would also keep out a next kernel of the same kind, but none follows a residual.
+  bool alone =
+      target.sm90 && unpacks && tiles_each == 1 && warp_loads > 4 && job.result.residual.type;
+  size_t least_bytes = alone ? target.shared_memory / 2 + 1024 : 0;
+  return {dim3(blocks), dim3(warps * 32), OP_MAX(size_t(job.end_offset), least_bytes)};
 }
 
 // A card with little shared memory does without deep pipelines, and then with fewer warps.
