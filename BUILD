@@ -99,6 +99,7 @@ gpu_bundle(
         "//tests/image:preparer_test",
         "//tests/onnx:reported_test",
         "//tests/ops:hopper_test",
+        "//tests/ops:portable_test",
         "//tests/runtime:device_test",
         "//tests/runtime:pool_test",
         "//tests/runtime:streaming_test",

@@ -3,12 +3,8 @@
 #include <stdlib.h>
 
 #include "engine/runtime/device.h"
-#include "ops/core/epilogue.h"
 #include "ops/decoding/decoding.h"
 #include "ops/evaluate.h"
-
-// L2 must also keep the running product's operands.
-#define CACHE_SHARES 4
 
 static void *address_of(plan_place place, void *const *addresses) {
   return place.buffer == PLAN_NO_BUFFER ? NULL : (char *)addresses[place.buffer] + place.offset;
@@ -21,20 +17,6 @@ static op_call call_on(const plan_step *step, pipit_tensor *operands, void *work
   call.outputs = operands + plan_first_output(step);
   call.workspace = workspace;
   return call;
-}
-
-// Without dependent launch a kernel cannot fetch its weights early, so the product before it does.
-static void hint_weights(binding *b, const op_target *target) {
-  op_span ahead = {0};
-  for (op_call *call = b->calls + b->count; call-- > b->calls;) {
-    if (!(call->op->flags & OP_PRODUCT)) continue;
-    call->ahead = ahead;
-    const pipit_tensor *weights = &call->inputs[OP_PRODUCT_WEIGHTS];
-    bool plain = OP_HAS_BIT(call->constant_inputs, OP_PRODUCT_WEIGHTS) && !op_tensor_lead(weights);
-    size_t bytes = OP_MIN(op_tensor_bytes(weights), target->cache_bytes / CACHE_SHARES);
-    ahead =
-        (op_span){weights->data, plain && !b->steps[call - b->calls].kernel->packing ? bytes : 0};
-  }
 }
 
 static int *tickets_of(const queue *q, const plan_step *step) {
@@ -58,7 +40,6 @@ pipit_status binding_create(queue *q, const plan_step *steps, int count, void *c
     if (step->kernel->bind) OP_TRY_IN(step->kernel->bind(call, &q->context), PLAN_IN_STEP(step));
     if (call->workspace_size) OP_TRY(queue_prepare_tickets(q));
   }
-  if (q->device >= 0 && !q->context.target.sm90) hint_weights(b, &q->context.target);
   return PIPIT_OK;
 }
 

@@ -66,6 +66,7 @@ pipit_status inspect_card_at(int index, inspect_card *card) {
   forget(cudaDeviceGetAttribute(&memory_khz, cudaDevAttrMemoryClockRate, index));
   card->bytes_per_second = 2e3 * memory_khz * properties.memoryBusWidth / 8;
   card->half_flops = 1e3 * core_khz * card->multiprocessors * half_flops_per_clock(&properties);
+  card->float_flops = 1e3 * core_khz * card->multiprocessors * 128;
   snprintf(card->name, sizeof card->name, "%s", properties.name);
   return PIPIT_OK;
 }
@@ -88,8 +89,7 @@ pipit_status device_describe(int index, op_target *target, char name[DEVICE_NAME
   *target = (op_target){.cuda = true,
                         .multiprocessors = properties.multiProcessorCount,
                         .shared_memory = properties.sharedMemPerBlockOptin,
-                        .half_flops_per_cycle = half_flops_per_clock(&properties),
-                        .cache_bytes = (size_t)properties.l2CacheSize};
+                        .half_flops_per_cycle = half_flops_per_clock(&properties)};
   int capture_mode;
   OP_TRY(device_enter(index, &capture_mode));
   void *stream = NULL;

@@ -41,6 +41,8 @@ pipit_status runner_choose_device(const pipit_runner_options *given, int *index,
     given->log(given->log_context, pipit_last_error());
   }
   if (status != PIPIT_OK) return automatic ? PIPIT_OK : status;
+  if (target.sm75 && options->math == OP_MATH_TF32 && given->log)
+    given->log(given->log_context, "sm_75 has no TF32, so products have full accuracy, as at fp32");
   options->target = target;
   *index = given->device_index;
   return PIPIT_OK;

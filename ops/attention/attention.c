@@ -92,9 +92,9 @@ attention_job attention_job_make(const op_call *call) {
   return job;
 }
 
-int64_t attention_offset(const attention_job *job, int operand, int head, int row, int column) {
+int64_t attention_offset(const attention_job *job, int operand, int head, int row) {
   const attention_operand *own = &job->operands[operand];
-  int64_t offset = row * own->row + column * own->column;
+  int64_t offset = row * own->row;
   for (int axis = ATTENTION_LEADING_AXES - 1; axis >= 0; head /= job->leading[axis--]) {
     offset += head % job->leading[axis] * own->leading[axis];
   }
@@ -144,7 +144,7 @@ static pipit_status run_reference(const op_call *call, const op_context *context
       attention_operand *operand = &own.operands[i];
       if (!operand->type) continue;
       int64_t size = (int64_t)pipit_type_size(operand->type);
-      operand->data = (char *)operand->data + attention_offset(&job, i, head, 0, 0) * size;
+      operand->data = (char *)operand->data + attention_offset(&job, i, head, 0) * size;
     }
     for (int query = 0; query < job.queries; query++) attend(&own, query);
   }

@@ -63,7 +63,7 @@ static inline int64_t attention_query_tiles(const attention_job *job, int rows) 
   return (int64_t)job->heads * OP_CEIL_DIV(job->queries, rows);
 }
 attention_job attention_job_make(const op_call *call);
-int64_t attention_offset(const attention_job *job, int operand, int head, int row, int column);
+int64_t attention_offset(const attention_job *job, int operand, int head, int row);
 
 extern const op_kernel attention_hopper, attention_mma, mask_steps_cuda;
 

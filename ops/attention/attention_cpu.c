@@ -33,7 +33,7 @@ static void arrange(op_call *call, const op_target *target) {
 }
 
 static float *row_of(const attention_job *job, int operand, int64_t head, int row) {
-  return (float *)job->operands[operand].data + attention_offset(job, operand, (int)head, row, 0);
+  return (float *)job->operands[operand].data + attention_offset(job, operand, (int)head, row);
 }
 
 static void scale_row(float *row, int64_t width, float factor) {

@@ -73,7 +73,7 @@ static void choose_block(attention_hopper_job *own, const op_target *target) {
 static pipit_status encode(attention_hopper_job *own, int operand) {
   const attention_job *job = &own->job;
   const attention_operand *matrix = &job->operands[operand];
-  int64_t last_head = attention_offset(job, operand, job->heads - 1, 0, 0);
+  int64_t last_head = attention_offset(job, operand, job->heads - 1, 0);
   op_map_request request = {matrix->data,
                             PIPIT_FLOAT16,
                             {job->width, operand == ATTENTION_Q ? job->queries : job->keys,

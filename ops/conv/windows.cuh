@@ -10,6 +10,7 @@
 // within each over the channels.
 template <int Axes>
 struct conv_chunks : gemm_source {
+  static constexpr bool has_wmma = Axes == 2;
   conv_geometry<Axes> geometry;
   op_divisor channels;
 
@@ -58,6 +59,8 @@ struct conv_chunks : gemm_source {
     __device__ void trim(char *) const {}
   };
 };
+
+gemm_chooser<conv_chunks<2>> conv_choose_halves, conv_choose_floats;
 
 // For other channels such as a picture's: gathers single elements from an input of any
 // layout and type. K runs over the channels, and within each over the taps. A warp takes

@@ -22,16 +22,10 @@ typedef struct op_target {
   size_t shared_memory;      // the most that one block may have
   int largest_cluster;       // of blocks that each fill a multiprocessor; 1 without sm90
   int half_flops_per_cycle;  // of one multiprocessor's tensor cores, with fp32 sums
-  size_t cache_bytes;        // of L2
   bool sm75;                 // the loaded code has no cp.async and no TF32
   op_isa isa;
   bool vnni;  // in that instruction set
 } op_target;
-
-typedef struct op_span {
-  const void *data;
-  size_t bytes;
-} op_span;
 
 // One use of an operator. `inputs` has at least signature.max_inputs entries (unless variadic) and
 // `outputs` at least signature.max_outputs; those left out are not op_present().
@@ -49,7 +43,6 @@ typedef struct op_call {
   // to OP_VENDOR_SUGGESTIONS it counts all that the library suggests, and `bind` may refuse any.
   int suggestion;
   bool backwards;  // a hint: start from the last rows
-  op_span ahead;   // a hint: weights that a later call will read, to bring into L2
 } op_call;
 
 // Where a kernel on either device reports an index that is out of range: see op_fault_report().

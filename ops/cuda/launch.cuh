@@ -8,7 +8,6 @@
 
 #include "ops/core/each.h"
 #include "ops/cuda/launch.h"
-#include "ops/cuda/ptx.cuh"
 
 // Every thread of every kernel calls this before it reads anything but constants, or writes
 // anything. For the same reason, no __restrict__ or __ldg on activations.
@@ -17,17 +16,6 @@ __device__ __forceinline__ void op_await_inputs() {
   asm volatile("griddepcontrol.wait;" ::: "memory");
   asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
 #endif
-}
-
-// All of a grid's threads share in bringing op_call.ahead into L2.
-__device__ __forceinline__ void op_fetch_ahead(const op_span &ahead) {
-  constexpr unsigned LINE = 128;
-  unsigned thread = (blockIdx.y * gridDim.x + blockIdx.x) * blockDim.x + threadIdx.x;
-#pragma unroll 1
-  for (size_t at = size_t{thread} * LINE; at < ahead.bytes;
-       at += size_t{gridDim.x} * gridDim.y * blockDim.x * LINE) {
-    op_prefetch(static_cast<const char *>(ahead.data) + at);
-  }
 }
 
 struct op_grid {

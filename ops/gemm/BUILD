@@ -19,7 +19,9 @@ pipit_library(
         "hopper_small.cu",
         "matmul_cublas.c",
         "matmul_cuda.cu",
+        "matmul_floats.cu",
         "matmul_hopper.c",
+        "matmul_mma.cu",
         "norm_matmul_mma.cu",
     ],
     simd_srcs = [

@@ -41,7 +41,8 @@ struct epilogue_thread {
   const hopper_job &job;
   op_matrix output, residual;  // from the block's first result
   const float *bias, *row_factors;
-  uint32_t *moments;  // of this thread's first row
+  uint32_t *moments;  // of this thread's columns, in the first row
+  int runs;           // in a row
   int rows, columns;
   int own_row, own_column;
   op_vector<float, 8> own_bias = {};
@@ -63,8 +64,9 @@ struct epilogue_thread {
     output = corner(job.result.output, job.output_batch_stride);
     residual = corner(job.result.residual, job.residual_batch_stride);
     if (measures) {
-      moments = static_cast<uint32_t *>(job.norm.y_moments) +
-                ((tile.row + first_row) * int(job.work.n) + tile.column + own_column) / NORM_RUN;
+      runs = job.work.n / NORM_RUN;
+      moments = static_cast<uint32_t *>(job.norm.y_moments) + (tile.row + first_row) * runs +
+                (tile.column + own_column) / NORM_RUN;
     }
     if (own_column >= columns || own_row >= row_step) own_row = Rows;
   }
@@ -159,8 +161,7 @@ struct epilogue_thread {
         for (int i = 0; i < Count; i++) words[i] = norm_moments<8>(stored, 8 * i);
 #pragma unroll
         for (int i = 0, row = rows - left; i < Count; i++, row += row_step) {
-          if (threadIdx.x % 2 == 0 && row < rows)
-            moments[row * (int(job.work.n) / NORM_RUN)] = words[i];
+          if (threadIdx.x % 2 == 0 && row < rows) moments[row * runs] = words[i];
         }
       }
       left -= Count * row_step;

@@ -20,12 +20,6 @@ gemm_problem matmul_problem(const op_call *call);
 // Asks for both operands in product_type(), with whole chunks along K.
 void matmul_arrange_chunks(op_call *call, const op_target *target);
 
-// The kernels of matmul_mma or matmul_wmma, for any call that comes down to plain matrices.
-size_t matmul_portable_workspace(bool wmma, const op_call *call, const op_target *target,
-                                 const gemm_problem *problem);
-PIPIT_MUST_USE pipit_status matmul_portable_launch(bool wmma, const op_call *call,
-                                                   const op_context *context,
-                                                   const gemm_problem *problem);
 // The first of our own GPU kernels that takes a MatMul, for an operator that has one inside.
 const op_kernel *matmul_gpu_kernel(const op_call *call, const op_target *target);
 

@@ -12,9 +12,13 @@ template <int N, typename Vector>
 __device__ __forceinline__ uint32_t norm_moments(const Vector &results, int first) {
   constexpr int lanes = NORM_RUN / N;
   unsigned team = ((1u << lanes) - 1) << (threadIdx.x & (32 - lanes));
-  float sums[2] = {}, squares[2] = {};
-  for (int i = 0; i < N; i++) sums[i % 2] += results[first + i];
-  float mean = (sums[0] + sums[1]) / N;
+  float sums[N], squares[2] = {};
+  for (int i = 0; i < N; i++) sums[i] = results[first + i];
+#pragma unroll
+  for (int apart = 1; apart < N; apart *= 2) {
+    for (int i = 0; i < N; i += 2 * apart) sums[i] += sums[i + apart];
+  }
+  float mean = sums[0] / N;
   for (int i = 0; i < N; i++)
     squares[i % 2] += (results[first + i] - mean) * (results[first + i] - mean);
   float variance = (squares[0] + squares[1]) / N;

@@ -59,8 +59,7 @@ gemm_choice<norm_rows> choose(const gemm_problem &problem, const op_target &targ
 void arrange(op_call *call, const op_target *target) {
   norm_matmul_arrange(call, target);
   gemm_problem problem = matmul_problem(call);
-  portable_tiling tiling = choose(problem, *target).tiling;
-  call->workspace_size = portable_workspace_size(&tiling, &problem);
+  call->workspace_size = choose(problem, *target).workspace_size(problem);
 }
 
 pipit_status run(const op_call *call, const op_context *context) {

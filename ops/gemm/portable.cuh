@@ -208,7 +208,6 @@ __device__ __forceinline__ void gemm_compute(const gemm_job<T> &job, const Sourc
   gemm_pipeline<Tile, warp_type, Source, T> pipeline(job, block, source, extras, shared);
   warp_type warp;
   extras.prepare();
-  op_fetch_ahead(job.ahead);
   gemm_shared_epilogue<Tile, T> epilogue;
   if constexpr (warp_type::stores_itself) {
     gemm_register_epilogue<Tile, warp_type, T, decltype(extras)> direct;
@@ -228,7 +227,7 @@ __device__ __forceinline__ void gemm_compute(const gemm_job<T> &job, const Sourc
   epilogue.end(job, problem, block, extras, partials);
 }
 
-// What sm_75 never launches is left empty: see gemm_choose() and gemm_supports().
+// What sm_75 never launches is left empty: see choose_floats() and gemm_supports().
 template <typename Tile, op_math Math, typename Source>
 __global__ __launch_bounds__(Tile::threads, Tile::resident(Math)) void gemm_kernel(
     const __grid_constant__ gemm_job<gemm_element<Math>> job, const __grid_constant__ Source source,
@@ -261,13 +260,19 @@ struct gemm_choice {
   pipit_status (*launch_tile)(const op_call *, const op_context *, const gemm_problem &,
                               const Source &, int splits);
 
+  size_t workspace_size(const gemm_problem &problem) const {
+    return portable_workspace_size(&tiling, &problem);
+  }
+
   pipit_status launch(const op_call *call, const op_context *context, const gemm_problem &problem,
                       const Source &source) const {
-    bool has_room =
-        context->tickets && portable_workspace_size(&tiling, &problem) <= call->workspace_size;
+    bool has_room = context->tickets && workspace_size(problem) <= call->workspace_size;
     return launch_tile(call, context, problem, source, has_room ? tiling.splits : 1);
   }
 };
+
+template <typename Source>
+using gemm_chooser = gemm_choice<Source>(const gemm_problem &, op_math, const op_target &);
 
 template <typename... Tiles>
 struct gemm_tiles {
@@ -280,23 +285,37 @@ struct gemm_tiles {
     int best = portable_tiling_choose(tilings, OP_COUNT(tilings), &problem, Math, &target);
     return {tilings[best], launchers[best]};
   }
+
+  template <typename Source>
+  static gemm_choice<Source> choose_floats(const gemm_problem &problem, op_math math,
+                                           const op_target &target) {
+    return math == OP_MATH_TF32 && !target.sm75 ? choose<OP_MATH_TF32, Source>(problem, target)
+                                                : choose<OP_MATH_FULL, Source>(problem, target);
+  }
 };
 
 // float32 makes do with fewer tiles than float16, to keep the build short.
+using gemm_float_tiles = gemm_tiles<gemm_float_tile<false>, gemm_32x32<false>>;
+
 template <typename Source, typename HalfTiles, typename FloatTiles = HalfTiles>
 gemm_choice<Source> gemm_choose(const gemm_problem &problem, op_math math,
                                 const op_target &target) {
-  if (math == OP_MATH_FP16)
-    return HalfTiles::template choose<OP_MATH_FP16, Source>(problem, target);
-  if (math == OP_MATH_TF32 && !target.sm75)
-    return FloatTiles::template choose<OP_MATH_TF32, Source>(problem, target);
-  return FloatTiles::template choose<OP_MATH_FULL, Source>(problem, target);
+  return math == OP_MATH_FP16 ? HalfTiles::template choose<OP_MATH_FP16, Source>(problem, target)
+                              : FloatTiles::template choose_floats<Source>(problem, math, target);
 }
 
 // mma.sync is the faster, but that was not measured on an sm_75 card, so those keep WMMA for fp16.
 template <bool Wmma>
 bool gemm_supports(const op_call *call, const op_target *target) {
   return product_is_fast(call) && (!target->sm75 || Wmma == (product_math(call) == OP_MATH_FP16));
+}
+
+constexpr op_kernel gemm_op_kernel(const char *name, decltype(op_kernel::supports) supports,
+                                   decltype(op_kernel::arrange) arrange,
+                                   decltype(op_kernel::run) run) {
+  op_kernel kernel = {name, OP_CUDA, supports, arrange, run, PRODUCT_FACTORS};
+  kernel.reversible = true;
+  return kernel;
 }
 
 #endif  // OPS_GEMM_PORTABLE_CUH

@@ -34,7 +34,6 @@ struct gemm_job {
   gemm_strips strips;
   float4 *sums;  // of the blocks that split K
   int *tickets;
-  op_span ahead;
 };
 
 // `width` results are stored at a time.
@@ -63,7 +62,6 @@ gemm_job<T> gemm_job_make(const op_call *call, const op_context *context,
   job.epilogue = result.epilogue;
   job.sums = static_cast<float4 *>(call->workspace);
   job.tickets = context->tickets;
-  job.ahead = call->ahead;
   return job;
 }
 

@@ -68,3 +68,17 @@ pipit_test(
         "//tests/support",
     ],
 )
+
+pipit_test(
+    name = "portable_test",
+    srcs = ["portable_test.c"],
+    gpu = True,
+    linkopts = ["-Wl,--wrap=portable_tiling_choose"],
+    deps = [
+        ":harness",
+        "//engine/runtime:device",
+        "//ops",
+        "//ops/gemm",
+        "//tests/support",
+    ],
+)

@@ -25,7 +25,7 @@ static const kernel_case cases[] = {
     {"MatMul", {F32(121, 459), F32(459, 61), ABSENT, F32(121, 61)}},
     // The last strip of tiles is narrower than the others.
     {"MatMul", {F32(135, 24), F32(24, 3320)}},
-    // A long depth is split across a cluster, in each tile that allows it.
+    // A long depth is split over several blocks.
     {"MatMul", {F32(49, 2309), F32(2309, 68), F32(68), F32(49, 68)}, RELU},
     {"MatMul", {F32(121, 2309), F32(2309, 61)}},
     {"MatMul", {F32(1, 1031), F32(1031, 37), F32(37)}},
@@ -58,8 +58,7 @@ static const kernel_case cases[] = {
     {"MatMul", {F32(70, 40), F32(40, 96), F32(96)}, LIMITED(GELU, 0, 0)},
 
     // A norm after the product, and before it. The last of each splits K. A mean near 0 would be
-    // all
-    // rounding errors, so the bias keeps the results positive.
+    // all rounding errors, so the bias keeps the results positive.
     {"pipit.NormMatMul",
      {F32(2, 65, 72), SMALL(72, 384), POSITIVE(384), F32(2, 65, 384)},
      .output_count = 2},

@@ -22,7 +22,7 @@ static timings measure_one_gemm(int best) {
   assert_ok(timings_read(file, &all));
   fclose(file);
   assert_int_equal(unlink(path), 0);
-  assert_int_equal(all.count, all.card.target.sm90a ? 2 : 1);
+  assert_int_equal(all.count, all.card.target.sm75 ? 1 : 2 + all.card.target.sm90a);
   return all;
 }
 

@@ -1,10 +1,10 @@
 // The memory family: what pipit's pool, pinned transfers and coalesced reads each gain.
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
 
 #include "engine/runtime/device.h"
 #include "engine/runtime/pool.h"
+#include "engine/timing.h"
 #include "ops/cuda/error.h"
 #include "tools/compare/rig.h"
 
@@ -33,11 +33,7 @@ static pipit_status allocate_and_free(setup *s) {
   return op_cuda_status(error, "allocating memory");
 }
 
-static double now_us(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return (double)now.tv_sec * 1e6 + (double)now.tv_nsec * 1e-3;
-}
+static double now_us(void) { return 1e3 * clock_ms(); }
 
 // The first one is not timed, so that both pools hold a block.
 static pipit_status time_allocation(setup *s, double *us) {

@@ -6,6 +6,7 @@
 
 #include "engine/runtime/device.h"
 #include "engine/runtime/pool.h"
+#include "engine/timing.h"
 #include "ops/cuda/error.h"
 
 #define COPY_BYTES ((size_t)256 << 20)
@@ -53,12 +54,8 @@ pipit_status rig_time_graph(rig *r, void *graph, bool cold, double *us) {
   return rig_time(r, launch_graph, (void *[]){graph, r->context.stream}, cold, us);
 }
 
-static int ascending(const void *a, const void *b) {
-  return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
 void rig_summarise(double *us, int count, trial_row *row) {
-  qsort(us, (size_t)count, sizeof *us, ascending);
+  qsort(us, (size_t)count, sizeof *us, times_ascending);
   // Steadier than the median, while the card's clock is falling.
   int middle = count - count / 4 * 2;
   row->us = 0;

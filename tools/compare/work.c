@@ -70,6 +70,7 @@ work work_of_problem(const problem *p) {
 }
 
 double work_peak_flops(const inspect_card *card, op_math math) {
+  if (math != OP_MATH_FP16 && card->major < 8) return card->float_flops;
   return card->half_flops / (math == OP_MATH_FP16 ? 1 : math == OP_MATH_TF32 ? 2 : 6);
 }
 
