@@ -90,9 +90,9 @@ PIPIT_CALL pipit_builder_add_node(pipit_builder *builder, const char *op, const 
                                   const pipit_attribute *attributes, int attribute_count);
 // Adds the nodes of an ONNX decoder whose attention is GroupQueryAttention, and names its "logits".
 // Its inputs are the builder's tensors of the same names, with state for the past, and no attention
-// mask. `position` and `tickets` are those of pipit.CachedAttention. See docs/c-api.md.
+// mask. `position` is that of pipit.CachedAttention. See docs/c-api.md.
 PIPIT_CALL pipit_builder_add_decoder(pipit_builder *builder, const char *path, const char *position,
-                                     const char *tickets, const char *logits);
+                                     const char *logits);
 PIPIT_CALL pipit_builder_add_output(pipit_builder *builder, const char *name);
 // Sets what pipit_model_input() or pipit_model_output() says of one that has been added, as in
 // pipit_builder_add_input(). `size_names`, and each of its names, may be NULL.

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 
 enum { POSITION, COUNT, TOKEN, CURSOR_LENGTH };
-#define TICKETS 1024  // as the operators want
 
 decoding decoding_begin(net *n, int64_t vocabulary, int64_t longest_context) {
   int64_t context = n->options.context;
@@ -24,8 +23,7 @@ decoding decoding_begin(net *n, int64_t vocabulary, int64_t longest_context) {
       NET(n, "Reshape", net_slice(n, cursor, 0, TOKEN, TOKEN + 1), NET_INTS(n, 1, 1));
   return (decoding){NET(n, "pipit.UnlessEmpty", given, chosen),
                     net_slice(n, cursor, 0, POSITION, POSITION + 1),
-                    net_slice(n, cursor, 0, COUNT, COUNT + 1),
-                    net_state(n, "tickets", PIPIT_INT32, NET_LIST(TICKETS))};
+                    net_slice(n, cursor, 0, COUNT, COUNT + 1)};
 }
 
 net_value decoding_positions(net *n, const decoding *d) {
@@ -47,7 +45,7 @@ net_value decoding_attend(net *n, const decoding *d, const decoding_attention *a
       ATTRIBUTES(FLOAT("scale", a->scale), INTS("window", a->window), FLOAT("epsilon", a->epsilon)),
       NET(n, "Reshape", query, by_head), cache[0], cache[1], NET(n, "Reshape", key, by_head),
       NET(n, "Reshape", value, by_head), d->position, or_absent(d->cosines), or_absent(d->sines),
-      or_absent(a->query_norm), or_absent(a->key_norm), d->tickets);
+      or_absent(a->query_norm), or_absent(a->key_norm));
   return NET(n, "Reshape", mixed, NET_INTS(n, 0, 0, a->heads * a->head_size));
 }
 
@@ -74,7 +72,7 @@ void decoding_finish(net *n, const decoding *d, net_value logits) {
       NET(n, "pipit.NextToken", NET(n, "pipit.LastToken", logits, d->count), DECODING_CURSOR,
           net_state(n, DECODING_HISTORY, PIPIT_INT32, NET_LIST(n->sizes.context)),
           net_state(n, DECODING_SAMPLING, PIPIT_FLOAT64, NET_LIST(4)),
-          net_state(n, DECODING_SEED, PIPIT_UINT64, NET_LIST(1)), d->tickets);
+          net_state(n, DECODING_SEED, PIPIT_UINT64, NET_LIST(1)));
   net_typed_output(n, DECODING_TOKEN, token, PIPIT_INT32, NET_LIST(1));
   net_output(n, DECODING_LOGITS, logits,
              NET_LIST(1, n->options.all_logits ? NET_DYNAMIC : 1, n->sizes.vocabulary));

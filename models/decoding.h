@@ -18,8 +18,7 @@
 typedef struct decoding {
   net_value ids;              // [1, tokens]
   net_value position, count;  // one int32 each
-  net_value tickets;
-  net_value cosines, sines;  // for the architecture to set, if it rotates
+  net_value cosines, sines;   // for the architecture to set, if it rotates
 } decoding;
 
 // Adds the input and the state, and sets the net's sizes.

@@ -88,8 +88,7 @@ static void write_decoder(net *n) {
     }
   }
   net_value logits = "onnx/logits";
-  if (net_ok(n))
-    n->status = pipit_builder_add_decoder(n->builder, o->path, d.position, d.tickets, logits);
+  if (net_ok(n)) n->status = pipit_builder_add_decoder(n->builder, o->path, d.position, logits);
   decoding_finish(n, &d, net_to_float(n, decoding_wanted(n, &d, logits)));
 }
 

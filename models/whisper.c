@@ -151,10 +151,6 @@ static void write_encoder(net *n) {
 
 // ---- The decoder
 
-// The state in which the attention's kernels count their blocks.
-#define TICKETS "tickets"
-#define TICKET_COUNT 1024
-
 // With a `position`, the token's own key and value join the caches there.
 static net_value add_cached_attention(net *n, const transformer *t, const char *module,
                                       int64_t capacity, net_value position, net_value x) {
@@ -166,7 +162,7 @@ static net_value add_cached_attention(net *n, const transformer *t, const char *
     if (position) own[i] = by_head(n, t, project(n, t, module, "kv"[i], y));
   }
   y = NET(n, "pipit.CachedAttention", query, caches[0], caches[1], own[0], own[1],
-          position ? position : "", "", "", "", "", TICKETS);
+          position ? position : "");
   return add_attended(n, t, module, NET(n, "Reshape", y, NET_INTS(n, 1, -1, t->width)), x);
 }
 
@@ -175,7 +171,6 @@ static void write_decoder(net *n) {
   const transformer *t = &s.decoder;
   net_value token = net_input(n, "token", PIPIT_INT32, NET_LIST(2));
   net_value position = net_slice(n, token, 0, 1, 2);
-  net_state(n, TICKETS, PIPIT_INT32, NET_LIST(TICKET_COUNT));
   net_enter(n, "decoder.");
   net_value table = net_stored_weight(n, "embed_tokens.weight", NET_LIST(s.vocabulary, t->width));
   net_value x = net_to_float(n, NET(n, "Gather", table, net_slice(n, token, 0, 0, 1)));

@@ -36,7 +36,7 @@ typedef struct graph_name {
 
 // The names that pipit_builder_add_decoder() was given.
 typedef struct graph_decoder {
-  int position, tickets;
+  int position;
   graph_ids unfed;  // the file's inputs that are caches, or that nothing defines
 } graph_decoder;
 

@@ -49,7 +49,7 @@ static lost_value use_caches(const graph_decoder *decoder, const lost_value *los
   int *in = node->inputs.ids;
   node->op = "pipit.CachedGroupQueryAttention";
   in[LAST_KEYS] = decoder->position;
-  in[TOTAL] = decoder->tickets;
+  in[TOTAL] = GRAPH_ABSENT;
   if (node->inputs.count > SCORE_BIAS && loss_of(lost, in[SCORE_BIAS]).uniform) {
     in[SCORE_BIAS] = GRAPH_ABSENT;
   }
@@ -70,7 +70,6 @@ pipit_status graph_link_decoder(pipit_builder *builder, region *scratch) {
   lost_value *lost = region_alloc(scratch, model->value_count, sizeof *lost);
   if (!lost) return OP_NO_MEMORY();
   OP_TRY(graph_name_resolve(builder, &decoder->position));
-  OP_TRY(graph_name_resolve(builder, &decoder->tickets));
   for (int i = 0; i < decoder->unfed.count; i++) {
     int id = decoder->unfed.ids[i];
     OP_TRY(graph_name_resolve(builder, &id));

@@ -253,14 +253,13 @@ pipit_status pipit_model_load_memory(const void *data, size_t size, pipit_model 
 
 // The file's names have a scope of their own, as a function's do.
 static pipit_status add_decoder(pipit_builder *builder, const char *path, const char *position,
-                                const char *tickets, const char *logits) {
-  OP_REQUIRE(path && position && tickets && logits, "the decoder's path or a name is NULL");
+                                const char *logits) {
+  OP_REQUIRE(path && position && logits, "the decoder's path or a name is NULL");
   OP_REQUIRE(!builder->decoder, "the builder has a decoder already");
   graph_scope *outer = &builder->main, *scope;
   int result, own;
   GRAPH_NEW(outer, builder->decoder, 1);
   OP_TRY(graph_name_get(outer, position, strlen(position), &builder->decoder->position));
-  OP_TRY(graph_name_get(outer, tickets, strlen(tickets), &builder->decoder->tickets));
   OP_TRY(graph_name_get(outer, logits, strlen(logits), &result));
   OP_TRY(graph_scope_open(outer, "onnx", &scope));
   OP_TRY(read_file(scope, path, (proto_bytes){""}));
@@ -271,8 +270,7 @@ static pipit_status add_decoder(pipit_builder *builder, const char *path, const 
 }
 
 pipit_status pipit_builder_add_decoder(pipit_builder *builder, const char *path,
-                                       const char *position, const char *tickets,
-                                       const char *logits) {
-  GRAPH_WHILE_OPEN(builder, add_decoder(builder, path, position, tickets, logits));
+                                       const char *position, const char *logits) {
+  GRAPH_WHILE_OPEN(builder, add_decoder(builder, path, position, logits));
   return PIPIT_OK;
 }

@@ -46,9 +46,8 @@ pipit_status cached_attention_infer(op_attrs attrs, op_call *call) {
   OP_SUPPORT(OP_MAX(op_tensor_extent(q, 0, 3), op_tensor_extent(keys, 0, 3)) <= 1 << 29,
              "the queries or the cache have too many rows: the limit is 2^29");
   bool appends = false;
-  for (int i = CACHED_K; i < CACHED_TICKETS; i++) appends |= op_present(&in[i]);
+  for (int i = CACHED_K; i < CACHED_INPUTS; i++) appends |= op_present(&in[i]);
   if (appends) OP_TRY(check_new_tokens(in));
-  OP_TRY(decoding_check_tickets(&in[CACHED_TICKETS]));
   int64_t window = op_attr_int(attrs, "window", 0);
   OP_REQUIRE(window == 0 || (window > 0 && appends),
              "a window must be positive, and needs a position");
@@ -88,7 +87,6 @@ cached_job cached_job_make(const op_call *call) {
                       .position = in[CACHED_POSITION].data,
                       .cosines = in[CACHED_COSINES].data,
                       .sines = in[CACHED_SINES].data,
-                      .tickets = in[CACHED_TICKETS].data,
                       .batch = (int)q[0],
                       .tokens = (int)q[1],
                       .heads = (int)q[2],

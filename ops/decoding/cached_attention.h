@@ -30,7 +30,6 @@ enum {
   CACHED_SINES,     // likewise
   CACHED_Q_NORM,    // [head_size]: the weights of an RMSNorm over each head, or absent
   CACHED_K_NORM,    // likewise
-  CACHED_TICKETS,   // see DECODING_TICKETS, or absent
   CACHED_INPUTS
 };
 
@@ -57,7 +56,6 @@ typedef struct cached_job {
   cached_operand q, keys, values, k, v, y;
   const int32_t *position;  // NULL if nothing is appended
   const float *cosines, *sines;
-  int32_t *tickets;  // may be NULL
   int batch, tokens, heads, key_heads, head_size, capacity;
   int pairs;  // of features that are rotated; also the length of a row of the tables
 } cached_job;

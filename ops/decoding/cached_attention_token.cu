@@ -18,6 +18,7 @@ constexpr int MOST_SPLITS = 16;
 struct token_job : cached_tiled_job {
   using cached_tiled_job::cached_tiled_job;
   void *partials = nullptr;  // [key head][split][query head]
+  int *tickets = nullptr;
   bool constant_tables = true;
   int warps = 0, block_keys = 0;
 };
@@ -292,9 +293,9 @@ __global__ __launch_bounds__(32 * token_shape<T, Width>::MOST_WARPS,
 }
 
 // It depends on the capacity and not on the position, which only the device knows.
-int split_count(const cached_job &job, bool has_tickets, const op_target &target) {
+int split_count(const cached_job &job, const op_target &target) {
   int64_t key_heads = int64_t{job.batch} * job.key_heads;
-  if (!has_tickets || key_heads > DECODING_TICKETS) return 1;
+  if (key_heads > OP_TICKETS) return 1;
   int runs = cached_with_tiles(job, [&](auto element, auto width) {
     int keys = job.params.window ? job.params.window : job.capacity;
     using Shape = token_shape<decltype(element), width>;
@@ -312,7 +313,7 @@ bool supports(const op_call *call, const op_target *target) {
 void arrange(op_call *call, const op_target *target) {
   cached_tiles_arrange(call, target);
   cached_job job = cached_job_make(call);
-  int splits = split_count(job, op_present(&call->inputs[CACHED_TICKETS]), *target);
+  int splits = split_count(job, *target);
   if (splits == 1) return;
   call->workspace_size = sizeof(partial_row<ATTENTION_MAX_WIDTH>) * splits * job.batch * job.heads;
 }
@@ -320,9 +321,10 @@ void arrange(op_call *call, const op_target *target) {
 pipit_status run(const op_call *call, const op_context *context) {
   token_job job(call);
   job.partials = call->workspace;
+  job.tickets = context->tickets;
   for (int i = CACHED_COSINES; i <= CACHED_K_NORM; i++)
     job.constant_tables &= !op_present(&call->inputs[i]) || OP_HAS_BIT(call->constant_inputs, i);
-  dim3 blocks(split_count(job, job.tickets, context->target), job.key_heads, job.batch);
+  dim3 blocks(job.tickets ? split_count(job, context->target) : 1, job.key_heads, job.batch);
   return cached_with_tiles(job, [&](auto element, auto width) {
     using Shape = token_shape<decltype(element), width>;
     job.warps = Shape::warps(context->target);

@@ -17,7 +17,7 @@ static const op_def ops[] = {
      .params_size = sizeof(cached_params),
      .infer = cached_attention_infer,
      .kernels = cached_attention_kernels},
-    {{"pipit.NextToken", NEXT_TICKETS, NEXT_INPUTS, 1, OP_FAST_FLOATS},
+    {{"pipit.NextToken", NEXT_INPUTS, NEXT_INPUTS, 1, OP_FAST_FLOATS},
      .flags = OP_EXACT_INPUTS,
      .infer = next_token_infer,
      .kernels = next_token_kernels},
@@ -25,22 +25,8 @@ static const op_def ops[] = {
 
 const op_family op_decoding_family = {"decoding", ops, OP_COUNT(ops)};
 
-pipit_status decoding_check_tickets(const pipit_tensor *tickets) {
-  OP_REQUIRE(!op_present(tickets) || (tickets->type == PIPIT_INT32 && tickets->rank == 1 &&
-                                      tickets->shape[0] == DECODING_TICKETS),
-             "the tickets must be a list of %d of the type int32", DECODING_TICKETS);
-  return PIPIT_OK;
-}
-
-static unsigned if_present(const op_call *call, int input, unsigned inputs) {
-  return op_present(&call->inputs[input]) ? inputs : 0;
-}
-
 unsigned decoding_written_inputs(const op_call *call) {
-  if (call->op->infer == next_token_infer) {
-    return 1 << NEXT_CURSOR | 1 << NEXT_HISTORY | if_present(call, NEXT_TICKETS, 1 << NEXT_TICKETS);
-  }
-  if (call->op->infer != cached_attention_infer) return 0;
-  return if_present(call, CACHED_K, 1 << CACHED_KEYS | 1 << CACHED_VALUES) |
-         if_present(call, CACHED_TICKETS, 1 << CACHED_TICKETS);
+  if (call->op->infer == next_token_infer) return 1 << NEXT_CURSOR | 1 << NEXT_HISTORY;
+  bool appends = call->op->infer == cached_attention_infer && op_present(&call->inputs[CACHED_K]);
+  return appends ? 1 << CACHED_KEYS | 1 << CACHED_VALUES : 0;
 }

@@ -24,7 +24,6 @@ pipit_status next_token_infer(op_attrs attrs, op_call *call) {
   OP_TRY(check_input(call, NEXT_CURSOR, "cursor", PIPIT_INT32, sizeof(next_cursor)));
   OP_TRY(check_input(call, NEXT_SAMPLING, "sampling", PIPIT_FLOAT64, sizeof(next_sampling)));
   OP_TRY(check_input(call, NEXT_SEED, "seed", PIPIT_UINT64, sizeof(uint64_t)));
-  OP_TRY(decoding_check_tickets(&call->inputs[NEXT_TICKETS]));
   call->outputs[0] = op_tensor(PIPIT_INT32, 1, &(int64_t){1});
   return PIPIT_OK;
 }
@@ -39,8 +38,7 @@ next_job next_job_make(const op_call *call) {
                     in[NEXT_HISTORY].data,
                     call->outputs[0].data,
                     in[NEXT_SAMPLING].data,
-                    in[NEXT_SEED].data,
-                    in[NEXT_TICKETS].data};
+                    in[NEXT_SEED].data};
 }
 
 typedef struct candidate {

@@ -21,7 +21,6 @@ enum {
   NEXT_HISTORY,   // int32 [capacity]
   NEXT_SAMPLING,  // float64: a next_sampling
   NEXT_SEED,      // one uint64
-  NEXT_TICKETS,   // see DECODING_TICKETS, or absent
   NEXT_INPUTS
 };
 
@@ -43,7 +42,6 @@ typedef struct next_job {
   int32_t *history, *token;
   const next_sampling *sampling;
   const uint64_t *seed;
-  int32_t *tickets;  // may be NULL
 } next_job;
 
 pipit_status next_token_infer(op_attrs attrs, op_call *call);

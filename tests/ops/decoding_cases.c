@@ -1,12 +1,8 @@
 #include <math.h>
 
-#include "ops/decoding/decoding.h"
 #include "tests/ops/kernel_check.h"
 
 #define AT(position) LIST(PIPIT_INT32, position)
-#define TICKETS \
-  { PIPIT_INT32, 1, {DECODING_TICKETS}, .values = no_tickets }
-static const double no_tickets[DECODING_TICKETS];
 
 #define CACHES(batch, key_heads, capacity, size) \
   F32(batch, key_heads, capacity, size), F32(batch, key_heads, capacity, size)
@@ -15,21 +11,18 @@ static const double no_tickets[DECODING_TICKETS];
   F32(batch, tokens, heads, size), CACHES(batch, key_heads, capacity, size), \
       F32(batch, tokens, key_heads, size), F32(batch, tokens, key_heads, size), AT(position)
 #define TABLES(capacity, pairs) F32(capacity, pairs), F32(capacity, pairs)
-#define ROTATING(tokens, heads, key_heads, size, capacity, position)  \
-  {                                                                   \
-    APPENDING(1, tokens, heads, key_heads, size, capacity, position), \
-        TABLES(capacity, (size) / 2), ABSENT, ABSENT, TICKETS         \
-  }
+#define ROTATING(tokens, heads, key_heads, size, capacity, position) \
+  { APPENDING(1, tokens, heads, key_heads, size, capacity, position), TABLES(capacity, (size) / 2) }
 
 // Three places of ordinary numbers, and then NaN.
 enum { STALE_CAPACITY = 80, STALE_SIZE = 64 };
 static double stale[STALE_CAPACITY * STALE_SIZE];
 #define STALE \
   { PIPIT_FLOAT32, 4, {1, 1, STALE_CAPACITY, STALE_SIZE}, .values = stale }
-#define BEFORE_STALE(tokens)                                                          \
-  {                                                                                   \
-    F32(1, tokens, 2, STALE_SIZE), STALE, STALE, F32(1, tokens, 1, STALE_SIZE),       \
-        F32(1, tokens, 1, STALE_SIZE), AT(3), ABSENT, ABSENT, ABSENT, ABSENT, TICKETS \
+#define BEFORE_STALE(tokens)                                                    \
+  {                                                                             \
+    F32(1, tokens, 2, STALE_SIZE), STALE, STALE, F32(1, tokens, 1, STALE_SIZE), \
+        F32(1, tokens, 1, STALE_SIZE), AT(3)                                    \
   }
 
 __attribute__((constructor)) static void make_stale(void) {
@@ -41,7 +34,7 @@ __attribute__((constructor)) static void make_stale(void) {
 #define CHOOSING(logits, vocabulary, position, count, seed, ...)                           \
   {                                                                                        \
     logits, LIST(PIPIT_INT32, position, count, 0), TYPED(PIPIT_INT32, -1, vocabulary, 40), \
-        LIST(PIPIT_FLOAT64, __VA_ARGS__), LIST(PIPIT_UINT64, seed), TICKETS                \
+        LIST(PIPIT_FLOAT64, __VA_ARGS__), LIST(PIPIT_UINT64, seed)                         \
   }
 #define ODD_LOGITS LIST(PIPIT_FLOAT32, NAN, -INFINITY, 2, -0.0, 0, 2, -1)
 
@@ -68,10 +61,9 @@ static const kernel_case cases[] = {
      {OP_INT("interleaved", 1)}},
     {"pipit.CachedAttention", {APPENDING(1, 1, 4, 2, 64, 11, 4), TABLES(11, 19)}},
     {"pipit.CachedAttention",
-     {APPENDING(1, 1, 4, 2, 128, 11, 7), TABLES(11, 64), F32(128), F32(128), TICKETS},
+     {APPENDING(1, 1, 4, 2, 128, 11, 7), TABLES(11, 64), F32(128), F32(128)},
      {OP_FLOAT("epsilon", 0.01f)}},
-    {"pipit.CachedAttention",
-     {APPENDING(1, 5, 2, 1, 22, 11, 2), TABLES(11, 11), F32(22), F32(22), TICKETS}},
+    {"pipit.CachedAttention", {APPENDING(1, 5, 2, 1, 22, 11, 2), TABLES(11, 11), F32(22), F32(22)}},
     {"pipit.CachedAttention", {F32(1, 1, 2, 64), CACHES(1, 2, 150, 64)}},
     {"pipit.CachedAttention", {F32(2, 4, 2, 12), CACHES(2, 1, 7, 12)}},
     // A GPU's blocks take several runs of keys each, and a key head has more queries than warps.

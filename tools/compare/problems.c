@@ -252,16 +252,13 @@ void problems_add_cached(problem_list *list, pipit_tensor q, int64_t key_heads, 
   pipit_tensor added = problem_tensor(list, 4, (int64_t[]){1, q.shape[1], key_heads, q.shape[3]});
   pipit_tensor table = op_tensor(PIPIT_FLOAT32, 2, (int64_t[]){capacity, q.shape[3] / 2});
   const pipit_tensor inputs[CACHED_INPUTS] = {
-      q,     cache, cache,
-      added, added, list_of(PIPIT_INT32, 1),
-      table, table, [CACHED_TICKETS] = list_of(PIPIT_INT32, DECODING_TICKETS)};
+      q, cache, cache, added, added, list_of(PIPIT_INT32, 1), table, table};
   char label[64];
   snprintf(label, sizeof label, "at %.0f, %" PRId64 " key heads,", *position, key_heads);
   problem *p =
       problems_add(list, label, "pipit.CachedAttention", OP_NO_ATTRS, inputs, CACHED_INPUTS);
   if (!p) return;
   p->ranges[CACHED_Q] = 4;  // or the softmax would be nearly flat
-  p->ranges[CACHED_TICKETS] = 0;
   p->values[CACHED_POSITION] = position;
 }
 

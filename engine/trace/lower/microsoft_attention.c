@@ -370,9 +370,9 @@ static pipit_status lower_group_query_attention(trace *t, lower_call *call) {
   return PIPIT_OK;
 }
 
-// The same on a runner's state, as engine/graph/decoder.c leaves it: two inputs are replaced.
+// The same on a runner's state, as engine/graph/decoder.c leaves it: it is given the position.
 static pipit_status lower_cached_group_query_attention(trace *t, lower_call *call) {
-  enum { POSITION = LAST_KEYS, TICKETS = TOTAL };
+  enum { POSITION = LAST_KEYS };
   trace_value *const *in = call->inputs, *qkv[3];
   op_attrs attrs = call->attrs;
   OP_SUPPORT(!in[POSITIONS] && !in[SCORE_BIAS] && !in[SINKS] && !in[QUERY_COUNTS],
@@ -393,8 +393,7 @@ static pipit_status lower_cached_group_query_attention(trace *t, lower_call *cal
   cached.count -= scale == 0;  // which asks for the default
   trace_value *y =
       TRACE_WITH(t, "pipit.CachedAttention", cached, qkv[Q], in[PAST_KEY], in[PAST_VALUE], qkv[K],
-                 qkv[V], in[POSITION], rotates ? in[COSINES] : NULL, rotates ? in[SINES] : NULL,
-                 NULL, NULL, in[TICKETS]);
+                 qkv[V], in[POSITION], rotates ? in[COSINES] : NULL, rotates ? in[SINES] : NULL);
   call->outputs[0] = trace_reshape(
       t, y, 3, LIST(y->tensor.shape[0], y->tensor.shape[1], op_tensor_extent(&y->tensor, 2, 4)));
   return PIPIT_OK;
