@@ -39,7 +39,8 @@ static problem_list small_problems(op_math math) {
   }
   static const problem_tail swish = {.epilogue = {OP_ACTIVATION_SWISH}};
   problems_add_linear(&list, (problem_linear){2, 21, 72, 0, true, true}, swish);
-  problems_add_linear(&list, (problem_linear){1, 21, 72, 4, true, true}, swish);
+  problems_add_linear(&list, (problem_linear){1, 21, 72, 4, true, true, true, true}, swish);
+  problems_add_linear(&list, (problem_linear){3, 45, 72, 4}, (problem_tail){0});
   problems_add_linear(&list, (problem_linear){19, 40, 136, 8}, (problem_tail){true, true});
   static const double position = 9, sampling[] = {100, 20, 0.9, 1.1};
   problems_add_cached(&list, TENSOR(1, 3, 4, 16), 2, 20, &position);
@@ -85,7 +86,7 @@ static double reference_error(problem *p) {
 static void answers_agree_with_the_reference(void **state) {
   for (int half = 0; half < 2; half++) {
     problem_list list = small_problems(half ? OP_MATH_FP16 : OP_MATH_FULL);
-    assert_int_equal(list.count, 21);
+    assert_int_equal(list.count, 22);
     for (problem *p = list.items; p < list.items + list.count; p++) {
       double error = reference_error(p);
       if (!(error <= (half ? 4e-4 : 2e-7))) fail_msg("%s: the error is %g", p->name, error);
