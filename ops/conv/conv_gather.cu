@@ -25,7 +25,11 @@ template <int Axes>
 static pipit_status launch_gather(const op_call *call, const op_context *context) {
   using tiles = gemm_tiles<gemm_float_tile<false, 2>>;
   gemm_problem problem = conv_problem(call);
-  return gemm_choose<conv_elements<Axes>, tiles>(problem, product_math(call), context->target)
+  // Its loads take the time, so TF32 would gain too little to have kernels of its own.
+  auto choose = product_math(call) == OP_MATH_FP16
+                    ? tiles::choose<OP_MATH_FP16, conv_elements<Axes>>
+                    : tiles::choose<OP_MATH_FULL, conv_elements<Axes>>;
+  return choose(problem, context->target)
       .launch(call, context, problem, {{}, conv_geometry<Axes>(conv_job_make(call)), problem.a});
 }
 

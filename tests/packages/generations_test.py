@@ -11,7 +11,7 @@ import pytest
 from tests.packages.harness import BUILT, ROOT, run
 
 ALL = ["sm_75", "sm_80", "sm_90a", "sm_100", "sm_120", "compute_90"]
-EVERYDAY = ["sm_80", "sm_90a", "compute_75", "compute_80"]
+EVERYDAY = ["sm_80", "sm_90a", "compute_80"]
 CHOSEN = {"": ALL, "--config=cpu": [], "--config=quick": ["sm_90a"]}
 
 NVCC = run("bash", "-c", "source tools/build/setup.sh; find_nvcc || true", cwd=ROOT).strip()

@@ -7,7 +7,7 @@
 
 #define CODES(...) ((const char *const[]){__VA_ARGS__, NULL})
 #define ALL CODES("sm_75", "sm_80", "sm_90a", "sm_100", "sm_120", "compute_90")
-#define EVERYDAY CODES("sm_80", "sm_90a", "compute_75", "compute_80")
+#define EVERYDAY CODES("sm_80", "sm_90a", "compute_80")
 
 static int clear_variables(void **state) {
   return unsetenv("CUDA_FORCE_PTX_JIT") || unsetenv("CUDA_DISABLE_PTX_JIT") ||
@@ -42,12 +42,13 @@ static void other_cards_take_the_newest_ptx_that_they_can(void **state) {
   assert_runs(ALL, 91, "compute_90");
   assert_runs(ALL, 110, "compute_90");
   assert_runs(ALL, 130, "compute_90");
-  assert_runs(EVERYDAY, 75, "compute_75");
+  assert_runs(CODES("compute_75", "compute_80"), 75, "compute_75");
   assert_runs(EVERYDAY, 120, "compute_80");
 }
 
 static void a_card_without_code_is_told_the_cure(void **state) {
   assert_runs_nothing(ALL, 70, "needs sm_75");
+  assert_runs_nothing(EVERYDAY, 75, "--config=all_cards");
   assert_runs_nothing(CODES("sm_90a"), 120, "--config=all_cards");
   assert_runs_nothing(CODES("sm_86", "compute_90"), 80, "--config=all_cards");
 }

@@ -5,7 +5,7 @@ load("@cuda//:toolkit.bzl", "LOCAL_CARDS", "TOOLKIT_CARDS")
 # The choices of --define=cuda_archs. sm_N is machine code, and compute_N is PTX.
 CHOICES = {
     "all": ["sm_75", "sm_80", "sm_90a", "sm_100", "sm_120", "compute_90"],
-    "everyday": ["sm_80", "sm_90a", "compute_75", "compute_80"],
+    "everyday": ["sm_80", "sm_90a", "compute_80"],
     "quick": ["sm_90a"],
     "turing": ["compute_75"],
     "portable": ["compute_80"],
