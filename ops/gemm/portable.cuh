@@ -7,8 +7,8 @@
 //
 // MatMul and Conv differ in the Source from which `a` is loaded. A Source::loader<Tile, T> has:
 //   locate<Ragged>(k_tile)               the arithmetic for that K tile;
-//   load<Ragged>(stage, where, enabled)  which starts to bring it in, or one of several parts of
-//   it; land(stage), trim(stage)             which end that, as in gemm_row_loader.
+//   load<Ragged>(stage, where, enabled)  which starts to bring it in, whole or in parts;
+//   land(stage), trim(stage)             which end that, as in gemm_row_loader.
 // Only a Ragged K tile may reach past the end of K, which reads as zeros. Source::extras<Tile>()
 // gives the epilogue's Extras.
 #ifndef OPS_GEMM_PORTABLE_CUH

@@ -266,13 +266,13 @@ static pipit_status transfer(const kernel_trial *trial, char *to, const char *fr
 
 // The tickets must be left as they were, like a guard.
 typedef struct image_head {
-  _Alignas(GUARD) op_fault fault;
+  op_fault fault;
   int tickets[OP_TICKETS];
 } image_head;
 
 static pipit_status build_image(kernel_trial *trial, const kernel_values *values) {
   op_call *call = &trial->placed.call;
-  trial->bytes = sizeof(image_head) + GUARD;
+  trial->bytes = OP_ROUND_UP(sizeof(image_head), GUARD) + GUARD;
   for (int i = 0; i < call->input_count; i++) trial->input_at[i] = place(trial, &call->inputs[i]);
   for (int i = 0; i < call->output_count; i++)
     trial->output_at[i] = place(trial, &call->outputs[i]);
