@@ -11,7 +11,7 @@ import pytest
 from tests.packages.harness import BUILT, ROOT, run
 
 ALL = ["sm_75", "sm_80", "sm_90a", "sm_100", "sm_120", "compute_90"]
-EVERYDAY = ["sm_80", "sm_90a", "compute_80"]
+EVERYDAY = ["sm_90a", "compute_80"]  # without a card
 CHOSEN = {"": ALL, "--config=cpu": [], "--config=quick": ["sm_90a"]}
 
 NVCC = run("bash", "-c", "source tools/build/setup.sh; find_nvcc || true", cwd=ROOT).strip()
@@ -116,8 +116,9 @@ def compiled(project, tmp_path):
         ("dist", ["--define=cuda=off"], "", []),
         ("everyday_dist", [], "", EVERYDAY),
         ("libpipit", ["--define=cuda_archs=all"], "", ALL),
-        ("libpipit", [], "6.1 7.0 8.9 9.0 N/A", EVERYDAY),
-        ("libpipit", [], "7.5 12.1 12.0", [*EVERYDAY, "sm_75", "sm_120"]),
+        ("libpipit", [], "6.1 7.0 N/A", EVERYDAY),
+        ("libpipit", [], "6.1 8.9 9.0", ["sm_80", "sm_90a", "compute_80"]),
+        ("libpipit", [], "7.5 12.1 12.0", ["sm_75", "sm_120", "compute_80"]),
         ("libpipit", ["--define=cuda_archs=quick"], "7.5", ["sm_90a"]),
     ],
 )
@@ -129,4 +130,4 @@ def test_what_a_build_compiles(compiled, target, options, cards, codes):
 def test_an_older_toolkit_leaves_out_what_it_lacks(compiled):
     older = {"toolkit_lacks": "sm_1..", "cards": "12.0"}
     assert compiled("dist", **older) == {"sm_75", "sm_80", "sm_90a", "compute_90"}
-    assert compiled("libpipit", **older) == set(EVERYDAY)
+    assert compiled("libpipit", **older) == {"compute_80"}

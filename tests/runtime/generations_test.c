@@ -7,7 +7,7 @@
 
 #define CODES(...) ((const char *const[]){__VA_ARGS__, NULL})
 #define ALL CODES("sm_75", "sm_80", "sm_90a", "sm_100", "sm_120", "compute_90")
-#define EVERYDAY CODES("sm_80", "sm_90a", "compute_80")
+#define EVERYDAY CODES("sm_90a", "compute_80")
 
 static int clear_variables(void **state) {
   return unsetenv("CUDA_FORCE_PTX_JIT") || unsetenv("CUDA_DISABLE_PTX_JIT") ||

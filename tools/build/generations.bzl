@@ -5,7 +5,7 @@ load("@cuda//:toolkit.bzl", "LOCAL_CARDS", "TOOLKIT_CARDS")
 # The choices of --define=cuda_archs. sm_N is machine code, and compute_N is PTX.
 CHOICES = {
     "all": ["sm_75", "sm_80", "sm_90a", "sm_100", "sm_120", "compute_90"],
-    "everyday": ["sm_80", "sm_90a", "compute_80"],
+    "everyday": ["compute_80"],  # and machine code: see _codes()
     "quick": ["sm_90a"],
     "turing": ["compute_75"],
     "portable": ["compute_80"],
@@ -41,7 +41,10 @@ def _codes(ctx):
     choice = ctx.var.get("cuda_archs", "all" if ctx.attr._packaging[_PackagingInfo].on else "everyday")
     if choice not in CHOICES:
         fail("--define=cuda_archs is '{}': use one of {}".format(choice, ", ".join(CHOICES)))
-    local = [_machine_code_for(card) for card in LOCAL_CARDS if card >= 75 and choice == "everyday"]
+    local = []
+    if choice == "everyday":
+        # Without a card, Hopper's kernels are still compiled, since PTX for compute_80 lacks them.
+        local = [_machine_code_for(card) for card in LOCAL_CARDS if card >= 75] or ["sm_90a"]
     known = {code: True for code in CHOICES[choice] + local if _number(code) in TOOLKIT_CARDS}
     return sorted(known, key = lambda code: (code.startswith("compute"), _number(code)))
 
