@@ -61,7 +61,7 @@ static void the_drivers_variables_count(void **state) {
   assert_runs_nothing(ALL, 80, "unset CUDA_FORCE_PTX_JIT");
   unsetenv("CUDA_FORCE_PTX_JIT");
   setenv("CUDA_DISABLE_PTX_JIT", "1", 1);
-  assert_runs(EVERYDAY, 86, "sm_80");
+  assert_runs(ALL, 86, "sm_80");
   assert_runs_nothing(EVERYDAY, 120, "unset CUDA_DISABLE_PTX_JIT");
 }
 
