@@ -41,8 +41,8 @@ pipit_status runner_choose_device(const pipit_runner_options *given, int *index,
     given->log(given->log_context, pipit_last_error());
   }
   if (status != PIPIT_OK) return automatic ? PIPIT_OK : status;
-  if (target.sm75 && options->math == OP_MATH_TF32 && given->log)
-    given->log(given->log_context, "sm_75 has no TF32, so products have full accuracy, as at fp32");
+  if (target.sm75 && options->math == OP_MATH_TF32)
+    api_notice(given, "sm_75 has no TF32, so products have full accuracy, as at fp32");
   options->target = target;
   *index = given->device_index;
   return PIPIT_OK;
@@ -64,12 +64,10 @@ static void tell_of_compiling(const pipit_runner *runner) {
   int device = runner->executor.queue.device;
   if (device < 0 || !runner->options.log || !device_needs_compiling(device)) return;
   if (atomic_exchange(&told[device], true)) return;
-  char message[640];
-  snprintf(message, sizeof message,
-           "the driver compiles the kernels for %s from PTX, so a first run takes seconds until "
-           "they are in its cache; --config=all_cards builds pipit with more machine code",
-           runner->device_name);
-  runner->options.log(runner->options.log_context, message);
+  api_notice(&runner->options,
+             "the driver compiles the kernels for %s from PTX, so a first run takes seconds until "
+             "they are in its cache; --config=all_cards builds pipit with more machine code",
+             runner->device_name);
 }
 
 static void tell_of_host_node(const pipit_runner *runner, const char *node, const char *op) {
